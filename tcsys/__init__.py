@@ -1,0 +1,1 @@
+"""Typhoon track research on HPC clusters."""

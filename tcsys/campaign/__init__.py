@@ -1,0 +1,1 @@
+"""Many WRF cases: plan, state, worker and driver. Knows no namelist."""

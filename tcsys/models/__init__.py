@@ -1,0 +1,1 @@
+"""Baselines, forecasters and correctors, and the registry that names them. Knows no Ray."""

@@ -1,0 +1,1 @@
+"""Learning samples: storm histories, features, splits and scaling."""

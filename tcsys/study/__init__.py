@@ -1,0 +1,1 @@
+"""A study file and the stages that it drives."""

@@ -1,0 +1,1 @@
+"""The track and forecast tables, their readers, and geometry on the sphere."""

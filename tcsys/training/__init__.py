@@ -1,0 +1,1 @@
+"""The training loop, saved models and prediction, with Ray Tune on top."""
