@@ -1,45 +1,31 @@
 """The track and forecast tables: their columns, their CSV form, and selections that every stage shares."""
 
-import re
-from dataclasses import dataclass
-
 import pandas as pd
 
 from tcsys.errors import UserError
+from tcsys.seasons import Seasons
 
 TRACK_COLUMNS = ["storm", "name", "time", "lat", "lon", "wind_kt", "pressure_hpa"]
 FORECAST_COLUMNS = ["storm", "init", "lead", "model", "lat", "lon"]
 KNOTS_PER_M_S = 3600 / 1852
 STEP_HOURS = 6
+# Every forecast starts from a fix with this much 6-hourly history.
+HISTORY_HOURS = 24
 TIME_TYPE = "datetime64[s]"
 # Written before text that a spreadsheet would run as a formula, and removed again on reading.
 TEXT_MARK = "'"
 FORMULA_START = r"[=+\-@]"
 
 
-@dataclass(frozen=True)
-class Seasons:
-    """An inclusive range of seasons."""
-
-    first: int
-    last: int
-
-    @classmethod
-    def parse(cls, text: str) -> "Seasons":
-        match = re.fullmatch(r"\s*(\d{4})(?:\s*[-\u2013]\s*(\d{4}))?\s*", text)
-        if not match or int(match[1]) > int(match[2] or match[1]):
-            raise UserError(f"{text!r} is not a season or a range of seasons, such as 2018 or 1951-2017")
-        return cls(int(match[1]), int(match[2] or match[1]))
-
-    def __str__(self) -> str:
-        return f"{self.first}-{self.last}"
-
-    def select(self, tracks: pd.DataFrame) -> pd.DataFrame:
-        chosen = tracks[tracks["season"].between(self.first, self.last)]
-        if chosen.empty:
-            held = Seasons(tracks["season"].min(), tracks["season"].max())
-            raise UserError(f"the tracks have no storm in {self}; they cover {held}")
-        return chosen
+def in_seasons(tracks: pd.DataFrame, seasons: Seasons | None) -> pd.DataFrame:
+    """The storms of `seasons`, or all of them for None."""
+    if seasons is None:
+        return tracks
+    chosen = tracks[tracks["season"].between(*seasons)]
+    if chosen.empty:
+        held = Seasons(tracks["season"].min(), tracks["season"].max())
+        raise UserError(f"the tracks have no storm in {seasons}; they cover {held}")
+    return chosen
 
 
 def synoptic(tracks: pd.DataFrame) -> pd.DataFrame:

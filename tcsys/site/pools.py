@@ -1,0 +1,209 @@
+"""A pool of Dask workers, on this machine or in SLURM jobs. The driver never asks which it has."""
+
+import logging
+import math
+import os
+import shlex
+import shutil
+import sys
+import time
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+import dask
+from dask_jobqueue import SLURMCluster
+from distributed import Client, LocalCluster, Security, SpecCluster
+
+from tcsys.errors import UserError
+from tcsys.site import slurm
+from tcsys.site.settings import Site
+from tcsys.storage import read_record, write_record
+
+JOB_NAME = "tcsys-worker"
+_QUEUE_POLL_S = 10
+_MAX_FALSE_STARTS = 3
+_CONFIG = {
+    # The driver replaces ended jobs itself.
+    "distributed.deploy.lost-worker-timeout": "365 days",
+    "distributed.scheduler.work-stealing": False,
+}
+
+
+class Pool:
+    """This machine's one worker. A worker has a thread for each of its `cores`."""
+
+    def __init__(self, cluster: SpecCluster, client: Client, cores: int) -> None:
+        self.cluster, self.client, self.cores = cluster, client, cores
+
+    def workers(self) -> dict[str, str]:
+        """The connected workers' names, by address."""
+        connected = self.client.scheduler_info(n_workers=-1)["workers"]
+        return {address: str(worker["name"]) for address, worker in connected.items()}
+
+    def fit(self, waiting_cores: int, busy: Collection[str]) -> None:
+        """Hold workers for cases that need `waiting_cores`, besides the workers at the `busy` addresses."""
+
+
+class SlurmPool(Pool):
+    def __init__(self, cluster: SpecCluster, client: Client, cores: int, limit: int, folder: Path) -> None:
+        super().__init__(cluster, client, cores)
+        self.limit, self.folder = limit, folder
+        self._connected: set[str] = set()
+        self._false_starts = 0
+        self._polled_at = 0.0
+
+    def fit(self, waiting_cores: int, busy: Collection[str]) -> None:
+        workers = self.workers()
+        if not self._connected.issuperset(workers.values()):
+            self._connected.update(workers.values())
+            self._false_starts = 0
+        jobs = {name: job.job_id for name, job in self.cluster.workers.items()}
+        # A job whose worker has gone may linger, so it is cancelled without waiting for the queue to show it.
+        unwanted = (jobs.keys() & self._connected) - set(workers.values()) | self._false_started(jobs)
+        working = {workers[address] for address in busy if address in workers}
+        wanted = min(self.limit, len(working) + math.ceil(waiting_cores / self.cores))
+        spare = sorted(jobs.keys() - working - unwanted, key=lambda name: name not in self._connected)
+        unwanted.update(spare[max(wanted - len(working), 0) :])
+        if unwanted or len(jobs) != wanted:
+            try:
+                self.cluster.sync(self._resize, unwanted, wanted)
+            except RuntimeError as error:
+                if not workers:
+                    raise UserError(f"SLURM refused a worker job: {str(error).split('stderr:')[-1].strip()}") from None
+                # The site's limit on jobs is lower than `workers.jobs`; carry on with those that it allows.
+                self.limit = max(len(self.cluster.workers), 1)
+            finally:
+                write_record(self.folder / "jobs.json", {"jobs": [job.job_id for job in self.cluster.workers.values()]})
+
+    async def _resize(self, unwanted: set[str], wanted: int) -> None:
+        cluster = self.cluster
+        for name in unwanted:
+            del cluster.worker_spec[name]
+        while len(cluster.worker_spec) < wanted:
+            cluster.worker_spec.update(cluster.new_worker_spec())
+        try:
+            await cluster._correct_state()
+        finally:
+            for name in [name for name, job in cluster.workers.items() if job.job_id is None]:
+                del cluster.workers[name], cluster.worker_spec[name]
+
+    def _false_started(self, jobs: dict[str, str]) -> set[str]:
+        """The jobs that have ended without ever connecting."""
+        awaited = jobs.keys() - self._connected
+        if not awaited or time.monotonic() - self._polled_at < _QUEUE_POLL_S:
+            return set()
+        self._polled_at = time.monotonic()
+        try:
+            queued = slurm.queued()
+        except UserError:
+            return set()  # A busy controller must not end the campaign.
+        ended = {name for name in awaited if jobs[name] not in queued}
+        self._false_starts += len(ended)
+        if self._false_starts >= _MAX_FALSE_STARTS * self.limit:
+            raise UserError(
+                f"{self._false_starts} worker jobs in a row ended without reaching the driver. "
+                f"Their logs are in {self.folder}; check `interface` in site.yaml"
+            )
+        return ended
+
+
+def cancel_worker_jobs(folder: Path) -> list[str]:
+    """Cancel what a driver that worked in `folder` left in the queue."""
+    jobs = (read_record(folder / "jobs.json") or {}).get("jobs")
+    return slurm.cancel(jobs, JOB_NAME) if jobs else []
+
+
+def worker_options(site: Site, folder: Path) -> list[str]:
+    """The sbatch options of a worker job: one MPI task for each core."""
+    workers = site.workers
+    return [
+        *slurm.job_options(site, workers),
+        f"--nodes={workers.nodes}",
+        f"--ntasks-per-node={site.cores(workers)}",
+        f"--mem-per-cpu={math.ceil(workers.memory_per_core_gb * 1024)}M",
+        f"--chdir={folder}",
+        "--output=worker-%j.log",
+        "--no-requeue",
+    ]
+
+
+@contextmanager
+def open_pool(site: Site, folder: Path) -> Iterator[Pool]:
+    """Start a scheduler that speaks TLS only, with its dashboard on loopback. `folder` takes keys and logs."""
+    cores = site.cores(site.workers) * site.workers.nodes
+    keys = folder / "keys"
+    shutil.rmtree(keys, ignore_errors=True)
+    folder.mkdir(parents=True, exist_ok=True)
+    keys.mkdir(mode=0o700)
+    common: dict[str, Any] = {"security": Security.temporary(), "protocol": "tls://", "silence_logs": logging.CRITICAL}
+    try:
+        with dask.config.set(_CONFIG):
+            if site.scheduler == "local":
+                with _local_cluster(cores, keys, common) as cluster, Client(cluster, set_as_default=False) as client:
+                    yield Pool(cluster, client, cores)
+            else:
+                cancel_worker_jobs(folder)
+                with (
+                    _slurm_cluster(site, cores, folder, keys, common) as cluster,
+                    Client(cluster, set_as_default=False) as client,
+                ):
+                    yield SlurmPool(cluster, client, cores, site.workers.jobs, folder)
+    finally:
+        with suppress(UserError):
+            cancel_worker_jobs(folder)
+        shutil.rmtree(keys, ignore_errors=True)
+
+
+def _local_cluster(cores: int, keys: Path, common: dict[str, Any]) -> SpecCluster:
+    # Each case is a process of its own, so the worker needs only threads.
+    return LocalCluster(
+        n_workers=1,
+        threads_per_worker=cores,
+        processes=False,
+        host="127.0.0.1",
+        dashboard_address="127.0.0.1:0",
+        worker_dashboard_address="127.0.0.1:0",
+        memory_limit=0,
+        local_directory=str(keys),
+        **common,
+    )
+
+
+class _Cluster(SLURMCluster):  # type: ignore[misc]
+    def _get_worker_security(self, security: Security) -> Security:
+        """Name the key files from the job's working folder: dask-jobqueue does not quote their paths."""
+        files: Security = super()._get_worker_security(security)
+        for key in ("tls_ca_file", "tls_worker_key", "tls_worker_cert"):
+            setattr(files, key, f"keys/{Path(getattr(files, key)).name}")
+        return files
+
+
+def _slurm_cluster(site: Site, cores: int, folder: Path, keys: Path, common: dict[str, Any]) -> SpecCluster:
+    inherited = [f"-u{name}" for name in sorted(os.environ.keys() - slurm.outside_job().keys())]
+
+    class Job(SLURMCluster.job_cls):  # type: ignore[misc]
+        # Options go on the command line, where a quoted path is safe and no SBATCH_ variable overrides them.
+        submit_command = shlex.join(["env", *inherited, "sbatch", *worker_options(site, folder)])
+
+    cluster: SpecCluster = _Cluster(
+        job_cls=Job,
+        job_name=JOB_NAME,
+        cores=cores,
+        processes=1,
+        job_cpu=1,
+        memory="1GiB",
+        job_directives_skip=["-n 1", "--mem=", "-t ", "-p ", "-A ", "-e ", "-o "],
+        job_extra_directives=[],
+        nanny=False,
+        death_timeout=120,
+        python=shlex.join([sys.executable, "-P"]),
+        interface=site.interface,
+        local_directory="keys",
+        worker_extra_args=["--memory-limit", "0", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"],
+        shared_temp_directory=str(keys),
+        scheduler_options={"host": slurm.node_address(site.interface), "dashboard_address": "127.0.0.1:0"},
+        **common,
+    )
+    return cluster

@@ -1,0 +1,133 @@
+"""Run the five programs of a case in its working folder, resuming from whatever an earlier attempt finished."""
+
+import shutil
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import datetime
+from pathlib import Path
+from typing import TypeVar
+
+from tcsys.errors import CaseFailure
+from tcsys.storage import read_record, write_record
+from tcsys.wrf import checks, intermediate, namelists
+from tcsys.wrf.case import Case
+from tcsys.wrf.diagnosis import diagnose, simulated_time, tail
+
+# Runs a program in a folder, with its output sent to PROGRAM.stdout there, and returns its exit code.
+Run = Callable[[str, Path], int]
+_Checked = TypeVar("_Checked")
+
+
+def ungrib(case: Case, time: datetime, grib: Path, folder: Path, run: Run) -> Path:
+    """Convert one time. Alone, it cannot be interpolated from its neighbours or mixed with another GRIB edition."""
+    namelists.write_wps(case, folder, time, time)
+    _link(folder, {"GRIBFILE.AAA": grib})
+    output = folder / checks.analysis_name(time)
+    _judged("ungrib", folder, run, lambda: checks.ungrib(output, case))
+    return output
+
+
+@dataclass(frozen=True)
+class Chain:
+    """`links` are the tables and the geography, by the names that the programs open."""
+
+    case: Case
+    folder: Path
+    run: Run
+    links: Mapping[str, Path]
+    mesh: tuple[int, int]
+    restart_hours: int
+
+    @property
+    def _saved(self) -> Path:
+        return self.folder / "saved.json"
+
+    def prepare(self, analyses: Callable[[], Sequence[Path]]) -> None:
+        """Make the initial and boundary files, unless they are there. `analyses` gives ungrib's files."""
+        case, folder = self.case, self.folder
+        if read_record(self._saved):
+            # Scratch may have been purged in part.
+            with suppress(CaseFailure):
+                checks.real(folder, case)
+                return _link(folder, self.links)
+        shutil.rmtree(folder, ignore_errors=True)
+        namelists.write_wps(case, folder, case.init, case.times[-1])
+        _link(folder, self.links)
+        _judged("geogrid", folder, self.run, lambda: checks.geogrid(folder))
+        self._link_analyses(analyses())
+        inputs = _judged("metgrid", folder, self.run, lambda: checks.metgrid(folder, case))
+        namelists.write_wrf(case, folder, inputs, self.mesh, 0, case.init, self.restart_hours)
+        _judged("real", folder, self.run, lambda: checks.real(folder, case), "SUCCESS COMPLETE REAL")
+        for log in folder.glob("rsl.*"):
+            log.rename(folder / f"real.{log.name}")
+        return write_record(self._saved, {"inputs": inputs, "repairs": 0, "hour": 0})
+
+    def forecast(self, repairs: int) -> list[Path]:
+        """Run wrf with the settings for `repairs` blow-ups, from the last restart made with them."""
+        case, folder = self.case, self.folder
+        saved = read_record(self._saved)
+        assert saved is not None
+        start = self._restart_time(saved["hour"]) if saved["repairs"] == repairs else case.init
+        # What came after the restart is redone, and must not be mistaken for this attempt's work.
+        stale = [folder / checks.output_name(time) for time in case.times if time > start]
+        stale += [path for path in folder.glob("wrfrst_*") if path.name != checks.restart_name(start)]
+        write_record(self._saved, saved | {"repairs": repairs, "hour": case.hour_of(start)})
+        for path in [*stale, *_logs("wrf", folder)]:
+            path.unlink(missing_ok=True)
+        inputs = namelists.Inputs(*saved["inputs"])
+        namelists.write_wrf(case, folder, inputs, self.mesh, repairs, start, self.restart_hours)
+        _judged("wrf", folder, self.run, lambda: checks.wrf(folder, case), "SUCCESS COMPLETE WRF")
+        return [folder / checks.output_name(time) for time in case.times]
+
+    def saved_hour(self) -> float | None:
+        """The hour from which another attempt would resume, or None if it would begin with geogrid."""
+        saved = read_record(self._saved)
+        return self.case.hour_of(self._restart_time(saved["hour"])) if saved else None
+
+    def simulated_hour(self) -> float:
+        time = simulated_time("".join(tail(self.folder / name, 8000) for name in ("wrf.stdout", "rsl.error.0000")))
+        return max(self.case.hour_of(time), 0) if time else 0
+
+    def _restart_time(self, started_hour: float) -> datetime:
+        """A restart file is whole if wrf has stepped past it, or has already started from it."""
+        reached, start = self.simulated_hour(), self.case.init
+        for time in self.case.times:
+            if not (self.folder / checks.output_name(time)).exists():
+                break
+            hour = self.case.hour_of(time)
+            if (hour < reached or hour == started_hour) and (self.folder / checks.restart_name(time)).exists():
+                start = time
+        return start
+
+    def _link_analyses(self, analyses: Sequence[Path]) -> None:
+        """Soil matters only at the start, but real dies if its layers change, as FNL's did in May 2005."""
+        layers = [{slab.field for slab in intermediate.slabs(path) if slab.is_soil} for path in analyses]
+        for path, own in zip(analyses, layers, strict=True):
+            if own == layers[0]:
+                _link(self.folder, {path.name: path})
+            else:
+                intermediate.copy_with_soil_of(analyses[0], path, self.folder / path.name)
+
+
+def _link(folder: Path, links: Mapping[str, Path]) -> None:
+    for name, target in links.items():
+        (folder / name).unlink(missing_ok=True)
+        (folder / name).symlink_to(target)
+
+
+def _logs(program: str, folder: Path) -> list[Path]:
+    return [folder / f"{program}.stdout", *sorted(folder.glob("rsl.error.*"))]
+
+
+def _judged(program: str, folder: Path, run: Run, check: Callable[[], _Checked], success: str = "") -> _Checked:
+    """Run a program and check its files. real and wrf must report `success` too: their last file may be partial."""
+    code = run(program, folder)
+    logs = _logs(program, folder)
+    try:
+        checked = check()
+        if code or not any(success in tail(log, 8000) for log in logs[:2]):
+            raise CaseFailure("crash", f"{program} did not finish")
+    except CaseFailure as symptom:
+        raise diagnose(logs, code, symptom) from None
+    return checked
