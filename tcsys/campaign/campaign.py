@@ -1,0 +1,95 @@
+"""A campaign as its user sees it: run, status, logs, retry and cancel."""
+
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import pandas as pd
+
+from tcsys.campaign import lease
+from tcsys.campaign import status as report
+from tcsys.campaign.paths import CampaignPaths
+from tcsys.campaign.state import PREFLIGHT, set_failure
+from tcsys.console import say
+from tcsys.errors import UserError
+from tcsys.site.settings import Site
+from tcsys.wrf.case import Case
+
+_CANCEL_WAIT_S = 2 * lease.EXPIRY_S
+
+
+@dataclass(frozen=True)
+class Campaign:
+    """`plan` gives the cases. `settings` is the fingerprint of its inputs, by which a report skips planning."""
+
+    plan: Callable[[], list[Case]]
+    settings: str
+    site: Site
+    paths: CampaignPaths
+    rehearsal: bool = False
+
+    @cached_property
+    def cases(self) -> list[Case]:
+        return self.plan()
+
+    def states(self) -> report.States:
+        entries = report.load_plan(self.paths, self.settings) or [report.Entry.of(case) for case in self.cases]
+        return report.load_states(self.paths, entries)
+
+    def status(self) -> pd.DataFrame:
+        return report.status_table(self.states())
+
+    def run(self) -> report.States:
+        """Run the cases that are not finished. With none, nothing is launched."""
+        entries = [report.Entry.of(case) for case in self.cases]
+        states = report.load_states(self.paths, entries)
+        if not lease.holder(self.paths.driver_lease):
+            report.save_plan(self.paths, self.cases, self.settings)
+        # Checking an input again costs nothing, so those failures need no retry.
+        for entry, state in states.items():
+            if state.state == "failed" and state.stage == PREFLIGHT:
+                set_failure(self.paths.case(entry.key), None)
+                states[entry] = state.but(state="pending")
+        if missing := [case for case, entry in zip(self.cases, entries, strict=True) if not states[entry].finished]:
+            from tcsys.campaign.driver import drive
+
+            drive(missing, self.site, self.paths, self.rehearsal)
+            states = report.load_states(self.paths, entries)
+        say(report.summary(states))
+        if any(state.state == "failed" for state in states.values()):
+            advice = "`tcsys campaign status` gives each cause and remedy, and `tcsys campaign retry` runs them again"
+            if not any(state.state == "done" for state in states.values()):
+                raise UserError(f"every case failed; {advice}")
+            say(f"Some cases failed: {advice}.")
+        return states
+
+    def logs(self, cases: Sequence[str] = ()) -> str:
+        """A report on the named cases, or on those that failed."""
+        chosen = self._chosen(cases)
+        return "\n\n".join(report.log_report(self.paths, *item) for item in chosen.items()) or "No case has failed."
+
+    def retry(self, cases: Sequence[str] = ()) -> int:
+        """Make the named failed cases, or all of them, pending again. Returns how many."""
+        failed = [entry for entry, state in self._chosen(cases).items() if state.state == "failed"]
+        for entry in failed:
+            set_failure(self.paths.case(entry.key), None)
+        return len(failed)
+
+    def cancel(self) -> None:
+        """Stop the driver and its jobs. Running cases resume from their restart files on the next run."""
+        if lease.holder(self.paths.driver_lease):
+            self.paths.cancel_request.touch()
+        deadline = time.monotonic() + _CANCEL_WAIT_S
+        while driver := lease.holder(self.paths.driver_lease):
+            if time.monotonic() > deadline:
+                raise UserError(f"the driver, {driver}, has not stopped yet; it will when it next looks")
+            time.sleep(0.5)
+        if self.site.scheduler == "slurm":
+            from tcsys.site.pools import cancel_worker_jobs
+
+            cancel_worker_jobs(self.paths.pool)
+
+    def _chosen(self, cases: Sequence[str]) -> report.States:
+        states = self.states()
+        return report.matching(states, cases) if cases else {e: s for e, s in states.items() if s.state == "failed"}

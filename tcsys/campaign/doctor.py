@@ -1,0 +1,98 @@
+"""Prove a site: check what the site file names, and run an idealised storm through the real chain."""
+
+import shutil
+from collections.abc import Callable, Iterator
+from datetime import datetime
+from pathlib import Path
+from typing import NamedTuple
+
+from tcsys.campaign.campaign import Campaign
+from tcsys.campaign.paths import CampaignPaths
+from tcsys.errors import UserError
+from tcsys.site import launch, slurm
+from tcsys.site.pools import worker_options
+from tcsys.site.ray_job import sweep_options
+from tcsys.site.settings import Site
+from tcsys.tracks.sphere import distance_km
+from tcsys.wrf import domain, idealised
+from tcsys.wrf.case import Case
+from tcsys.wrf.namelists import load_templates
+
+_HOURS = 18
+_LAT, _LON, _EAST_KM_H, _NORTH_KM_H = 18.0, 135.0, -24.0, 10.0
+# The flow carries the storm 470 km. A vortex also drifts poleward by itself, at a few km/h.
+_TOLERANCE_KM = 120
+
+
+class Finding(NamedTuple):
+    subject: str
+    sound: bool
+    text: str
+
+
+def check_site(site: Site) -> Iterator[Finding]:
+    def attempt(subject: str, check: Callable[[], object], good: str) -> Finding:
+        try:
+            check()
+        except UserError as error:
+            return Finding(subject, False, str(error))
+        return Finding(subject, True, good)
+
+    if site.scheduler == "slurm":
+        for subject, options in (("workers", worker_options(site, Path.cwd())), ("sweep", sweep_options(site))):
+            trial = ("sbatch", "--test-only", *options, "--wrap=true")
+            yield attempt(subject, lambda trial=trial: slurm.call(*trial), "SLURM would accept the job")  # type: ignore[misc]
+        yield attempt("interface", lambda: slurm.node_address(site.interface), "this node has an address")
+    else:
+        yield Finding("scheduler", True, f"local, {site.cores(site.workers)} cores")
+    if site.wrf.image or site.wrf.wrf_dir or site.wrf.wps_dir:
+        yield attempt("wrf", lambda: launch.find_tables(site), "the five programs and their tables are there")
+    else:
+        yield Finding("wrf", True, "not set up; studies without a campaign do not need it")
+    for subject, path in {"sweep.image": site.sweep.image, **{f"data.{k}": v for k, v in site.data.items()}}.items():
+        if path:
+            yield Finding(subject, path.exists(), f"{path}" + ("" if path.exists() else " does not exist"))
+
+
+def idealised_case() -> Case:
+    start = Case(
+        storm="idealised",
+        init=datetime(2018, 8, 1),
+        member="control",
+        hours=_HOURS,
+        lat=_LAT,
+        lon=_LON,
+        east_km_h=_EAST_KM_H,
+        north_km_h=_NORTH_KM_H,
+        domain=domain.around([_LAT], [_LON], 0, 45),
+        analyses="idealised",
+        templates=load_templates(None, "idealised", "paper", None, None),
+    )
+    lat, lon = idealised.steered_position(start, _HOURS)
+    return start.model_copy(update={"domain": domain.around([_LAT, lat], [_LON, lon], 450, 45)})
+
+
+def check_wrf(site: Site, folder: Path) -> Finding:
+    """Run the storm afresh through the site's scheduler, in `folder`, which the compute nodes must see."""
+    case = idealised_case()
+    paths = CampaignPaths(folder=folder, scratch=(site.scratch / "tcsys-doctor" if site.scratch else folder / "scratch"))
+    for old in (paths.case(case.key).record, paths.case(case.key).work):
+        shutil.rmtree(old, ignore_errors=True)
+    campaign = Campaign(lambda: [case], "doctor", site, paths)
+    try:
+        (state,) = campaign.run().values()
+    except UserError as error:
+        failed = any(state.cause for state in campaign.states().values())
+        return Finding("idealised storm", False, campaign.logs() if failed else str(error))
+    assert state.track is not None
+    if state.track.ending != "complete":
+        return Finding("idealised storm", False, f"WRF ran, but the tracker says: {state.track.ending}")
+    end = state.track.fixes[-1]
+    moved = float(distance_km(case.lat, case.lon, end.lat, end.lon))
+    miss = float(distance_km(*idealised.steered_position(case, _HOURS), end.lat, end.lon))
+    text = (
+        f"{state.provenance['wrf'].removeprefix('OUTPUT FROM ')} moved it {moved:.0f} km in {_HOURS} h, to "
+        f"{miss:.0f} km from where the flow takes it (limit {_TOLERANCE_KM} km), in {state.attempts[-1].seconds:.0f} s "
+        f"on {state.attempts[-1].ranks} ranks"
+    )
+    return Finding("idealised storm", miss <= _TOLERANCE_KM, text)

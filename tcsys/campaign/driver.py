@@ -1,0 +1,170 @@
+"""Drive a campaign: hand cases to workers, longest first, until each is done or has a named cause."""
+
+import shutil
+import socket
+import time
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from typing import Any, NamedTuple
+
+from distributed import Future
+
+from tcsys.campaign import dashboard, lease, preflight
+from tcsys.campaign.order import Order, run_order
+from tcsys.campaign.paths import CampaignPaths
+from tcsys.campaign.state import CaseState, load_state, set_failure
+from tcsys.campaign.status import tunnel_line
+from tcsys.console import progress, say
+from tcsys.errors import CaseFailure, UserError
+from tcsys.site.pools import Pool, open_pool
+from tcsys.site.processes import interrupt_on_sigterm
+from tcsys.site.settings import Site
+from tcsys.storage import write_record
+from tcsys.wrf.case import Case
+from tcsys.wrf.diagnosis import CAUSES
+
+HALT_AFTER = 5
+_POLL_S = 0.25
+# After an interruption, time for the old processes to end and for a dying worker to disconnect.
+_REST_S = 3
+_MAX_CRASHES = 3
+
+
+class _Running(NamedTuple):
+    order: Order
+    worker: str
+    future: "Future[Any]"
+
+
+def drive(cases: Sequence[Case], site: Site, paths: CampaignPaths, rehearsal: bool) -> None:
+    """Run `cases`, which are those not yet finished."""
+    with interrupt_on_sigterm(), _seat(paths):
+        paths.cancel_request.unlink(missing_ok=True)
+        orders = preflight.prepare(cases, site, paths, rehearsal)
+        if not orders:
+            return
+        with dashboard.campaign_page(paths, rehearsal), open_pool(site, paths.pool) as pool:
+            port = pool.cluster.scheduler_info["services"]["dashboard"]
+            write_record(paths.driver, {"host": socket.gethostname(), "dashboard_port": port})
+            say(tunnel_line(paths))
+            _Dispatcher(pool, orders, paths).run()
+
+
+@contextmanager
+def _seat(paths: CampaignPaths) -> Iterator[None]:
+    """Refuse a second driver. One on another machine that has fallen silent is waited out."""
+    first_beat = lease.last_beat(paths.driver_lease)
+    while True:
+        with lease.acquire(paths.driver_lease) as held:
+            if held:
+                yield
+                return
+        other = lease.holder(paths.driver_lease)
+        if other and (other.host == socket.gethostname() or lease.last_beat(paths.driver_lease) != first_beat):
+            raise UserError(f"this campaign already has a driver, {other}; `tcsys campaign cancel` stops it")
+        time.sleep(1)
+
+
+class _Dispatcher:
+    """Each task is pinned to one worker, so Dask never reruns a case by itself."""
+
+    def __init__(self, pool: Pool, orders: list[Order], paths: CampaignPaths) -> None:
+        self.pool, self.paths, self.total = pool, paths, len(orders)
+        self.waiting = orders
+        self._sort()
+        self.running: dict[str, _Running] = {}
+        # Cases and workers that get nothing before a given time.
+        self.resting: dict[str, float] = {}
+        self.launches: Counter[str] = Counter()
+        self.crashes: Counter[str] = Counter()
+        self.causes: list[str] = []
+        self.readers = Counter(paths.analysis(order.case, time) for order in orders for time in order.case.times)
+
+    def run(self) -> None:
+        with progress("cases", self.total) as advance:
+            while self.waiting or self.running:
+                if self.paths.cancel_request.exists():
+                    raise UserError("the campaign was cancelled; run it again to carry on")
+                workers = self.pool.workers()
+                self._collect(workers)
+                self._dispatch(workers)
+                busy = {running.worker for running in self.running.values()}
+                self.pool.fit(sum(order.ranks for order in self.waiting), busy)
+                failed = sum(map(bool, self.causes))
+                advance(len(self.causes), f"{len(self.running)} running on {len(workers)} workers, {failed} failed")
+                time.sleep(_POLL_S)
+
+    def _sort(self) -> None:
+        self.waiting.sort(key=lambda order: -order.case.cell_steps / order.ranks)
+
+    def _rested(self, name: str) -> bool:
+        return self.resting.get(name, 0) < time.monotonic()
+
+    def _dispatch(self, workers: dict[str, str]) -> None:
+        free = dict.fromkeys(filter(self._rested, workers), self.pool.cores)
+        for running in self.running.values():
+            if running.worker in free:
+                free[running.worker] -= running.order.ranks
+        for order in list(self.waiting) if any(free.values()) else ():
+            key = order.case.key
+            # The fullest worker that has room is used, so that others empty and can be released.
+            worker = min((w for w in free if free[w] >= order.ranks), key=free.__getitem__, default=None)
+            if worker is None or not self._rested(key):
+                continue
+            if lease.holder(self.paths.case(key).lease):
+                self.resting[key] = time.monotonic() + _REST_S
+                continue
+            self.launches[key] += 1
+            future = self.pool.client.submit(
+                run_order, order.model_dump_json(), key=(f"wrf {key}", self.launches[key]), workers=[worker]
+            )
+            self.waiting = [other for other in self.waiting if other is not order]
+            self.running[key] = _Running(order, worker, future)
+            free[worker] -= order.ranks
+
+    def _collect(self, workers: dict[str, str]) -> None:
+        for key, (order, worker, future) in list(self.running.items()):
+            if worker in workers and not future.done():
+                continue
+            del self.running[key]
+            code, messages = self._exit(future)
+            # A negative code is a signal, which from outside means an interruption and from inside a crash.
+            self.crashes[key] = self.crashes[key] + 1 if code not in (0, -9, -15) else 0
+            if self.crashes[key] >= _MAX_CRASHES:
+                last_line = messages.strip().rpartition("\n")[2]
+                set_failure(self.paths.case(key), CaseFailure("bug", f"exit code {code}: {last_line}"))
+            state = load_state(self.paths.case(key))
+            if state.finished:
+                self._finish(order, state)
+            else:
+                self.resting[key] = self.resting[worker] = time.monotonic() + _REST_S
+                self.waiting.append(order)
+                self._sort()
+
+    def _exit(self, future: "Future[Any]") -> tuple[int, str]:
+        """The task's exit code and messages. A task lost with its worker counts as killed."""
+        outcome = -9, ""
+        with suppress(Exception):
+            if future.status == "finished":
+                outcome = future.result(timeout=5)
+            elif future.status == "error" and type(error := future.exception()).__name__ != "KilledWorker":
+                outcome = 1, repr(error)
+        future.cancel()
+        return outcome
+
+    def _finish(self, order: Order, state: CaseState) -> None:
+        self.causes.append(state.cause)
+        if state.cause:
+            say(f"{order.case.label} failed: {CAUSES[state.cause].meaning} ({state.detail})")
+        for when in order.case.times:
+            analysis = self.paths.analysis(order.case, when)
+            self.readers[analysis] -= 1
+            if not self.readers[analysis] and order.site.wrf.keep != "everything":
+                shutil.rmtree(analysis, ignore_errors=True)
+        if state.cause and self.causes[-HALT_AFTER:] == [state.cause] * HALT_AFTER and self.waiting:
+            cause = CAUSES[state.cause]
+            raise UserError(
+                f"halted, because {HALT_AFTER} cases in a row failed alike: {cause.meaning}. "
+                f"To mend it, {cause.remedy}; then use `tcsys campaign retry`"
+            )

@@ -1,0 +1,127 @@
+"""Check all that can be checked before the first core-hour, and turn the cases that pass into orders."""
+
+import shutil
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from datetime import datetime
+from importlib.metadata import version
+from pathlib import Path
+
+from tcsys.campaign.order import Order
+from tcsys.campaign.paths import CampaignPaths
+from tcsys.campaign.state import PREFLIGHT, set_failure
+from tcsys.console import progress, say
+from tcsys.errors import CaseFailure, UserError
+from tcsys.site import launch, slurm
+from tcsys.site.pools import worker_options
+from tcsys.site.settings import Site
+from tcsys.storage import checksum
+from tcsys.wrf import grib, idealised
+from tcsys.wrf.case import Case
+
+# Measured with WRF 4.2.1 built by gfortran -O1, on one rank, with the paper's physics.
+CORE_SECONDS_PER_CELL_STEP = 2.5e-6
+# In single-precision 3-D fields: an output time, a met_em file, and wrfinput or a restart.
+_OUTPUT_FIELDS, _MET_FIELDS, _STATE_FIELDS = 9, 10, 130
+_GLOBAL_ANALYSIS_BYTES = {"fnl": 40e6, "era5": 850e6, "idealised": 0}
+_READERS = 8
+
+
+def prepare(cases: Sequence[Case], site: Site, paths: CampaignPaths, rehearsal: bool) -> list[Order]:
+    """A case with a bad analysis fails at once, and is checked again on the next run."""
+    if site.scheduler == "slurm":
+        slurm.call("sbatch", "--test-only", *worker_options(site, paths.folder), "--wrap=true")
+    links = launch.find_tables(site) if site.wrf.image or not rehearsal else {}
+    pieces: dict[datetime, list[grib.Piece]] = {}
+    if not rehearsal:
+        links["geog"] = _geography(cases[0], site, paths)
+        if cases[0].analyses != "idealised":
+            cases, pieces = _with_analyses(cases, site, paths)
+    cores = site.cores(site.workers) * site.workers.nodes
+    max_ranks = 1 if site.wrf.launcher == "none" else min(site.wrf.ranks, cores)
+    provenance = {"tcsys": version("tcsys")}
+    if image := site.wrf.image:
+        provenance |= {"image": str(image), "image_digest": checksum(image) if image.is_file() else "a sandbox"}
+    orders = [
+        Order(
+            case=case,
+            site=site,
+            paths=paths,
+            mesh=case.domain.mesh(max_ranks),
+            links=links,
+            grib={time: pieces[time] for time in case.times if time in pieces},
+            rehearsal=rehearsal,
+            provenance=provenance,
+        )
+        for case in cases
+    ]
+    if orders:
+        _check_cost(orders, cores * (site.workers.jobs if site.scheduler == "slurm" else 1))
+    return orders
+
+
+def _geography(case: Case, site: Site, paths: CampaignPaths) -> Path:
+    if case.analyses == "idealised":
+        idealised.write_geography(paths.idealised_geography)
+        return paths.idealised_geography
+    folder = site.data_folder("geog")
+    default = case.templates.wps.get("geogrid", {}).get("geog_data_res", "default") == "default"
+    for name in idealised.DEFAULT_GEOGRAPHY if default else ():
+        if not ((folder / name / "index").is_file() and any((folder / name).glob("[0-9]*"))):
+            raise UserError(f"site.yaml: data.geog: {folder} lacks {name}, one of WPS's mandatory data sets")
+    return folder
+
+
+def _with_analyses(
+    cases: Sequence[Case], site: Site, paths: CampaignPaths
+) -> tuple[list[Case], dict[datetime, list[grib.Piece]]]:
+    kind = cases[0].analyses
+    if not site.data_folder(kind).is_dir():
+        raise UserError(f"site.yaml: data.{kind}: {site.data_folder(kind)} is not a folder")
+    archive = grib.Archive(site.data_folder(kind), by_name=kind == "fnl")
+    times = sorted({time for case in cases for time in case.times})
+    pieces, faults = {}, {}
+    with ThreadPoolExecutor(_READERS) as readers, progress("checking analyses", len(times)) as advance:
+        for done, (time, found) in enumerate([(time, readers.submit(archive.pieces, time)) for time in times], 1):
+            try:
+                pieces[time] = found.result()
+            except CaseFailure as failure:
+                faults[time] = failure
+            advance(done)
+    sound = []
+    for case in cases:
+        if fault := next((faults[time] for time in case.times if time in faults), None):
+            set_failure(paths.case(case.key), fault, PREFLIGHT)
+        else:
+            sound.append(case)
+    if faults:
+        say(f"warning: {len(faults)} of {len(times)} analysis times cannot be used: {faults[min(faults)].detail}")
+    return sound, pieces
+
+
+def _check_cost(orders: list[Order], cores: int) -> None:
+    site, paths = orders[0].site, orders[0].paths
+    kept, working = 0.0, []
+    for order in orders:
+        case = order.case
+        field_bytes, times = 4 * case.points, len(case.times)
+        kept += field_bytes * _OUTPUT_FIELDS * times * (site.wrf.keep != "track")
+        states = 1 + case.hours // site.wrf.restart_hours
+        fields = (_OUTPUT_FIELDS + _MET_FIELDS) * times + _STATE_FIELDS * states
+        working.append(field_bytes * fields + _GLOBAL_ANALYSIS_BYTES[case.analyses] * times)
+    at_once = len(orders) if site.wrf.keep == "everything" else max(cores // min(o.ranks for o in orders), 1)
+    scratch = sum(sorted(working)[-at_once:])
+    hours = sum(order.case.cell_steps for order in orders) * CORE_SECONDS_PER_CELL_STEP / 3600
+    cost = f"about {hours:.3g} core-hours, {kept / 1e9:.3g} GB kept and {scratch / 1e9:.3g} GB of scratch"
+    if orders[0].rehearsal:
+        return say(f"Rehearsing {len(orders)} cases with a stand-in for WRF. For real they would take {cost}.")
+    say(f"{len(orders)} cases to run: {cost}.")
+    paths.scratch.mkdir(parents=True, exist_ok=True)
+    shared = paths.scratch.stat().st_dev == paths.folder.stat().st_dev
+    for folder, need in [(paths.folder, kept + scratch)] if shared else [(paths.folder, kept), (paths.scratch, scratch)]:
+        if (free := shutil.disk_usage(folder).free) < need:
+            raise UserError(
+                f"{folder} has {free / 1e9:.3g} GB free and the campaign needs {need / 1e9:.3g} GB; "
+                "set `scratch`, `wrf.keep: track` or fewer `workers` in site.yaml"
+            )
+    return None

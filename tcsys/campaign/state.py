@@ -1,0 +1,81 @@
+"""What is known of a case, as stored. Only the holder of the case's lease writes it."""
+
+from datetime import datetime
+from typing import Any, Literal, Self
+
+from pydantic import Field
+
+from tcsys.campaign import lease
+from tcsys.campaign.paths import CasePaths
+from tcsys.errors import CaseFailure
+from tcsys.settings import Settings
+from tcsys.storage import read_record, write_record
+from tcsys.wrf.tracker import Track
+
+PREFLIGHT = "preflight"
+
+
+class Attempt(Settings):
+    """`outcome` is done, interrupted or a cause. `saved_hour` is the restart that it began from."""
+
+    started: datetime
+    where: str
+    ranks: int
+    saved_hour: float | None = None
+    seconds: float = 0
+    outcome: str = "interrupted"
+
+
+class CaseState(Settings):
+    """`repairs` counts blow-ups so far, and `stalls` the interruptions in a row that saved nothing."""
+
+    state: Literal["pending", "running", "done", "failed"] = "pending"
+    stage: str = ""
+    hour: float = 0
+    cause: str = ""
+    detail: str = ""
+    repairs: int = 0
+    repair: str = ""
+    stalls: int = 0
+    attempts: tuple[Attempt, ...] = ()
+    track: Track | None = None
+    rehearsal: bool = False
+    provenance: dict[str, Any] = Field(default_factory=dict)
+
+    @property
+    def finished(self) -> bool:
+        return self.state in ("done", "failed")
+
+    @property
+    def core_hours(self) -> float:
+        return sum(attempt.seconds * attempt.ranks for attempt in self.attempts) / 3600
+
+    def but(self, **changes: object) -> Self:
+        return self.model_copy(update=changes)
+
+    def failed(self, failure: CaseFailure) -> Self:
+        return self.but(state="failed", cause=failure.cause, detail=failure.detail)
+
+
+def load_state(paths: CasePaths) -> CaseState:
+    """A case whose process died while it was running is pending again."""
+    state = CaseState.model_validate(read_record(paths.state) or {})
+    if state.state == "running" and not lease.holder(paths.lease):
+        # Read again: the case may have finished since the first look.
+        state = CaseState.model_validate(read_record(paths.state) or {})
+        return state if state.finished else state.but(state="pending")
+    return state
+
+
+def save_state(paths: CasePaths, state: CaseState) -> None:
+    write_record(paths.state, state.model_dump(mode="json"))
+
+
+def set_failure(paths: CasePaths, failure: CaseFailure | None, stage: str = "") -> None:
+    """From outside a worker, mark a case as failed, or as pending for None. One done or running is left alone."""
+    with lease.acquire(paths.lease) as held:
+        if held and (state := load_state(paths)).state != "done":
+            fresh = state.but(state="pending", stage=stage, cause="", detail="", stalls=0)
+            if state.cause == "blow-up":
+                fresh = fresh.but(repairs=0, repair="")
+            save_state(paths, fresh.failed(failure) if failure else fresh)

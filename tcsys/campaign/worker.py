@@ -1,0 +1,199 @@
+"""The process that makes one attempt at one case. It reads its order on standard input."""
+
+import errno
+import os
+import re
+import shutil
+import subprocess
+import sys
+import time
+import traceback
+from contextlib import suppress
+from datetime import UTC, datetime
+from pathlib import Path
+
+from tcsys.campaign import lease
+from tcsys.campaign.order import Order
+from tcsys.campaign.state import Attempt, load_state, save_state
+from tcsys.errors import CaseFailure, UserError
+from tcsys.site import launch
+from tcsys.site.processes import interrupt_on_sigterm, tied
+from tcsys.storage import checksum, read_record, replacing, write_record, write_text
+from tcsys.wrf import checks, grib, idealised, namelists, stages, standin, tracker, wrfout
+
+_MAX_STALLS = 4
+_REPORT_S = 5
+_KEPT = ("namelist.*", "iofields.txt", "Vtable", "*.stdout", "*rsl.error.*")
+
+
+class CaseRun:
+    def __init__(self, order: Order, held: lease.Lease) -> None:
+        self.order, self.case, self.held = order, order.case, held
+        self.paths = order.paths.case(order.case.key)
+        self.state = load_state(self.paths)
+        self.chain = stages.Chain(
+            order.case, self.paths.work, self._run, order.links, order.mesh, order.site.wrf.restart_hours
+        )
+        self.began = self.reported = time.monotonic()
+
+    def attempt(self) -> None:
+        if self.state.finished:
+            return
+        saved_hour, earlier = self.chain.saved_hour(), self.state.attempts
+        stalled = earlier and earlier[-1].outcome == "interrupted" and earlier[-1].saved_hour == saved_hour
+        self.state = self.state.but(stalls=self.state.stalls + 1 if stalled else 0)
+        where = str(lease.Holder.this_process())
+        new = Attempt(started=datetime.now(UTC), where=where, ranks=self.order.ranks, saved_hour=saved_hour)
+        try:
+            write_record(self.paths.definition, self.case.model_dump(mode="json"))
+            self._report(state="running", attempts=(*earlier, new), rehearsal=self.order.rehearsal)
+            if self.state.stalls >= _MAX_STALLS:
+                raise CaseFailure("killed", f"{_MAX_STALLS} attempts in a row; the last was {earlier[-1].where}")
+            self._complete()
+        except KeyboardInterrupt:
+            self._end("interrupted", state="pending")
+        except CaseFailure as failure:
+            self._fail(failure)
+        except UserError as error:
+            self._fail(CaseFailure("crash", str(error)))
+        except Exception as error:
+            full = isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT)
+            if not full:
+                write_text(self.paths.logs(len(self.state.attempts)) / "tcsys.stdout", traceback.format_exc())
+            self._fail(CaseFailure("disk-full" if full else "bug", f"{type(error).__name__}: {error}"))
+
+    def _complete(self) -> None:
+        self.chain.prepare(self._analyses)
+        outputs = self._forecast()
+        self._report(stage="track", hour=self.case.hours)
+        motion = (self.case.east_km_h, self.case.north_km_h)
+        if self.case.analyses == "idealised":
+            motion = idealised.steering_km_h(self.case)
+        track = tracker.follow(wrfout.frames(outputs), self.case.lat, self.case.lon, motion)
+        with wrfout.open_netcdf(outputs[0]) as file:
+            provenance = self.state.provenance | self.order.provenance | {"wrf": file.TITLE.strip()}
+        keep = self.order.site.wrf.keep
+        if keep != "track" and not self.order.rehearsal:
+            for path in outputs:
+                _store(path, self.paths.output / path.name)
+        self._end("done", state="done", stage="", track=track, provenance=provenance)
+        if keep != "everything":
+            shutil.rmtree(self.paths.work, ignore_errors=True)
+
+    def _forecast(self) -> list[Path]:
+        """Run wrf, and after a blow-up run it again from the start with a shorter step and damping."""
+        while True:
+            try:
+                return self.chain.forecast(self.state.repairs)
+            except CaseFailure as failure:
+                repairs = self.state.repairs + 1
+                if failure.cause != "blow-up" or repairs == len(namelists.REPAIR_STEP_SHARES):
+                    raise
+            self._end("blow-up", repairs=repairs, repair=namelists.describe_repair(self.case, repairs), stalls=0)
+            self.began = time.monotonic()
+            again = Attempt(started=datetime.now(UTC), where=self.state.attempts[-1].where, ranks=self.order.ranks, saved_hour=0)
+            self._report(attempts=(*self.state.attempts, again))
+
+    def _analyses(self) -> list[Path]:
+        """Ungrib each time that no other case has, and wait for those that another is working on."""
+        folders = {when: self.order.paths.analysis(self.case, when) for when in self.case.times}
+        files = {when: folder / checks.analysis_name(when) for when, folder in folders.items()}
+        while missing := [when for when, file in files.items() if not file.exists()]:
+            for when in missing:
+                with lease.acquire(folders[when] / "lease") as held:
+                    if held and not files[when].exists():
+                        self._ungrib(when, files[when])
+            if not held:
+                time.sleep(0.2)
+        inputs = {f"{when:%Y-%m-%dT%H}": read_record(folder / "source.json") for when, folder in folders.items()}
+        self.state = self.state.but(provenance=self.state.provenance | {"analyses": inputs})
+        return list(files.values())
+
+    def _ungrib(self, when: datetime, target: Path) -> None:
+        folder = self.paths.work / "ungrib"
+        shutil.rmtree(folder, ignore_errors=True)
+        folder.mkdir()
+        source, pieces = folder / "analysis.grib", self.order.grib.get(when, [])
+        if self.case.analyses == "idealised" and not self.order.rehearsal:
+            idealised.write_analysis(self.case, when, source)
+        else:
+            grib.extract(pieces, source)
+        converted = stages.ungrib(self.case, when, source, folder, self._run)
+        record = {"files": sorted({str(piece.path) for piece in pieces}), "checksum": checksum(source)}
+        write_record(target.with_name("source.json"), record)
+        _store(converted, target)
+
+    def _run(self, program: str, folder: Path) -> int:
+        order = self.order
+        if program != self.state.stage:
+            self._report(stage=program)
+        if order.rehearsal:
+            pace = order.site.rehearsal
+            command = standin.command(program, self.paths.definition, pace.seconds_per_day, pace.blow_up_share)
+            start = launch.rehearsed(order.site, program, command, [order.paths.scratch])
+        else:
+            executable = str(launch.program_path(order.site, program))
+            ranks = order.ranks if program in ("real", "wrf") else None
+            start = launch.wrf_command(order.site, [executable], [order.paths.scratch, order.links["geog"]], ranks)
+        with (
+            (folder / f"{program}.stdout").open("wb") as log,
+            tied(start.arguments, env=start.environment, cwd=folder, stdout=log, stderr=subprocess.STDOUT) as child,
+        ):
+            while True:
+                with suppress(subprocess.TimeoutExpired):
+                    return child.wait(1)
+                if time.monotonic() - self.reported > _REPORT_S:
+                    self._report(hour=self.chain.simulated_hour())
+
+    def _fail(self, failure: CaseFailure) -> None:
+        if failure.cause == "killed" and self.state.stalls < _MAX_STALLS:
+            self._end("interrupted", state="pending")
+        else:
+            self.state = self.state.failed(failure)
+            self._end(failure.cause)
+
+    def _end(self, outcome: str, **changes: object) -> None:
+        """Close the attempt, and keep its namelists and logs. A full disk must not hide the outcome."""
+        kept = self.paths.logs(len(self.state.attempts))
+        with suppress(OSError):
+            kept.mkdir(exist_ok=True)
+            for folder in (self.paths.work / "ungrib", self.paths.work):
+                for path in (path for pattern in _KEPT for path in folder.glob(pattern)):
+                    # The other ranks' logs matter only when something went wrong.
+                    if outcome not in ("done", "interrupted") or not re.search(r"error\.0*[1-9]", path.name):
+                        shutil.copyfile(path, kept / path.name)
+        self._report(outcome, **changes)
+
+    def _report(self, outcome: str = "interrupted", **changes: object) -> None:
+        """Store the state. The attempt counts as interrupted until it ends, in case this process is killed."""
+        self.reported, state = time.monotonic(), self.state.but(**changes)
+        timed = {"seconds": round(self.reported - self.began, 2), "outcome": outcome}
+        # A signal that comes just after the end must not undo it.
+        if self.state.state != "done" and state.attempts:
+            self.state = state.but(attempts=(*state.attempts[:-1], state.attempts[-1].model_copy(update=timed)))
+        if self.held.held():
+            save_state(self.paths, self.state)
+
+
+def _store(source: Path, target: Path) -> None:
+    """Make `target` appear whole, and leave `source` for an attempt that has to resume."""
+    with replacing(target) as aside:
+        try:
+            os.link(source, aside)
+        except OSError:
+            shutil.copyfile(source, aside)
+
+
+def main() -> None:
+    order = Order.model_validate_json(sys.stdin.buffer.read())
+    with (
+        suppress(KeyboardInterrupt),
+        interrupt_on_sigterm(),
+        lease.acquire(order.paths.case(order.case.key).lease) as held,
+    ):
+        if held:
+            CaseRun(order, held).attempt()
+
+
+if __name__ == "__main__":
+    main()
