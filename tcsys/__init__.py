@@ -1,1 +1,37 @@
-"""Typhoon track research on HPC clusters."""
+"""Typhoon track research on HPC clusters. Each name is imported on first use, so the command starts quickly."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from tcsys.errors import UserError as UserError
+    from tcsys.study.study import Study as Study
+    from tcsys.tracks.read import read_forecasts as read_forecasts
+    from tcsys.tracks.read import read_tracks as read_tracks
+    from tcsys.training.fitting import predict as predict
+    from tcsys.training.fitting import train as train
+    from tcsys.training.trained import TrainedModel as TrainedModel
+    from tcsys.verify.scores import score as score
+    from tcsys.wrf.locate import locate as locate
+
+_HOMES = {
+    "Study": "study.study",
+    "TrainedModel": "training.trained",
+    "UserError": "errors",
+    "locate": "wrf.locate",
+    "predict": "training.fitting",
+    "read_forecasts": "tracks.read",
+    "read_tracks": "tracks.read",
+    "score": "verify.scores",
+    "train": "training.fitting",
+}
+
+
+def __dir__() -> list[str]:
+    return list(_HOMES)
+
+
+def __getattr__(name: str) -> object:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'tcsys' has no attribute {name!r}")
+    return getattr(import_module(f"tcsys.{_HOMES[name]}"), name)

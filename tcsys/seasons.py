@@ -18,7 +18,4 @@ class Seasons(NamedTuple):
         return cls(int(match[1]), int(match[2] or match[1]))
 
     def __str__(self) -> str:
-        return f"{self.first}-{self.last}"
-
-    def overlaps(self, other: "Seasons") -> bool:
-        return self.first <= other.last and other.first <= self.last
+        return f"{self.first}-{self.last}" if self.first < self.last else str(self.first)

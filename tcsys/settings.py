@@ -6,7 +6,15 @@ from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
 import yaml
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, ValidationError, ValidationInfo, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    ValidationError,
+    ValidationInfo,
+    model_validator,
+)
 
 
 from tcsys.errors import UserError, unknown
@@ -52,7 +60,9 @@ def resolve(path: str | Path, info: ValidationInfo) -> Path:
 
 
 LocalPath = Annotated[Path, AfterValidator(resolve)]
-SeasonRange = Annotated[Seasons, BeforeValidator(lambda given: Seasons.parse(given) if isinstance(given, str) else given)]
+SeasonRange = Annotated[
+    Seasons, BeforeValidator(lambda given: Seasons.parse(given) if isinstance(given, str) else given)
+]
 # A list of one may be written as its one item.
 Several = BeforeValidator(lambda given: [given] if isinstance(given, str) else given)
 
@@ -96,7 +106,9 @@ def _plain(node: yaml.Node, at: _Key, lines: dict[_Key, int]) -> Any:
     for key, value in node.value:
         name = str(key.value)
         if name in mapping:
-            raise yaml.MarkedYAMLError(problem=f"the key {name!r} is given twice", problem_mark=key.start_mark)
+            raise yaml.MarkedYAMLError(
+                problem=f"the key {name!r} is given twice", problem_mark=key.start_mark
+            )
         lines[*at, name] = key.start_mark.line + 1
         mapping[name] = _plain(value, (*at, name), lines)
     merged = mapping.pop("<<") if isinstance(mapping.get("<<"), dict) else {}

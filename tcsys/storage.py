@@ -59,3 +59,13 @@ def fingerprint(*parts: object) -> str:
 def checksum(path: Path) -> str:
     with path.open("rb") as file:
         return "sha256:" + hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def tail(path: Path, size: int = 200_000) -> str:
+    """The end of a log, or nothing if there is none."""
+    try:
+        with path.open("rb") as file:
+            file.seek(max(path.stat().st_size - size, 0))
+            return file.read().decode(errors="replace")
+    except FileNotFoundError:
+        return ""

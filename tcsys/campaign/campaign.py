@@ -7,7 +7,7 @@ from functools import cached_property
 
 import pandas as pd
 
-from tcsys.campaign import lease
+from tcsys import lease
 from tcsys.campaign import status as report
 from tcsys.campaign.paths import CampaignPaths
 from tcsys.campaign.state import PREFLIGHT, set_failure
@@ -33,17 +33,20 @@ class Campaign:
     def cases(self) -> list[Case]:
         return self.plan()
 
+    def planned_states(self) -> report.States:
+        return report.load_states(self.paths, [report.Entry.of(case) for case in self.cases])
+
     def states(self) -> report.States:
-        entries = report.load_plan(self.paths, self.settings) or [report.Entry.of(case) for case in self.cases]
-        return report.load_states(self.paths, entries)
+        """Quicker than `planned_states`: it trusts the last run's plan unless the study file has changed it."""
+        entries = report.load_plan(self.paths, self.settings)
+        return report.load_states(self.paths, entries) if entries else self.planned_states()
 
     def status(self) -> pd.DataFrame:
         return report.status_table(self.states())
 
     def run(self) -> report.States:
         """Run the cases that are not finished. With none, nothing is launched."""
-        entries = [report.Entry.of(case) for case in self.cases]
-        states = report.load_states(self.paths, entries)
+        states = self.planned_states()
         if not lease.holder(self.paths.driver_lease):
             report.save_plan(self.paths, self.cases, self.settings)
         # Checking an input again costs nothing, so those failures need no retry.
@@ -51,11 +54,11 @@ class Campaign:
             if state.state == "failed" and state.stage == PREFLIGHT:
                 set_failure(self.paths.case(entry.key), None)
                 states[entry] = state.but(state="pending")
-        if missing := [case for case, entry in zip(self.cases, entries, strict=True) if not states[entry].finished]:
+        if missing := [case for case in self.cases if not states[report.Entry.of(case)].finished]:
             from tcsys.campaign.driver import drive
 
             drive(missing, self.site, self.paths, self.rehearsal)
-            states = report.load_states(self.paths, entries)
+            states = self.planned_states()
         say(report.summary(states))
         if any(state.state == "failed" for state in states.values()):
             advice = "`tcsys campaign status` gives each cause and remedy, and `tcsys campaign retry` runs them again"
@@ -67,7 +70,10 @@ class Campaign:
     def logs(self, cases: Sequence[str] = ()) -> str:
         """A report on the named cases, or on those that failed."""
         chosen = self._chosen(cases)
-        return "\n\n".join(report.log_report(self.paths, *item) for item in chosen.items()) or "No case has failed."
+        return (
+            "\n\n".join(report.log_report(self.paths, *item) for item in chosen.items())
+            or "No case has failed."
+        )
 
     def retry(self, cases: Sequence[str] = ()) -> int:
         """Make the named failed cases, or all of them, pending again. Returns how many."""
@@ -92,4 +98,8 @@ class Campaign:
 
     def _chosen(self, cases: Sequence[str]) -> report.States:
         states = self.states()
-        return report.matching(states, cases) if cases else {e: s for e, s in states.items() if s.state == "failed"}
+        return (
+            report.matching(states, cases)
+            if cases
+            else {e: s for e, s in states.items() if s.state == "failed"}
+        )

@@ -30,6 +30,13 @@ class Finding(NamedTuple):
     text: str
 
 
+def examine(site: Site, storm_folder: Path | None) -> Iterator[Finding]:
+    """Check the site, and given a folder, run the storm in it."""
+    yield from check_site(site)
+    if storm_folder:
+        yield check_wrf(site, storm_folder)
+
+
 def check_site(site: Site) -> Iterator[Finding]:
     def attempt(subject: str, check: Callable[[], object], good: str) -> Finding:
         try:
@@ -39,7 +46,10 @@ def check_site(site: Site) -> Iterator[Finding]:
         return Finding(subject, True, good)
 
     if site.scheduler == "slurm":
-        for subject, options in (("workers", worker_options(site, Path.cwd())), ("sweep", sweep_options(site))):
+        for subject, options in (
+            ("workers", worker_options(site, Path.cwd())),
+            ("sweep", sweep_options(site)),
+        ):
             trial = ("sbatch", "--test-only", *options, "--wrap=true")
             yield attempt(subject, lambda trial=trial: slurm.call(*trial), "SLURM would accept the job")  # type: ignore[misc]
         yield attempt("interface", lambda: slurm.node_address(site.interface), "this node has an address")
@@ -49,7 +59,10 @@ def check_site(site: Site) -> Iterator[Finding]:
         yield attempt("wrf", lambda: launch.find_tables(site), "the five programs and their tables are there")
     else:
         yield Finding("wrf", True, "not set up; studies without a campaign do not need it")
-    for subject, path in {"sweep.image": site.sweep.image, **{f"data.{k}": v for k, v in site.data.items()}}.items():
+    for subject, path in {
+        "sweep.image": site.sweep.image,
+        **{f"data.{k}": v for k, v in site.data.items()},
+    }.items():
         if path:
             yield Finding(subject, path.exists(), f"{path}" + ("" if path.exists() else " does not exist"))
 
@@ -75,7 +88,9 @@ def idealised_case() -> Case:
 def check_wrf(site: Site, folder: Path) -> Finding:
     """Run the storm afresh through the site's scheduler, in `folder`, which the compute nodes must see."""
     case = idealised_case()
-    paths = CampaignPaths(folder=folder, scratch=(site.scratch / "tcsys-doctor" if site.scratch else folder / "scratch"))
+    paths = CampaignPaths(
+        folder=folder, scratch=(site.scratch / "tcsys-doctor" if site.scratch else folder / "scratch")
+    )
     for old in (paths.case(case.key).record, paths.case(case.key).work):
         shutil.rmtree(old, ignore_errors=True)
     campaign = Campaign(lambda: [case], "doctor", site, paths)

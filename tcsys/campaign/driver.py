@@ -4,13 +4,14 @@ import shutil
 import socket
 import time
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 from distributed import Future
 
-from tcsys.campaign import dashboard, lease, preflight
+from tcsys import lease
+from tcsys.campaign import dashboard, preflight
 from tcsys.campaign.order import Order, run_order
 from tcsys.campaign.paths import CampaignPaths
 from tcsys.campaign.state import CaseState, load_state, set_failure
@@ -39,7 +40,7 @@ class _Running(NamedTuple):
 
 def drive(cases: Sequence[Case], site: Site, paths: CampaignPaths, rehearsal: bool) -> None:
     """Run `cases`, which are those not yet finished."""
-    with interrupt_on_sigterm(), _seat(paths):
+    with interrupt_on_sigterm(), lease.exclusive(paths.driver_lease, "this campaign already has a driver"):
         paths.cancel_request.unlink(missing_ok=True)
         orders = preflight.prepare(cases, site, paths, rehearsal)
         if not orders:
@@ -49,21 +50,6 @@ def drive(cases: Sequence[Case], site: Site, paths: CampaignPaths, rehearsal: bo
             write_record(paths.driver, {"host": socket.gethostname(), "dashboard_port": port})
             say(tunnel_line(paths))
             _Dispatcher(pool, orders, paths).run()
-
-
-@contextmanager
-def _seat(paths: CampaignPaths) -> Iterator[None]:
-    """Refuse a second driver. One on another machine that has fallen silent is waited out."""
-    first_beat = lease.last_beat(paths.driver_lease)
-    while True:
-        with lease.acquire(paths.driver_lease) as held:
-            if held:
-                yield
-                return
-        other = lease.holder(paths.driver_lease)
-        if other and (other.host == socket.gethostname() or lease.last_beat(paths.driver_lease) != first_beat):
-            raise UserError(f"this campaign already has a driver, {other}; `tcsys campaign cancel` stops it")
-        time.sleep(1)
 
 
 class _Dispatcher:
@@ -79,7 +65,9 @@ class _Dispatcher:
         self.launches: Counter[str] = Counter()
         self.crashes: Counter[str] = Counter()
         self.causes: list[str] = []
-        self.readers = Counter(paths.analysis(order.case, time) for order in orders for time in order.case.times)
+        self.readers = Counter(
+            paths.analysis(order.case, time) for order in orders for time in order.case.times
+        )
 
     def run(self) -> None:
         with progress("cases", self.total) as advance:
@@ -92,7 +80,10 @@ class _Dispatcher:
                 busy = {running.worker for running in self.running.values()}
                 self.pool.fit(sum(order.ranks for order in self.waiting), busy)
                 failed = sum(map(bool, self.causes))
-                advance(len(self.causes), f"{len(self.running)} running on {len(workers)} workers, {failed} failed")
+                advance(
+                    len(self.causes),
+                    f"{len(self.running)} running on {len(workers)} workers, {failed} failed",
+                )
                 time.sleep(_POLL_S)
 
     def _sort(self) -> None:

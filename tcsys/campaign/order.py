@@ -40,7 +40,9 @@ def run_order(order: str) -> tuple[int, str]:
 
     worker = get_worker()
     feed: bytes | None = order.encode()
-    with tied(python_module("tcsys.campaign.worker"), stdin=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+    with tied(
+        python_module("tcsys.campaign.worker"), stdin=subprocess.PIPE, stderr=subprocess.PIPE
+    ) as process:
         while worker.status == Status.running:
             with suppress(subprocess.TimeoutExpired):
                 _, messages = process.communicate(feed, timeout=1)

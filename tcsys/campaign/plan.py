@@ -162,7 +162,10 @@ def _start(storm: str, fixes: pd.DataFrame, init: pd.Timestamp, run: WrfRun) -> 
     now = int(times.searchsorted(init))
     before = now - _MOTION_HOURS // STEP_HOURS
     # Rounding keeps a case's name the same on machines whose trigonometry differs in the last digit.
-    east, north = (round(-float(km) / _MOTION_HOURS, 2) + 0 for km in offset_km(lats[now], lons[now], lats[before], lons[before]))
+    east, north = (
+        round(-float(km) / _MOTION_HOURS, 2) + 0
+        for km in offset_km(lats[now], lons[now], lats[before], lons[before])
+    )
     if run.domain.rule == "observed":
         during = (times >= init) & (times <= init + pd.Timedelta(hours=run.hours))
         points = lats[during], lons[during]
@@ -170,7 +173,9 @@ def _start(storm: str, fixes: pd.DataFrame, init: pd.Timestamp, run: WrfRun) -> 
         points = domain.likely_positions(lats[now], lons[now], east, north, run.hours, run.domain.spread)
     grid = domain.around(*points, run.domain.margin_km, run.dx_km)
     if grid.cells > MAX_CELLS:
-        raise UserError(f"{storm}: a domain of {grid.e_we} x {grid.e_sn} is past the limit of {MAX_CELLS} cells")
+        raise UserError(
+            f"{storm}: a domain of {grid.e_we} x {grid.e_sn} is past the limit of {MAX_CELLS} cells"
+        )
     return {
         "storm": storm,
         "init": init.to_pydatetime(),

@@ -41,7 +41,10 @@ def prepare(cases: Sequence[Case], site: Site, paths: CampaignPaths, rehearsal: 
     max_ranks = 1 if site.wrf.launcher == "none" else min(site.wrf.ranks, cores)
     provenance = {"tcsys": version("tcsys")}
     if image := site.wrf.image:
-        provenance |= {"image": str(image), "image_digest": checksum(image) if image.is_file() else "a sandbox"}
+        provenance |= {
+            "image": str(image),
+            "image_digest": checksum(image) if image.is_file() else "a sandbox",
+        }
     orders = [
         Order(
             case=case,
@@ -82,7 +85,9 @@ def _with_analyses(
     times = sorted({time for case in cases for time in case.times})
     pieces, faults = {}, {}
     with ThreadPoolExecutor(_READERS) as readers, progress("checking analyses", len(times)) as advance:
-        for done, (time, found) in enumerate([(time, readers.submit(archive.pieces, time)) for time in times], 1):
+        for done, (time, found) in enumerate(
+            [(time, readers.submit(archive.pieces, time)) for time in times], 1
+        ):
             try:
                 pieces[time] = found.result()
             except CaseFailure as failure:
@@ -95,7 +100,9 @@ def _with_analyses(
         else:
             sound.append(case)
     if faults:
-        say(f"warning: {len(faults)} of {len(times)} analysis times cannot be used: {faults[min(faults)].detail}")
+        say(
+            f"warning: {len(faults)} of {len(times)} analysis times cannot be used: {faults[min(faults)].detail}"
+        )
     return sound, pieces
 
 
@@ -114,11 +121,15 @@ def _check_cost(orders: list[Order], cores: int) -> None:
     hours = sum(order.case.cell_steps for order in orders) * CORE_SECONDS_PER_CELL_STEP / 3600
     cost = f"about {hours:.3g} core-hours, {kept / 1e9:.3g} GB kept and {scratch / 1e9:.3g} GB of scratch"
     if orders[0].rehearsal:
-        return say(f"Rehearsing {len(orders)} cases with a stand-in for WRF. For real they would take {cost}.")
+        return say(
+            f"Rehearsing {len(orders)} cases with a stand-in for WRF. For real they would take {cost}."
+        )
     say(f"{len(orders)} cases to run: {cost}.")
     paths.scratch.mkdir(parents=True, exist_ok=True)
     shared = paths.scratch.stat().st_dev == paths.folder.stat().st_dev
-    for folder, need in [(paths.folder, kept + scratch)] if shared else [(paths.folder, kept), (paths.scratch, scratch)]:
+    for folder, need in (
+        [(paths.folder, kept + scratch)] if shared else [(paths.folder, kept), (paths.scratch, scratch)]
+    ):
         if (free := shutil.disk_usage(folder).free) < need:
             raise UserError(
                 f"{folder} has {free / 1e9:.3g} GB free and the campaign needs {need / 1e9:.3g} GB; "

@@ -5,7 +5,7 @@ from typing import Any, Literal, Self
 
 from pydantic import Field
 
-from tcsys.campaign import lease
+from tcsys import lease
 from tcsys.campaign.paths import CasePaths
 from tcsys.errors import CaseFailure
 from tcsys.settings import Settings

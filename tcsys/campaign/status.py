@@ -6,13 +6,13 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from tcsys.campaign import lease
+from tcsys import lease
 from tcsys.campaign.paths import CampaignPaths
 from tcsys.campaign.state import CaseState, load_state
 from tcsys.errors import UserError, unknown
-from tcsys.storage import read_record, write_record
+from tcsys.storage import read_record, tail, write_record
 from tcsys.wrf.case import Case
-from tcsys.wrf.diagnosis import CAUSES, tail
+from tcsys.wrf.diagnosis import CAUSES
 
 _LOG_LINES = 25
 
@@ -86,7 +86,10 @@ def hours_to_finish(states: States) -> float | None:
 
 
 def summary(states: States) -> str:
-    counts = {name: sum(s.state == name for s in states.values()) for name in ("done", "running", "pending", "failed")}
+    counts = {
+        name: sum(s.state == name for s in states.values())
+        for name in ("done", "running", "pending", "failed")
+    }
     line = f"{len(states)} cases: " + ", ".join(f"{count} {name}" for name, count in counts.items() if count)
     line += f". {sum(state.core_hours for state in states.values()):.2f} core-hours used."
     if (hours := hours_to_finish(states)) is not None:

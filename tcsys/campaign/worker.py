@@ -12,7 +12,7 @@ from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
 
-from tcsys.campaign import lease
+from tcsys import lease
 from tcsys.campaign.order import Order
 from tcsys.campaign.state import Attempt, load_state, save_state
 from tcsys.errors import CaseFailure, UserError
@@ -48,7 +48,9 @@ class CaseRun:
             write_record(self.paths.definition, self.case.model_dump(mode="json"))
             self._report(state="running", attempts=(*earlier, new), rehearsal=self.order.rehearsal)
             if self.state.stalls >= _MAX_STALLS:
-                raise CaseFailure("killed", f"{_MAX_STALLS} attempts in a row; the last was {earlier[-1].where}")
+                raise CaseFailure(
+                    "killed", f"{_MAX_STALLS} attempts in a row; the last was {earlier[-1].where}"
+                )
             self._complete()
         except KeyboardInterrupt:
             self._end("interrupted", state="pending")
@@ -89,9 +91,16 @@ class CaseRun:
                 repairs = self.state.repairs + 1
                 if failure.cause != "blow-up" or repairs == len(namelists.REPAIR_STEP_SHARES):
                     raise
-            self._end("blow-up", repairs=repairs, repair=namelists.describe_repair(self.case, repairs), stalls=0)
+            self._end(
+                "blow-up", repairs=repairs, repair=namelists.describe_repair(self.case, repairs), stalls=0
+            )
             self.began = time.monotonic()
-            again = Attempt(started=datetime.now(UTC), where=self.state.attempts[-1].where, ranks=self.order.ranks, saved_hour=0)
+            again = Attempt(
+                started=datetime.now(UTC),
+                where=self.state.attempts[-1].where,
+                ranks=self.order.ranks,
+                saved_hour=0,
+            )
             self._report(attempts=(*self.state.attempts, again))
 
     def _analyses(self) -> list[Path]:
@@ -105,7 +114,9 @@ class CaseRun:
                         self._ungrib(when, files[when])
             if not held:
                 time.sleep(0.2)
-        inputs = {f"{when:%Y-%m-%dT%H}": read_record(folder / "source.json") for when, folder in folders.items()}
+        inputs = {
+            f"{when:%Y-%m-%dT%H}": read_record(folder / "source.json") for when, folder in folders.items()
+        }
         self.state = self.state.but(provenance=self.state.provenance | {"analyses": inputs})
         return list(files.values())
 
@@ -129,15 +140,21 @@ class CaseRun:
             self._report(stage=program)
         if order.rehearsal:
             pace = order.site.rehearsal
-            command = standin.command(program, self.paths.definition, pace.seconds_per_day, pace.blow_up_share)
+            command = standin.command(
+                program, self.paths.definition, pace.seconds_per_day, pace.blow_up_share
+            )
             start = launch.rehearsed(order.site, program, command, [order.paths.scratch])
         else:
             executable = str(launch.program_path(order.site, program))
             ranks = order.ranks if program in ("real", "wrf") else None
-            start = launch.wrf_command(order.site, [executable], [order.paths.scratch, order.links["geog"]], ranks)
+            start = launch.wrf_command(
+                order.site, [executable], [order.paths.scratch, order.links["geog"]], ranks
+            )
         with (
             (folder / f"{program}.stdout").open("wb") as log,
-            tied(start.arguments, env=start.environment, cwd=folder, stdout=log, stderr=subprocess.STDOUT) as child,
+            tied(
+                start.arguments, env=start.environment, cwd=folder, stdout=log, stderr=subprocess.STDOUT
+            ) as child,
         ):
             while True:
                 with suppress(subprocess.TimeoutExpired):
@@ -170,7 +187,9 @@ class CaseRun:
         timed = {"seconds": round(self.reported - self.began, 2), "outcome": outcome}
         # A signal that comes just after the end must not undo it.
         if self.state.state != "done" and state.attempts:
-            self.state = state.but(attempts=(*state.attempts[:-1], state.attempts[-1].model_copy(update=timed)))
+            self.state = state.but(
+                attempts=(*state.attempts[:-1], state.attempts[-1].model_copy(update=timed))
+            )
         if self.held.held():
             save_state(self.paths, self.state)
 

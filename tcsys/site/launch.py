@@ -69,7 +69,11 @@ def wrf_command(site: Site, command: Sequence[str], folders: Iterable[Path], ran
         command = in_image(install.image, command, folders)
     if launcher == "srun":
         nodes = -(-(ranks or 1) // site.cores(site.workers))
-        step = [f"--ntasks={ranks}", f"--nodes={nodes}-{min(ranks or 1, site.workers.nodes)}", "--cpus-per-task=1"]
+        step = [
+            f"--ntasks={ranks}",
+            f"--nodes={nodes}-{min(ranks or 1, site.workers.nodes)}",
+            "--cpus-per-task=1",
+        ]
         command = ["srun", *step, "--exact", "--kill-on-bad-exit", *install.launcher_options, *command]
     # Hidden from SLURM, any MPI's mpirun starts its ranks here, inside the job's limits and the container.
     environment = dict(os.environ) if launcher == "srun" else slurm.outside_job()
@@ -104,7 +108,9 @@ def find_tables(site: Site) -> dict[str, Path]:
     try:
         done = subprocess.run(command.arguments, env=command.environment, capture_output=True, text=True)
     except FileNotFoundError as error:
-        raise UserError(f"{error.filename} is not on the PATH; add its module to `modules` in site.yaml") from None
+        raise UserError(
+            f"{error.filename} is not on the PATH; add its module to `modules` in site.yaml"
+        ) from None
     if done.returncode:
         raise UserError(f"site.yaml: wrf: the install cannot be used: {done.stderr.strip()}")
     names = [name for name in done.stdout.splitlines() if any(map(Path(name or ".").match, _TABLES))]

@@ -71,11 +71,15 @@ class SlurmPool(Pool):
                 self.cluster.sync(self._resize, unwanted, wanted)
             except RuntimeError as error:
                 if not workers:
-                    raise UserError(f"SLURM refused a worker job: {str(error).split('stderr:')[-1].strip()}") from None
+                    raise UserError(
+                        f"SLURM refused a worker job: {str(error).split('stderr:')[-1].strip()}"
+                    ) from None
                 # The site's limit on jobs is lower than `workers.jobs`; carry on with those that it allows.
                 self.limit = max(len(self.cluster.workers), 1)
             finally:
-                write_record(self.folder / "jobs.json", {"jobs": [job.job_id for job in self.cluster.workers.values()]})
+                write_record(
+                    self.folder / "jobs.json", {"jobs": [job.job_id for job in self.cluster.workers.values()]}
+                )
 
     async def _resize(self, unwanted: set[str], wanted: int) -> None:
         cluster = self.cluster
@@ -137,11 +141,18 @@ def open_pool(site: Site, folder: Path) -> Iterator[Pool]:
     shutil.rmtree(keys, ignore_errors=True)
     folder.mkdir(parents=True, exist_ok=True)
     keys.mkdir(mode=0o700)
-    common: dict[str, Any] = {"security": Security.temporary(), "protocol": "tls://", "silence_logs": logging.CRITICAL}
+    common: dict[str, Any] = {
+        "security": Security.temporary(),
+        "protocol": "tls://",
+        "silence_logs": logging.CRITICAL,
+    }
     try:
         with dask.config.set(_CONFIG):
             if site.scheduler == "local":
-                with _local_cluster(cores, keys, common) as cluster, Client(cluster, set_as_default=False) as client:
+                with (
+                    _local_cluster(cores, keys, common) as cluster,
+                    Client(cluster, set_as_default=False) as client,
+                ):
                     yield Pool(cluster, client, cores)
             else:
                 cancel_worker_jobs(folder)

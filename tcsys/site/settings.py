@@ -22,7 +22,9 @@ def _matching(pattern: str, expected: str) -> AfterValidator:
 
 Name = Annotated[str, _matching(r"[\w.,@+/:-]+", "a name without spaces or quotes")]
 Walltime = Annotated[str, _matching(r"(\d+-)?\d+:[0-5]\d:[0-5]\d", "a time such as 12:00:00 or 2-00:00:00")]
-Option = Annotated[str, _matching(r"--[\w-]+(=[^\n\r\"\\]*)?", "one long option, such as --constraint=icelake")]
+Option = Annotated[
+    str, _matching(r"--[\w-]+(=[^\n\r\"\\]*)?", "one long option, such as --constraint=icelake")
+]
 
 
 class Job(Settings):

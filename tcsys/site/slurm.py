@@ -17,7 +17,11 @@ _CLIENT_VARIABLES = ("SLURM_CONF", "SLURM_CONF_SERVER", "SLURM_JWT", "SLURM_CLUS
 def job_options(site: Site, job: Job) -> list[str]:
     """Long options that sbatch and srun both take."""
     named = {"partition": job.partition, "account": job.account or site.account, "qos": job.qos}
-    return [*(f"--{key}={value}" for key, value in named.items() if value), f"--time={job.walltime}", *job.options]
+    return [
+        *(f"--{key}={value}" for key, value in named.items() if value),
+        f"--time={job.walltime}",
+        *job.options,
+    ]
 
 
 def outside_job() -> dict[str, str]:
@@ -42,7 +46,9 @@ def call(*command: str, script: str | None = None) -> str:
 def queued() -> dict[str, str]:
     """The names of this user's pending and running jobs, by job id."""
     states = "--states=PENDING,CONFIGURING,RUNNING,SUSPENDED"
-    rows = call("squeue", "--noheader", "--all", f"--user={os.getuid()}", states, "--format=%A %j").splitlines()
+    rows = call(
+        "squeue", "--noheader", "--all", f"--user={os.getuid()}", states, "--format=%A %j"
+    ).splitlines()
     return {job: name for job, _, name in (row.partition(" ") for row in rows)}
 
 

@@ -62,7 +62,9 @@ def _read_deck(source: Source, best: bool) -> pd.DataFrame:
     for index, form in _FORMS.items():
         row = pc.index(pc.match_substring_regex(field[index], f"^(?:{form})$"), False).as_py()
         if row >= 0:
-            raise source.error(numbers[row], f"field {index + 1} of an ATCF line cannot be '{field[index][row]}'")
+            raise source.error(
+                numbers[row], f"field {index + 1} of an ATCF line cannot be '{field[index][row]}'"
+            )
 
     times = pd.to_datetime(field[_TIME].to_pandas(), format="%Y%m%d%H", errors="coerce")
     if times.isna().any():

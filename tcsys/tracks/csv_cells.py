@@ -25,7 +25,9 @@ def numbers(cells: "pd.Series[str]", refuse: Refuse) -> "pd.Series[float]":
 
 def pressures(cells: "pd.Series[str]", refuse: Refuse) -> "pd.Series[float]":
     """No central pressure is near 1 hPa, so the mark in 1,004 or 1.004 can only part the thousands."""
-    values = numbers(cells.str.replace(r"^1[,.'\s\u00a0\u202f](\d{3})([.,]\d+)?$", r"1\1\2", regex=True), refuse)
+    values = numbers(
+        cells.str.replace(r"^1[,.'\s\u00a0\u202f](\d{3})([.,]\d+)?$", r"1\1\2", regex=True), refuse
+    )
     if (bad := values > 10_000).any():
         refuse(bad, "looks like pascals; give hectopascals")
     return values
@@ -46,7 +48,9 @@ def times(cells: "pd.Series[str]", refuse: Refuse) -> "pd.Series[pd.Timestamp]":
     text = cells.str.replace(r"^(\d{4}-\d\d-\d\d)_", r"\1T", regex=True)
     if (bad := text.str.fullmatch(r"\d{1,5}([.,]\d+)?")).any():
         refuse(bad, "is a bare number; format the column as a date, such as 2018-09-15T06:00")
-    if (bad := (text != "") & ~text.str.contains(r"\d{4}|\d+\D+\d+\D+\d\d\b") | text.str.match(r"\d+:")).any():
+    if (
+        bad := (text != "") & ~text.str.contains(r"\d{4}|\d+\D+\d+\D+\d\d\b") | text.str.match(r"\d+:")
+    ).any():
         refuse(bad, "is not a whole date; write it as 2018-09-15T06:00")
     parsed = pd.to_datetime(text.mask(text.str.isdigit()), format="ISO8601", utc=True, errors="coerce")
     for length, form in _COMPACT.items():

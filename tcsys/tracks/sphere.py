@@ -35,7 +35,9 @@ def distance_km(lat: ArrayLike, lon: ArrayLike, to_lat: ArrayLike, to_lon: Array
     return np.asarray(np.hypot(*offset_km(lat, lon, to_lat, to_lon)))
 
 
-def displace(lat: ArrayLike, lon: ArrayLike, east_km: ArrayLike, north_km: ArrayLike) -> tuple[Floats, Floats]:
+def displace(
+    lat: ArrayLike, lon: ArrayLike, east_km: ArrayLike, north_km: ArrayLike
+) -> tuple[Floats, Floats]:
     """The latitude and longitude at an offset from a point: the inverse of `offset_km`."""
     start, arc = np.radians(lat), np.hypot(east_km, north_km) / EARTH_RADIUS_KM
     bearing = np.arctan2(east_km, north_km)

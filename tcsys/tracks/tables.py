@@ -17,10 +17,14 @@ TEXT_MARK = "'"
 FORMULA_START = r"[=+\-@]"
 
 
-def in_seasons(tracks: pd.DataFrame, seasons: Seasons | None) -> pd.DataFrame:
+def in_seasons(tracks: pd.DataFrame, seasons: Seasons | str | None) -> pd.DataFrame:
     """The storms of `seasons`, or all of them for None."""
     if seasons is None:
         return tracks
+    try:
+        seasons = Seasons.parse(seasons) if isinstance(seasons, str) else seasons
+    except ValueError as error:
+        raise UserError(str(error)) from None
     chosen = tracks[tracks["season"].between(*seasons)]
     if chosen.empty:
         held = Seasons(tracks["season"].min(), tracks["season"].max())

@@ -58,7 +58,9 @@ def ungrib(path: Path, case: Case) -> None:
     slabs = list(intermediate.slabs(path))
     for slab in slabs:
         levels[slab.field].add(slab.level)
-    lacking = [f"{field} at the surface" for field in _AT_SURFACE if intermediate.SURFACE not in levels[field]]
+    lacking = [
+        f"{field} at the surface" for field in _AT_SURFACE if intermediate.SURFACE not in levels[field]
+    ]
     top = case.templates.wrf["domains"].get("p_top_requested", 5000)
     aloft = {level for field in _UPPER_AIR for level in levels[field] if level < intermediate.SURFACE}
     if min(aloft, default=np.inf) > top or max(aloft) < _LOWEST_LEVEL_PA:
@@ -80,7 +82,9 @@ def metgrid(folder: Path, case: Case) -> Inputs:
             if not (np.abs(file["TT"][0, -1] - 250) < 150).all():
                 raise CaseFailure("analysis-incomplete", f"the analysis of {time} does not cover the domain")
     if len(found) > 1:
-        raise CaseFailure("levels", " but ".join(f"{inputs.levels} at {time}" for inputs, time in found.items()))
+        raise CaseFailure(
+            "levels", " but ".join(f"{inputs.levels} at {time}" for inputs, time in found.items())
+        )
     return next(iter(found))
 
 

@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tcsys.errors import CaseFailure
+from tcsys.storage import tail
 
-_TAIL_BYTES = 200_000
 _KILLED = (-9, -15, 137, 143)
 _STEP = re.compile(r"Timing for main[^:]*: time (\d{4}-\d\d-\d\d_\d\d:\d\d:\d\d)")
 
@@ -58,7 +58,9 @@ CAUSES = {
         r"Could not open .*/index",
     ),
     "vtable": Cause(
-        "ungrib could not use its Vtable", "restore the Vtable in wrf_templates", r"ERROR in Subroutine PARSE_TABLE"
+        "ungrib could not use its Vtable",
+        "restore the Vtable in wrf_templates",
+        r"ERROR in Subroutine PARSE_TABLE",
     ),
     "analysis-missing": Cause(
         "an analysis time is missing",
@@ -98,7 +100,9 @@ CAUSES = {
     ),
     "time-step": Cause("the time step is too long for the grid", "shorten it", r"Time step too large"),
     "ranks": Cause(
-        "there are too many MPI ranks for the domain", "lower wrf.ranks in site.yaml", r"Reduce the MPI rank count"
+        "there are too many MPI ranks for the domain",
+        "lower wrf.ranks in site.yaml",
+        r"Reduce the MPI rank count",
     ),
     "blow-up": Cause(
         "the model became unstable",
@@ -116,16 +120,6 @@ CAUSES = {
     "crash": Cause("a program failed for a reason that tcsys does not know", "read `tcsys campaign logs`"),
     "bug": Cause("tcsys itself failed", "please report it, with the output of `tcsys campaign logs`"),
 }
-
-
-def tail(path: Path, size: int = _TAIL_BYTES) -> str:
-    """The end of a log, or nothing if there is none."""
-    try:
-        with path.open("rb") as file:
-            file.seek(max(path.stat().st_size - size, 0))
-            return file.read().decode(errors="replace")
-    except FileNotFoundError:
-        return ""
 
 
 def simulated_time(log: str) -> datetime | None:

@@ -100,7 +100,9 @@ def around(lat: ArrayLike, lon: ArrayLike, margin_km: float, dx_km: float) -> Do
     centre = float(lats[0]), float(lons[0])
     # The projection depends on the centre, so the centre is found by iteration.
     for _ in range(3):
-        trial = Domain(lat=round(centre[0], 2), lon=round(float(wrap_180(centre[1])), 2), e_we=0, e_sn=0, dx_km=dx_km)
+        trial = Domain(
+            lat=round(centre[0], 2), lon=round(float(wrap_180(centre[1])), 2), e_we=0, e_sn=0, dx_km=dx_km
+        )
         x, y = trial.to_km(lats, lons)
         middle = trial.from_km((x.min() + x.max()) / 2, (y.min() + y.max()) / 2)
         centre = float(middle[0]), float(middle[1])
@@ -123,6 +125,8 @@ def likely_positions(
 
     turn = np.linspace(0, 2 * np.pi, 16, endpoint=False)
     east = mean_km_h(_CLIMATE_EAST, east_km_h) + spread * _SPREAD_EAST_KM_H * np.cos(turn)
-    north = pole * mean_km_h(_CLIMATE_POLEWARD, pole * north_km_h) + spread * _SPREAD_NORTH_KM_H * np.sin(turn)
+    north = pole * mean_km_h(_CLIMATE_POLEWARD, pole * north_km_h) + spread * _SPREAD_NORTH_KM_H * np.sin(
+        turn
+    )
     lats, lons = displace(lat, lon, (leads * east).ravel(), (leads * north).ravel())
     return np.clip(lats, -_MAX_LAT, _MAX_LAT), lons

@@ -45,16 +45,22 @@ class Archive:
         """The bytes that hold `time`. Raises CaseFailure if they are missing or not whole."""
         # GRIB2 sorts last, and is the better copy where both exist.
         if files := self._files.get(time):
-            found = [piece for held, piece in _messages(max(files, key=lambda path: path.name)) if held == time]
+            found = [
+                piece for held, piece in _messages(max(files, key=lambda path: path.name)) if held == time
+            ]
             where = str(files[-1])
         elif found := self._messages.get(time, []):
             where = str(found[0].path)
         else:
             damage = f" ({self._damage[0]})" if self._damage else ""
-            raise CaseFailure("analysis-missing", f"no analysis of {time:%Y-%m-%d %H}Z in {self._folder}{damage}")
+            raise CaseFailure(
+                "analysis-missing", f"no analysis of {time:%Y-%m-%d %H}Z in {self._folder}{damage}"
+            )
         # One GRIB2 message may hold both wind components.
         if len(found) < _FEWEST_MESSAGES * 4 // 5:
-            raise CaseFailure("analysis-incomplete", f"{where} has only {len(found)} fields for {time:%Y-%m-%d %H}Z")
+            raise CaseFailure(
+                "analysis-incomplete", f"{where} has only {len(found)} fields for {time:%Y-%m-%d %H}Z"
+            )
         return list(_joined(found))
 
 

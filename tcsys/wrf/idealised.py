@@ -83,7 +83,11 @@ def steered_position(case: Case, hours: float) -> tuple[float, float]:
 
 
 def write_analysis(
-    case: Case, time: datetime, path: Path, edition: int = 2, soil: tuple[tuple[int, int], ...] = FOUR_SOIL_LAYERS
+    case: Case,
+    time: datetime,
+    path: Path,
+    edition: int = 2,
+    soil: tuple[tuple[int, int], ...] = FOUR_SOIL_LAYERS,
 ) -> None:
     """Write a regional GRIB file at one degree, with FNL's codes, that covers the case's domain."""
     import eccodes
@@ -136,7 +140,9 @@ def _grib_keys(field: _Field, edition: int) -> dict[str, int]:
     return keys
 
 
-def _fields(case: Case, hours: float, lat: Floats, lon: Floats, soil: tuple[tuple[int, int], ...]) -> Iterator[_Field]:
+def _fields(
+    case: Case, hours: float, lat: Floats, lon: Floats, soil: tuple[tuple[int, int], ...]
+) -> Iterator[_Field]:
     air = _Atmosphere(case, hours, lat, lon)
     for hpa in LEVELS_HPA:
         yield from (_Field(name, "hPa", (hpa,), values) for name, values in air.at(hpa).items())
@@ -168,7 +174,9 @@ class _Atmosphere:
         radii, step = np.linspace(1e3, 2e6, 2000, retstep=True)
 
         def inward_integral(force: Floats) -> Floats:
-            return np.asarray(np.interp(radius, radii, np.cumsum(force[::-1])[::-1] * step, right=0) / GRAVITY)
+            return np.asarray(
+                np.interp(radius, radii, np.cumsum(force[::-1])[::-1] * step, right=0) / GRAVITY
+            )
 
         self._centrifugal_m = inward_integral(_tangential_m_s(radii) ** 2 / radii)
         self._coriolis_m = inward_integral(abs(coriolis) * _tangential_m_s(radii))
@@ -181,7 +189,9 @@ class _Atmosphere:
 
     def at(self, hpa: float) -> dict[str, Floats | float]:
         temperature, humidity = _sounding(np.log(hpa))
-        warm_core = GRAVITY / GAS_CONSTANT * (self._dip_m(hpa / 1.01) - self._dip_m(hpa * 1.01)) / np.log(1.01**2)
+        warm_core = (
+            GRAVITY / GAS_CONSTANT * (self._dip_m(hpa / 1.01) - self._dip_m(hpa * 1.01)) / np.log(1.01**2)
+        )
         return {
             "height": _mean_height_m(hpa) + self._steering_m + self._dip_m(hpa),
             "temperature": temperature + warm_core,

@@ -30,14 +30,21 @@ class Inputs(NamedTuple):
     land_categories: int
 
 
-def load_templates(own: Path | None, analyses: Analyses, physics: str, levels: int | None, seed: int | None) -> Templates:
+def load_templates(
+    own: Path | None, analyses: Analyses, physics: str, levels: int | None, seed: int | None
+) -> Templates:
     """Read the templates, taking any that the folder `own` has from there. A `seed` turns on SKEBS."""
 
     def find(name: str) -> Path:
         return shipped.find(_FOLDER, name, own)
 
     if not find(f"physics/{physics}.nml").is_file():
-        sets = {file.stem for folder in (shipped.ROOT / _FOLDER, own) if folder for file in folder.glob("physics/*.nml")}
+        sets = {
+            file.stem
+            for folder in (shipped.ROOT / _FOLDER, own)
+            if folder
+            for file in folder.glob("physics/*.nml")
+        }
         raise UserError(unknown("physics set", physics, sorted(sets)))
     wrf = _merged(_read(find("namelist.input")), _read(find(f"physics/{physics}.nml")))
     if levels:
@@ -48,7 +55,9 @@ def load_templates(own: Path | None, analyses: Analyses, physics: str, levels: i
         wrf = _merged(wrf, {"stoch": {"skebs": 1, "nens": seed}})
     vtable = _lines(find("Vtable.era5" if analyses == "era5" else "Vtable.fnl"))
     fields = " ".join(_lines(find("output_fields.txt"))).replace(",", " ").split()
-    return Templates(wps=_read(find("namelist.wps")), wrf=wrf, vtable="\n".join(vtable) + "\n", output_fields=tuple(fields))
+    return Templates(
+        wps=_read(find("namelist.wps")), wrf=wrf, vtable="\n".join(vtable) + "\n", output_fields=tuple(fields)
+    )
 
 
 def write_wps(case: Case, folder: Path, first: datetime, last: datetime) -> None:
@@ -91,7 +100,13 @@ def write_wps(case: Case, folder: Path, first: datetime, last: datetime) -> None
 
 
 def write_wrf(
-    case: Case, folder: Path, inputs: Inputs, mesh: tuple[int, int], repairs: int, start: datetime, restart_hours: int
+    case: Case,
+    folder: Path,
+    inputs: Inputs,
+    mesh: tuple[int, int],
+    repairs: int,
+    start: datetime,
+    restart_hours: int,
 ) -> None:
     """Write namelist.input for a run from `start`, which is a restart if it is after the case's own start."""
     times = {
@@ -133,7 +148,9 @@ def write_wrf(
         settings["dynamics"] = _DAMPING
         settings["domains"]["use_adaptive_time_step"] = False
     _write(folder / "namelist.input", _merged(case.templates.wrf, settings))
-    write_text(folder / "iofields.txt", "".join(f"+:h:{_STREAM}:{name}\n" for name in case.templates.output_fields))
+    write_text(
+        folder / "iofields.txt", "".join(f"+:h:{_STREAM}:{name}\n" for name in case.templates.output_fields)
+    )
 
 
 def describe_repair(case: Case, repairs: int) -> str:

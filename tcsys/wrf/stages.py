@@ -9,10 +9,10 @@ from pathlib import Path
 from typing import TypeVar
 
 from tcsys.errors import CaseFailure
-from tcsys.storage import read_record, write_record
+from tcsys.storage import read_record, tail, write_record
 from tcsys.wrf import checks, intermediate, namelists
 from tcsys.wrf.case import Case
-from tcsys.wrf.diagnosis import diagnose, simulated_time, tail
+from tcsys.wrf.diagnosis import diagnose, simulated_time
 
 # Runs a program in a folder, with its output sent to PROGRAM.stdout there, and returns its exit code.
 Run = Callable[[str, Path], int]
@@ -86,7 +86,9 @@ class Chain:
         return self.case.hour_of(self._restart_time(saved["hour"])) if saved else None
 
     def simulated_hour(self) -> float:
-        time = simulated_time("".join(tail(self.folder / name, 8000) for name in ("wrf.stdout", "rsl.error.0000")))
+        time = simulated_time(
+            "".join(tail(self.folder / name, 8000) for name in ("wrf.stdout", "rsl.error.0000"))
+        )
         return max(self.case.hour_of(time), 0) if time else 0
 
     def _restart_time(self, started_hour: float) -> datetime:
@@ -96,7 +98,9 @@ class Chain:
             if not (self.folder / checks.output_name(time)).exists():
                 break
             hour = self.case.hour_of(time)
-            if (hour < reached or hour == started_hour) and (self.folder / checks.restart_name(time)).exists():
+            if (hour < reached or hour == started_hour) and (
+                self.folder / checks.restart_name(time)
+            ).exists():
                 start = time
         return start
 
@@ -120,7 +124,9 @@ def _logs(program: str, folder: Path) -> list[Path]:
     return [folder / f"{program}.stdout", *sorted(folder.glob("rsl.error.*"))]
 
 
-def _judged(program: str, folder: Path, run: Run, check: Callable[[], _Checked], success: str = "") -> _Checked:
+def _judged(
+    program: str, folder: Path, run: Run, check: Callable[[], _Checked], success: str = ""
+) -> _Checked:
     """Run a program and check its files. real and wrf must report `success` too: their last file may be partial."""
     code = run(program, folder)
     logs = _logs(program, folder)

@@ -26,7 +26,14 @@ _MASS = ("Time", "south_north", "west_east")
 
 
 def command(program: str, case_file: Path, seconds_per_day: float, blow_up_share: float) -> list[str]:
-    return [sys.executable, "-P", "-m", __name__, program, *map(str, (case_file, seconds_per_day, blow_up_share))]
+    return [
+        sys.executable,
+        "-P",
+        "-m",
+        __name__,
+        program,
+        *map(str, (case_file, seconds_per_day, blow_up_share)),
+    ]
 
 
 def _setting(namelist: str, key: str) -> str:
@@ -55,7 +62,9 @@ def _ungrib() -> None:
     surface = ("TT", "UU", "VV", "RH", "PSFC", "SOILHGT", "SKINTEMP", "LANDSEA", "ST000010")
     with Path(f"FILE:{start[:13]}").open("wb") as file:
         for field, level in slabs + [(field, intermediate.SURFACE) for field in surface]:
-            header = intermediate.HEADER.pack(start.encode(), 0, b"", field.ljust(9).encode(), b"", b"", level, 1, 1, 0)
+            header = intermediate.HEADER.pack(
+                start.encode(), 0, b"", field.ljust(9).encode(), b"", b"", level, 1, 1, 0
+            )
             for record in (b"\0\0\0\5", header, bytes(28), bytes(4), bytes(4)):
                 file.write(len(record).to_bytes(4) + record + len(record).to_bytes(4))
 
@@ -64,12 +73,16 @@ def _wrf(case: dict[str, Any], times: list[datetime], seconds_per_day: float, bl
     parts = (int(_setting("namelist.input", f"start_{part}")) for part in ("year", "month", "day", "hour"))
     start = datetime(*parts)  # type: ignore[arg-type]
     restart_every = timedelta(minutes=int(_setting("namelist.input", "restart_interval")))
-    unlucky = zlib.crc32(f"{case['storm']}{case['init']}{case['member']}".encode()) % 1000 < 1000 * blow_up_share
+    unlucky = (
+        zlib.crc32(f"{case['storm']}{case['init']}{case['member']}".encode()) % 1000 < 1000 * blow_up_share
+    )
     write_frame = _frame_writer(case)
     with _LOG.open("w", buffering=1) as log:
         for now in times[times.index(start) :]:
             if now > start:
-                log.write(f"Timing for main: time {now - _STEP / 2:{_STAMP}} on domain   1: 0.1 elapsed seconds\n")
+                log.write(
+                    f"Timing for main: time {now - _STEP / 2:{_STAMP}} on domain   1: 0.1 elapsed seconds\n"
+                )
                 time.sleep(seconds_per_day / 4)
                 if unlucky and not _setting("namelist.input", "epssm"):
                     log.write(f"d01 {now:{_STAMP}} 8 points exceeded cfl=2 in domain d01\n")
@@ -96,7 +109,9 @@ def _frame_writer(fields: dict[str, Any]) -> Callable[[datetime], None]:
 
     def write(now: datetime) -> None:
         apart_km = distance_km(*steered_position(case, case.hour_of(now)), lat, lon)
-        pressure = (101000 - 3000 * np.exp(-((apart_km / 200) ** 2))) * np.exp(-(edges[1:] + edges[:-1]) / 17000)
+        pressure = (101000 - 3000 * np.exp(-((apart_km / 200) ** 2))) * np.exp(
+            -(edges[1:] + edges[:-1]) / 17000
+        )
         layers = {"P": pressure, "PB": 0, "T": 0, "QVAPOR": 0, "PH": 0, "PHB": 9.81 * edges + 0 * lat}
         with _netcdf(f"wrfout_d01_{now:{_STAMP}}", [now], **sizes) as file:
             file.DX = case.domain.dx_km * 1000
@@ -105,7 +120,10 @@ def _frame_writer(fields: dict[str, Any]) -> Callable[[datetime], None]:
                 name: (("Time", "bottom_top" + "_stag" * name.startswith("PH"), *_MASS[1:]), values)
                 for name, values in layers.items()
             }
-            variables = [(file.createVariable(name, "f4", shape), values) for name, (shape, values) in (flat | deep).items()]
+            variables = [
+                (file.createVariable(name, "f4", shape), values)
+                for name, (shape, values) in (flat | deep).items()
+            ]
             for variable, values in variables:
                 variable[0] = values
 

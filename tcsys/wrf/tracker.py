@@ -66,13 +66,17 @@ class _Low(NamedTuple):
     in_boundary: bool
 
 
-def follow(frames: Iterable[Fields], lat: float, lon: float, motion_km_h: tuple[float, float] | None = None) -> Track:
+def follow(
+    frames: Iterable[Fields], lat: float, lon: float, motion_km_h: tuple[float, float] | None = None
+) -> Track:
     """Track the storm that starts near (`lat`, `lon`), moving east and north at `motion_km_h` if known."""
     fixes: list[Fix] = []
     others: list[Fix] = []
     hidden_at: datetime | None = None
     for frame in frames:
-        guess, radius = _first_guess(fixes, frame.time, motion_km_h) if fixes else ((lat, lon), _START_RADIUS_KM)
+        guess, radius = (
+            _first_guess(fixes, frame.time, motion_km_h) if fixes else ((lat, lon), _START_RADIUS_KM)
+        )
         radius = max(radius, 2 * frame.dx_km)
         scene = _Scene(frame, *guess, radius)
         lows = scene.lows()
@@ -104,7 +108,10 @@ def _first_guess(
     earlier = next((fix for fix in reversed(fixes) if _hours(last.time, fix.time) >= 3), None)
     if earlier:
         east, north = offset_km(last.lat, last.lon, earlier.lat, earlier.lon)
-        motion_km_h = float(east) / _hours(earlier.time, last.time), float(north) / _hours(earlier.time, last.time)
+        motion_km_h = (
+            float(east) / _hours(earlier.time, last.time),
+            float(north) / _hours(earlier.time, last.time),
+        )
     hours = _hours(time, last.time)
     lat, lon = displace(last.lat, last.lon, *np.multiply(motion_km_h or (0, 0), hours))
     error_km_h = _SPEED_ERROR_KM_H if motion_km_h else _UNKNOWN_SPEED_KM_H
@@ -127,7 +134,9 @@ class _Scene:
     def __init__(self, frame: Fields, lat: float, lon: float, radius_km: float) -> None:
         self.frame, self.radius_km = frame, radius_km
         # A flat-earth distance is enough to find the nearest cell.
-        squared = (frame.lat - lat) ** 2 + (((frame.lon - lon + 180) % 360 - 180) * np.cos(np.radians(lat))) ** 2
+        squared = (frame.lat - lat) ** 2 + (
+            ((frame.lon - lon + 180) % 360 - 180) * np.cos(np.radians(lat))
+        ) ** 2
         j, i = map(int, np.unravel_index(np.argmin(squared), squared.shape))
         reach = int((radius_km + 2 * _RING_KM) / frame.dx_km) + 2
         self.window = slice(max(j - reach, 0), j + reach + 1), slice(max(i - reach, 0), i + reach + 1)
@@ -140,7 +149,10 @@ class _Scene:
         """The closed lows on low ground, each as its deepest minimum."""
         slp = self.surface.slp_hpa
         lowest = sliding_window_view(slp, (3, 3)).min(axis=(2, 3))
-        minima = np.argwhere((slp[1:-1, 1:-1] == lowest) & (self.surface.terrain_m[1:-1, 1:-1] < _HIGH_TERRAIN_M)) + 1
+        minima = (
+            np.argwhere((slp[1:-1, 1:-1] == lowest) & (self.surface.terrain_m[1:-1, 1:-1] < _HIGH_TERRAIN_M))
+            + 1
+        )
         kept: list[tuple[int, int]] = []
         for j, i in sorted(map(tuple, minima), key=lambda cell: slp[cell]):
             apart = (np.hypot(j - y, i - x) * self.frame.dx_km for y, x in kept)
@@ -153,7 +165,9 @@ class _Scene:
         near = (self.from_guess_km <= self.radius_km) & (self.surface.terrain_m < _HIGH_TERRAIN_M)
         slp = np.where(near, self.surface.slp_hpa, np.inf)
         j, i = map(int, np.unravel_index(np.argmin(slp), slp.shape))
-        falls = near.any() and self._edge_cells(j, i) == 0 and np.median(slp[near]) - slp[j, i] > _MEAN_RISE_HPA
+        falls = (
+            near.any() and self._edge_cells(j, i) == 0 and np.median(slp[near]) - slp[j, i] > _MEAN_RISE_HPA
+        )
         return bool(self._edge_cells(*self.guess) < BOUNDARY_CELLS or falls)
 
     def near_high_terrain(self) -> bool:

@@ -60,6 +60,11 @@ class Frame:
         return Surface(slp, self._read("HGT", *window), wind)
 
 
+def is_netcdf(path: Path) -> bool:
+    with path.open("rb") as file:
+        return file.read(4).startswith((b"\x89HDF", b"CDF"))
+
+
 def open_netcdf(path: Path) -> netCDF4.Dataset:
     file = netCDF4.Dataset(path)
     file.set_auto_maskandscale(False)
@@ -84,6 +89,8 @@ def frames(paths: Iterable[Path]) -> Iterator[Frame]:
                 runs[getattr(file, "GRID_ID", 1), getattr(file, "SIMULATION_START_DATE", "")] = path
         except (OSError, ValueError) as error:
             raise UserError(f"{path}: cannot be read as WRF output ({error})") from None
+    if not found:
+        raise UserError("the WRF output holds no time")
     if len(runs) > 1:
         first, second, *_ = runs.values()
         raise UserError(f"{first} and {second} are from different domains or runs; give the files of one")

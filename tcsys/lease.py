@@ -1,4 +1,4 @@
-"""One holder at a time for a case, an analysis or the driver's seat, with no file locks.
+"""One holder at a time for a case, an analysis, a campaign or a sweep, with no file locks.
 
 A holder links the next numbered file into a folder, which is atomic on NFS and Lustre, and keeps touching it.
 """
@@ -16,6 +16,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 import psutil
+
+from tcsys.errors import UserError
 
 BEAT_S = 3
 EXPIRY_S = 90
@@ -50,10 +52,6 @@ def holder(folder: Path) -> Holder | None:
     return _look(folder)[1]
 
 
-def last_beat(folder: Path) -> float:
-    return _look(folder)[2]
-
-
 @contextmanager
 def acquire(folder: Path) -> Iterator[Lease | None]:
     """Hold the lease for the block, or yield None if another has it. One that is lost sends SIGTERM here."""
@@ -82,6 +80,21 @@ def acquire(folder: Path) -> Iterator[Lease | None]:
         heart.join()
         with suppress(OSError):
             os.utime(path, (0, 0))
+
+
+@contextmanager
+def exclusive(folder: Path, refusal: str) -> Iterator[None]:
+    """Hold the lease or refuse. A holder on another machine that has fallen silent is waited out."""
+    _, _, first_beat = _look(folder)
+    while True:
+        with acquire(folder) as held:
+            if held:
+                yield
+                return
+        _, other, beat = _look(folder)
+        if other and (other.host == socket.gethostname() or beat != first_beat):
+            raise UserError(f"{refusal}: {other}")
+        time.sleep(1)
 
 
 def _claim(path: Path) -> bool:

@@ -1,0 +1,3 @@
+from tcsys.cli.main import main
+
+main()

@@ -1,0 +1,93 @@
+"""`tcsys campaign`: the WRF stage alone."""
+
+import sys
+from typing import Annotated
+
+import typer
+
+import tcsys
+from tcsys.cli.common import OutFolder, OwnTracks, Rehearse, SiteFile, StudyFile, group, print_csv
+from tcsys.console import say
+
+commands = group("Run and watch a study's WRF cases.")
+Cases = Annotated[list[str] | None, typer.Argument(help="Cases or storms. By default, all that failed.")]
+
+
+@commands.command()
+def run(
+    study: StudyFile,
+    site: SiteFile = None,
+    out: OutFolder = None,
+    tracks: OwnTracks = None,
+    rehearse: Rehearse = False,
+) -> None:
+    """Run the cases that are not finished."""
+    opened = tcsys.Study(study, site, out, tracks or ())
+    opened.campaign(rehearse).run()
+    if not rehearse:
+        opened.wrf_guidance()
+        say(f"The tracks are in {opened.paths.guidance}.")
+
+
+@commands.command()
+def status(
+    study: StudyFile,
+    site: SiteFile = None,
+    out: OutFolder = None,
+    tracks: OwnTracks = None,
+    rehearse: Rehearse = False,
+) -> None:
+    """Show the running and failed cases. Piped, print a row for every case."""
+    from tcsys.campaign.status import status_table, summary, tunnel_line
+
+    campaign = tcsys.Study(study, site, out, tracks or ()).campaign(rehearse)
+    states = campaign.states()
+    table = status_table(states)
+    if sys.stdout.isatty():
+        for row in table[table["state"] == "running"].to_dict("records"):
+            print(f"running  {row['case']}  {row['stage']}, hour {row['hour']:g}")
+        for row in table[table["state"] == "failed"].to_dict("records"):
+            print(f"failed   {row['case']}  {row['reason']}\n         remedy: {row['remedy']}")
+    else:
+        print_csv(table)
+    say(f"{summary(states)}\n{tunnel_line(campaign.paths)}")
+
+
+@commands.command()
+def logs(
+    study: StudyFile,
+    cases: Cases = None,
+    site: SiteFile = None,
+    out: OutFolder = None,
+    tracks: OwnTracks = None,
+    rehearse: Rehearse = False,
+) -> None:
+    """Print each attempt of some cases, with the end of their logs."""
+    print(tcsys.Study(study, site, out, tracks or ()).campaign(rehearse).logs(cases or ()))
+
+
+@commands.command()
+def retry(
+    study: StudyFile,
+    cases: Cases = None,
+    site: SiteFile = None,
+    out: OutFolder = None,
+    tracks: OwnTracks = None,
+    rehearse: Rehearse = False,
+) -> None:
+    """Make failed cases pending again, for the next run or submission."""
+    count = tcsys.Study(study, site, out, tracks or ()).campaign(rehearse).retry(cases or ())
+    say(f"Pending again: {count}. `tcsys campaign run`, `run` or `submit` runs them.")
+
+
+@commands.command()
+def cancel(
+    study: StudyFile,
+    site: SiteFile = None,
+    out: OutFolder = None,
+    tracks: OwnTracks = None,
+    rehearse: Rehearse = False,
+) -> None:
+    """Stop the driver and the study's jobs. Finished work is kept."""
+    tcsys.Study(study, site, out, tracks or ()).campaign(rehearse).cancel()
+    say("Nothing of this campaign is running now.")

@@ -1,0 +1,23 @@
+"""The `tcsys` command."""
+
+import sys
+
+from tcsys.cli import campaign, studies, tables
+from tcsys.cli.common import group
+from tcsys.console import say
+from tcsys.errors import UserError
+
+app = group(
+    "Typhoon track research: WRF hindcast campaigns, learned track models, and the tables that compare them."
+)
+app.add_typer(studies.commands)
+app.add_typer(tables.commands)
+app.add_typer(campaign.commands, name="campaign")
+
+
+def main() -> None:
+    try:
+        app(prog_name="tcsys")
+    except (UserError, OSError) as error:
+        say(f"error: {error}")
+        sys.exit(1)

@@ -1,0 +1,113 @@
+"""Start a Python module on each node of the sweep's allocation, or on this machine, and wait for it."""
+
+import math
+import os
+import secrets
+import shutil
+import subprocess
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from tcsys.errors import UserError
+from tcsys.settings import Settings
+from tcsys.site import launch, slurm
+from tcsys.site.processes import interrupt_on_sigterm, python_module, tied
+from tcsys.site.settings import Site
+from tcsys.storage import write_text
+
+JOB_NAME = "tcsys-sweep"
+
+
+class RayPlan(Settings):
+    """What each node offers Ray. `folder` is private, and shared by the nodes. `gpus` of None means all."""
+
+    folder: Path
+    nodes: int
+    cores: int
+    gpus: int | None = None
+    memory_gb: float | None = None
+    interface: str | None = None
+
+    @property
+    def token(self) -> Path:
+        return self.folder / "token"
+
+    @property
+    def head(self) -> Path:
+        return self.folder / "head.json"
+
+    @property
+    def finished(self) -> Path:
+        return self.folder / "finished"
+
+
+def _layout(site: Site) -> list[str]:
+    job = site.sweep
+    gpus = [f"--gres=gpu:{job.gpus}"] if job.gpus else []
+    return [f"--nodes={job.nodes}", "--ntasks-per-node=1", f"--cpus-per-task={site.cores(job)}", *gpus]
+
+
+def sweep_options(site: Site) -> list[str]:
+    """The sbatch or srun options of the sweep's allocation."""
+    return [
+        *slurm.job_options(site, site.sweep),
+        *_layout(site),
+        f"--mem={math.ceil(site.sweep.memory_gb * 1024)}M",
+    ]
+
+
+def run_with_ray(
+    site: Site,
+    module: str,
+    arguments: Sequence[str],
+    folder: Path,
+    log: Path,
+    poll: Callable[[], None],
+    here: bool,
+) -> int:
+    """Run `module PLAN ARGUMENTS...`, calling `poll` meanwhile, and return its exit code.
+
+    Ray never starts in the caller's process, whose HOME and signal handlers it would need changed. Under SLURM
+    the module gets a new allocation, or with `here` the one that this process is in.
+    """
+    job, on_slurm = site.sweep, site.scheduler == "slurm"
+    plan = RayPlan(
+        folder=folder / "ray",
+        nodes=job.nodes,
+        cores=site.cores(job),
+        gpus=job.gpus or 0 if on_slurm else job.gpus,
+        memory_gb=job.memory_gb if on_slurm else None,
+        interface=site.interface,
+    )
+    command = [*python_module(module), plan.model_dump_json(), *arguments]
+    if job.image:
+        if not job.image.exists():
+            raise UserError(f"site.yaml: sweep.image: {job.image} does not exist")
+        command = launch.in_image(job.image, ["python", *command[1:]], [folder], gpu=bool(job.gpus))
+    command, environment = launch.with_modules(site, command), dict(os.environ)
+    if on_slurm:
+        if here and "SLURM_JOB_ID" not in environment:
+            raise UserError("--here needs to run inside a SLURM job")
+        options = _layout(site) if here else [f"--job-name={JOB_NAME}", *sweep_options(site)]
+        command = ["srun", *options, "--mpi=none", "--kill-on-bad-exit", f"--chdir={folder}", *command]
+        environment = environment if here else slurm.outside_job()
+
+    shutil.rmtree(plan.folder, ignore_errors=True)
+    plan.folder.mkdir(mode=0o700)
+    write_text(plan.token, secrets.token_hex(32))
+    plan.token.chmod(0o600)
+    try:
+        with (
+            interrupt_on_sigterm(),
+            log.open("wb") as output,
+            tied(command, env=environment, cwd=folder, stdout=output, stderr=subprocess.STDOUT) as child,
+        ):
+            while True:
+                poll()
+                if child.returncode is not None:
+                    return child.returncode
+                with suppress(subprocess.TimeoutExpired):
+                    child.wait(0.5)
+    finally:
+        shutil.rmtree(plan.folder, ignore_errors=True)

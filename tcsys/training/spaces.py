@@ -1,0 +1,89 @@
+"""Search spaces, read from tune/*.yaml: for each setting a fixed value, a list of choices, or a range."""
+
+import math
+from pathlib import Path
+from typing import Annotated, Any, Literal, NamedTuple
+
+from pydantic import BeforeValidator, create_model
+
+from tcsys import shipped
+from tcsys.models.registry import CHOICES, MAY_BE_ZERO, ModelSpec, Parameters, Value
+from tcsys.settings import Settings, load
+
+# Exclusive upper limits, and inclusive lower ones above the usual.
+_BELOW = {"dropout": 1, "feature_share": 1 + 1e-9}
+_AT_LEAST = {"leaves": 2}
+
+
+class Dimension(NamedTuple):
+    """`values` are the choices, or the two ends of a range."""
+
+    kind: Literal["choice", "uniform", "log"]
+    values: tuple[Value, ...]
+
+    def nearest(self, value: Value) -> Value:
+        if isinstance(value, str):
+            return value if value in self.values else self.values[0]
+        if self.kind == "choice":
+            return min(self.values, key=lambda choice: abs(float(choice) - value))
+        return sorted([*self.values, value], key=float)[1]
+
+
+Space = dict[str, Dimension]
+
+
+def load_space(spec: ModelSpec, own: Path | None) -> Space:
+    """Read a model's space, from the folder `own` if that has it. A setting left out keeps its default."""
+    fields: dict[str, Any] = {
+        name: (
+            Annotated[
+                Any, BeforeValidator(lambda given, name=name: _dimension(name, spec.defaults[name], given))
+            ],
+            None,
+        )
+        for name in spec.defaults
+        if name != "epochs"
+    }
+    read = load(
+        shipped.find("tune", f"{spec.space}.yaml", own), create_model("Space", __base__=Settings, **fields)
+    )
+    return {name: dimension for name, dimension in read if dimension}
+
+
+def first_trial(space: Space, defaults: Parameters) -> dict[str, Value]:
+    """The point nearest to the defaults, so that a sweep never does worse than they do on validation."""
+    return {name: dimension.nearest(defaults[name]) for name, dimension in space.items()}
+
+
+def _dimension(name: str, default: Value, given: Any) -> Dimension:
+    if not isinstance(given, dict):
+        choices = given if isinstance(given, list) and given else [given]
+        return Dimension("choice", tuple(dict.fromkeys(_value(name, default, text) for text in choices)))
+    kind, ends = next(iter(given.items()), (None, None))
+    if (
+        isinstance(default, str)
+        or len(given) > 1
+        or kind not in ("uniform", "log")
+        or not isinstance(ends, list)
+    ):
+        raise ValueError("expected a value, a list of choices, {uniform: [low, high]} or {log: [low, high]}")
+    values = tuple(_value(name, default, text) for text in ends)
+    if len(values) != 2 or float(values[0]) >= float(values[1]) or (kind == "log" and not values[0]):
+        raise ValueError(
+            f"{ends} is not a range from a lower to a higher value" + ", above 0" * (kind == "log")
+        )
+    return Dimension(kind, values)
+
+
+def _value(name: str, default: Value, text: Any) -> Value:
+    if isinstance(default, str):
+        if text not in CHOICES[name]:
+            raise ValueError(f"expected one of {', '.join(CHOICES[name])}, not {text!r}")
+        return str(text)
+    try:
+        value = type(default)(text)
+    except (TypeError, ValueError):
+        raise ValueError(f"expected a {'whole ' * isinstance(default, int)}number, not {text!r}") from None
+    if not _AT_LEAST.get(name, 0) <= value < _BELOW.get(name, math.inf) or not (value or name in MAY_BE_ZERO):
+        raise ValueError(f"{text} is out of range")
+    return value

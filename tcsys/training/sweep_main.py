@@ -1,0 +1,25 @@
+"""What each node of a sweep runs: `PLAN TRIALS_PER_GPU SWEEP_FOLDER...`."""
+
+import sys
+from pathlib import Path
+
+from tcsys.site.ray_job import RayPlan
+from tcsys.site.ray_node import serve
+
+
+def main(plan_json: str, trials_per_gpu: str, *folders: str) -> None:
+    plan = RayPlan.model_validate_json(plan_json)
+
+    def work() -> None:
+        # Ray reads its environment on import, so it is imported only once `serve` has set that.
+        from tcsys.training.sweep import Sweep
+        from tcsys.training.tuning import tune_model
+
+        for folder in folders:
+            tune_model(Sweep(Path(folder)), int(trials_per_gpu), plan.folder / "tune")
+
+    serve(plan, work)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
