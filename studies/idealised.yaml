@@ -15,9 +15,8 @@ cases:
 
 wrf:
   analyses: idealised
-  dx_km: 72
-  levels: 24
-  domain: {margin_km: 500, spread: 0.5}
+  dx_km: 81
+  domain: {margin_km: 500, spread: 0.4}
   templates: ../wrf_templates
 
 guidance: {source: wrf}

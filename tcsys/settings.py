@@ -16,7 +16,6 @@ from pydantic import (
     model_validator,
 )
 
-
 from tcsys.errors import UserError, unknown
 from tcsys.seasons import Seasons
 

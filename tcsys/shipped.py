@@ -1,13 +1,13 @@
-"""The editable files that come with tcsys: site file, studies, search spaces and WRF templates."""
+"""The editable files that come with tcsys: site file, studies, spaces, templates, jobs and containers."""
 
 import shutil
 from pathlib import Path
 
 from tcsys.errors import UserError
 
-_PACKAGE = Path(__file__).parent
+PACKAGE = Path(__file__).parent
 # A wheel carries them inside the package; a checkout has them beside it.
-ROOT = _PACKAGE / "templates" if (_PACKAGE / "templates").is_dir() else _PACKAGE.parent
+ROOT = PACKAGE / "templates" if (PACKAGE / "templates").is_dir() else PACKAGE.parent
 _PATTERNS = ("site.yaml", "studies/*.yaml", "tune/*", "wrf_templates/**/*", "jobs/*", "containers/*")
 
 

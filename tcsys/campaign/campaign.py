@@ -44,21 +44,33 @@ class Campaign:
     def status(self) -> pd.DataFrame:
         return report.status_table(self.states())
 
+    def check(self) -> int:
+        """Make the checks that come before a run, print its cost, and return the number of cases that it would take up."""
+        from tcsys.campaign.preflight import prepare
+
+        if not (missing := self._missing()):
+            return 0
+        _, faults = prepare(missing, self.site, self.paths, self.rehearsal)
+        if len(faults) == len(self.cases):
+            raise UserError("no case has its analyses; `tcsys fetch` downloads FNL")
+        return len(missing)
+
+    def _missing(self) -> list[Case]:
+        """Checking an analysis again costs nothing, so a case that failed that check needs no retry."""
+        states = self.planned_states().values()
+        return [
+            case for case, s in zip(self.cases, states, strict=True) if not s.finished or s.stage == PREFLIGHT
+        ]
+
     def run(self) -> report.States:
         """Run the cases that are not finished. With none, nothing is launched."""
-        states = self.planned_states()
         if not lease.holder(self.paths.driver_lease):
             report.save_plan(self.paths, self.cases, self.settings)
-        # Checking an input again costs nothing, so those failures need no retry.
-        for entry, state in states.items():
-            if state.state == "failed" and state.stage == PREFLIGHT:
-                set_failure(self.paths.case(entry.key), None)
-                states[entry] = state.but(state="pending")
-        if missing := [case for case in self.cases if not states[report.Entry.of(case)].finished]:
+        if missing := self._missing():
             from tcsys.campaign.driver import drive
 
             drive(missing, self.site, self.paths, self.rehearsal)
-            states = self.planned_states()
+        states = self.planned_states()
         say(report.summary(states))
         if any(state.state == "failed" for state in states.values()):
             advice = "`tcsys campaign status` gives each cause and remedy, and `tcsys campaign retry` runs them again"

@@ -14,7 +14,7 @@ from tcsys import lease
 from tcsys.campaign import dashboard, preflight
 from tcsys.campaign.order import Order, run_order
 from tcsys.campaign.paths import CampaignPaths
-from tcsys.campaign.state import CaseState, load_state, set_failure
+from tcsys.campaign.state import PREFLIGHT, CaseState, load_state, set_failure
 from tcsys.campaign.status import tunnel_line
 from tcsys.console import progress, say
 from tcsys.errors import CaseFailure, UserError
@@ -42,7 +42,12 @@ def drive(cases: Sequence[Case], site: Site, paths: CampaignPaths, rehearsal: bo
     """Run `cases`, which are those not yet finished."""
     with interrupt_on_sigterm(), lease.exclusive(paths.driver_lease, "this campaign already has a driver"):
         paths.cancel_request.unlink(missing_ok=True)
-        orders = preflight.prepare(cases, site, paths, rehearsal)
+        orders, faults = preflight.prepare(cases, site, paths, rehearsal)
+        for key, fault in faults.items():
+            set_failure(paths.case(key), fault, PREFLIGHT)
+        for paths_of in (paths.case(order.case.key) for order in orders):
+            if load_state(paths_of).stage == PREFLIGHT:
+                set_failure(paths_of, None)
         if not orders:
             return
         with dashboard.campaign_page(paths, rehearsal), open_pool(site, paths.pool) as pool:

@@ -2,15 +2,13 @@
 
 import shutil
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime
 from importlib.metadata import version
 from pathlib import Path
 
 from tcsys.campaign.order import Order
 from tcsys.campaign.paths import CampaignPaths
-from tcsys.campaign.state import PREFLIGHT, set_failure
-from tcsys.console import progress, say
+from tcsys.console import say
 from tcsys.errors import CaseFailure, UserError
 from tcsys.site import launch, slurm
 from tcsys.site.pools import worker_options
@@ -24,19 +22,23 @@ CORE_SECONDS_PER_CELL_STEP = 2.5e-6
 # In single-precision 3-D fields: an output time, a met_em file, and wrfinput or a restart.
 _OUTPUT_FIELDS, _MET_FIELDS, _STATE_FIELDS = 9, 10, 130
 _GLOBAL_ANALYSIS_BYTES = {"fnl": 40e6, "era5": 850e6, "idealised": 0}
-_READERS = 8
 
 
-def prepare(cases: Sequence[Case], site: Site, paths: CampaignPaths, rehearsal: bool) -> list[Order]:
-    """A case with a bad analysis fails at once, and is checked again on the next run."""
+def prepare(
+    cases: Sequence[Case], site: Site, paths: CampaignPaths, rehearsal: bool
+) -> tuple[list[Order], dict[str, CaseFailure]]:
+    """Print the cost. Returns the orders, and the fault of each case whose analyses are bad, by its key."""
+    paths.scratch.mkdir(parents=True, exist_ok=True)
+    paths.folder.mkdir(parents=True, exist_ok=True)
     if site.scheduler == "slurm":
         slurm.call("sbatch", "--test-only", *worker_options(site, paths.folder), "--wrap=true")
     links = launch.find_tables(site) if site.wrf.image or not rehearsal else {}
     pieces: dict[datetime, list[grib.Piece]] = {}
+    faults: dict[str, CaseFailure] = {}
     if not rehearsal:
         links["geog"] = _geography(cases[0], site, paths)
         if cases[0].analyses != "idealised":
-            cases, pieces = _with_analyses(cases, site, paths)
+            pieces, faults = _survey(cases, site)
     cores = site.cores(site.workers) * site.workers.nodes
     max_ranks = 1 if site.wrf.launcher == "none" else min(site.wrf.ranks, cores)
     provenance = {"tcsys": version("tcsys")}
@@ -57,10 +59,11 @@ def prepare(cases: Sequence[Case], site: Site, paths: CampaignPaths, rehearsal: 
             provenance=provenance,
         )
         for case in cases
+        if case.key not in faults
     ]
     if orders:
         _check_cost(orders, cores * (site.workers.jobs if site.scheduler == "slurm" else 1))
-    return orders
+    return orders, faults
 
 
 def _geography(case: Case, site: Site, paths: CampaignPaths) -> Path:
@@ -75,35 +78,21 @@ def _geography(case: Case, site: Site, paths: CampaignPaths) -> Path:
     return folder
 
 
-def _with_analyses(
-    cases: Sequence[Case], site: Site, paths: CampaignPaths
-) -> tuple[list[Case], dict[datetime, list[grib.Piece]]]:
+def _survey(
+    cases: Sequence[Case], site: Site
+) -> tuple[dict[datetime, list[grib.Piece]], dict[str, CaseFailure]]:
     kind = cases[0].analyses
     if not site.data_folder(kind).is_dir():
         raise UserError(f"site.yaml: data.{kind}: {site.data_folder(kind)} is not a folder")
-    archive = grib.Archive(site.data_folder(kind), by_name=kind == "fnl")
     times = sorted({time for case in cases for time in case.times})
-    pieces, faults = {}, {}
-    with ThreadPoolExecutor(_READERS) as readers, progress("checking analyses", len(times)) as advance:
-        for done, (time, found) in enumerate(
-            [(time, readers.submit(archive.pieces, time)) for time in times], 1
-        ):
-            try:
-                pieces[time] = found.result()
-            except CaseFailure as failure:
-                faults[time] = failure
-            advance(done)
-    sound = []
-    for case in cases:
-        if fault := next((faults[time] for time in case.times if time in faults), None):
-            set_failure(paths.case(case.key), fault, PREFLIGHT)
-        else:
-            sound.append(case)
-    if faults:
+    pieces, bad = grib.Archive(site.data_folder(kind), by_name=kind == "fnl").survey(times)
+    faults = {case.key: bad[time] for case in cases for time in reversed(case.times) if time in bad}
+    if bad:
         say(
-            f"warning: {len(faults)} of {len(times)} analysis times cannot be used: {faults[min(faults)].detail}"
+            f"warning: {len(faults)} cases cannot run, since {len(bad)} of {len(times)} analysis times are missing or "
+            f"damaged. The first: {bad[min(bad)].detail}"
         )
-    return sound, pieces
+    return pieces, faults
 
 
 def _check_cost(orders: list[Order], cores: int) -> None:
@@ -124,8 +113,7 @@ def _check_cost(orders: list[Order], cores: int) -> None:
         return say(
             f"Rehearsing {len(orders)} cases with a stand-in for WRF. For real they would take {cost}."
         )
-    say(f"{len(orders)} cases to run: {cost}.")
-    paths.scratch.mkdir(parents=True, exist_ok=True)
+    say(f"Cases to run: {len(orders)}, for {cost}.")
     shared = paths.scratch.stat().st_dev == paths.folder.stat().st_dev
     for folder, need in (
         [(paths.folder, kept + scratch)] if shared else [(paths.folder, kept), (paths.scratch, scratch)]

@@ -1,6 +1,7 @@
 """Report on a campaign from its files alone, so that any login node can."""
 
 import getpass
+from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -24,12 +25,27 @@ class Entry(NamedTuple):
     storm: str
     init: str
     member: str
+    lat: float
+    lon: float
     hours: int
     cell_steps: float
 
     @classmethod
     def of(cls, case: Case) -> "Entry":
-        return cls(case.key, case.storm, case.init.isoformat(), case.member, case.hours, case.cell_steps)
+        return cls(
+            case.key,
+            case.storm,
+            case.init.isoformat(),
+            case.member,
+            case.lat,
+            case.lon,
+            case.hours,
+            case.cell_steps,
+        )
+
+    @property
+    def label(self) -> str:
+        return self.key.rpartition("-")[0]
 
 
 States = dict[Entry, CaseState]
@@ -85,12 +101,14 @@ def hours_to_finish(states: States) -> float | None:
     return left * rate / cores
 
 
+def counts(states: States) -> dict[str, int]:
+    """How many cases are in each state that has any."""
+    found = Counter(state.state for state in states.values())
+    return {name: found[name] for name in ("done", "running", "pending", "failed") if found[name]}
+
+
 def summary(states: States) -> str:
-    counts = {
-        name: sum(s.state == name for s in states.values())
-        for name in ("done", "running", "pending", "failed")
-    }
-    line = f"{len(states)} cases: " + ", ".join(f"{count} {name}" for name, count in counts.items() if count)
+    line = "Cases: " + ", ".join(f"{count} {name}" for name, count in counts(states).items())
     line += f". {sum(state.core_hours for state in states.values()):.2f} core-hours used."
     if (hours := hours_to_finish(states)) is not None:
         line += f" About {hours:.1f} h to go." if hours >= 1 else f" About {hours * 60:.0f} min to go."

@@ -147,9 +147,13 @@ class CaseRun:
         else:
             executable = str(launch.program_path(order.site, program))
             ranks = order.ranks if program in ("real", "wrf") else None
-            start = launch.wrf_command(
-                order.site, [executable], [order.paths.scratch, order.links["geog"]], ranks
-            )
+            geography = order.links["geog"]
+            folders = [
+                order.paths.scratch,
+                geography,
+                *(x for x in geography.iterdir() if x.is_symlink() and x.exists()),
+            ]
+            start = launch.wrf_command(order.site, [executable], folders, ranks)
         with (
             (folder / f"{program}.stdout").open("wb") as log,
             tied(

@@ -89,5 +89,7 @@ def cancel(
     rehearse: Rehearse = False,
 ) -> None:
     """Stop the driver and the study's jobs. Finished work is kept."""
-    tcsys.Study(study, site, out, tracks or ()).campaign(rehearse).cancel()
-    say("Nothing of this campaign is running now.")
+    from tcsys.study.submit import cancel
+
+    cancel(tcsys.Study(study, site, out, tracks or ()), rehearse)
+    say("Stopped. Running or submitting the study again carries on from here.")

@@ -2,7 +2,7 @@
 
 import sys
 
-from tcsys.cli import campaign, studies, tables
+from tcsys.cli import campaign, cluster, studies, tables
 from tcsys.cli.common import group
 from tcsys.console import say
 from tcsys.errors import UserError
@@ -11,6 +11,7 @@ app = group(
     "Typhoon track research: WRF hindcast campaigns, learned track models, and the tables that compare them."
 )
 app.add_typer(studies.commands)
+app.add_typer(cluster.commands)
 app.add_typer(tables.commands)
 app.add_typer(campaign.commands, name="campaign")
 

@@ -97,7 +97,7 @@ def dct_matrix(length: int) -> Tensor:
     """The orthonormal DCT-II, (frequency, time). Its transpose is the inverse."""
     steps = torch.arange(length, dtype=torch.float64)
     basis = torch.cos(math.pi * steps[:, None] * (steps + 0.5) / length)
-    return (basis / basis.norm(dim=1, keepdim=True)).float()
+    return functional.normalize(basis, dim=1).float()
 
 
 class Fecam(nn.Module):

@@ -53,7 +53,7 @@ class BoostedTrees(Model):
                     booster.update()
                 if booster.current_iteration() > grown:
                     added = booster.predict(held, start_iteration=grown, num_threads=options["num_threads"])
-                    outputs.reshape(len(held), -1)[:, column] += added
+                    outputs.reshape(len(held), -1)[:, column] += np.asarray(added)
                     state = state | {f"trees-{column}": booster.model_to_string()}
             yield data.validation.error_km_per_day(frame.positions(outputs * scale)), state
 
@@ -61,7 +61,7 @@ class BoostedTrees(Model):
         features, outputs = corrector_features(samples), np.zeros((len(samples), 2 * len(samples.leads)))
         for column in range(outputs.shape[1]):
             if isinstance(trees := state.get(f"trees-{column}"), str):
-                outputs[:, column] = lightgbm.Booster(model_str=trees).predict(features)
+                outputs[:, column] = np.asarray(lightgbm.Booster(model_str=trees).predict(features))
         return Frame(samples, corrects=True).positions(
             outputs.reshape(len(samples), -1, 2) * array(state, "scale")
         )

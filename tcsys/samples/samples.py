@@ -86,7 +86,7 @@ def build_samples(
             )
             aid[:, column] = values[:, 0]
         ready &= ~np.isnan(aid[:, 1:, LAT]).all(axis=1)
-    return Samples(storm, init, np.array(leads), history, aid)[ready]
+    return Samples(storm, init, np.array(leads), history, aid)[np.flatnonzero(ready)]
 
 
 def label(samples: Samples, tracks: pd.DataFrame) -> Labelled:
@@ -95,7 +95,7 @@ def label(samples: Samples, tracks: pd.DataFrame) -> Labelled:
     unguided = np.isnan(samples.guidance[:, 1:, LAT])
     if not unguided.all():
         truth[unguided] = np.nan
-    return Labelled(samples, truth).take(~np.isnan(truth[..., 0]).all(axis=1))
+    return Labelled(samples, truth).take(np.flatnonzero(~np.isnan(truth[..., 0]).all(axis=1)))
 
 
 def _look_up(

@@ -11,6 +11,7 @@ from tcsys.errors import UserError
 from tcsys.site import slurm
 from tcsys.site.settings import Site
 
+PROGRAMS = ("geogrid", "ungrib", "metgrid", "real", "wrf")
 # WRF's arrays live on the stack, and a core dump of each rank would fill the disk.
 _LIMITS = 'ulimit -s "$(ulimit -Hs)"; ulimit -c 0'
 # Cases share a node, and each mpirun would otherwise pin its ranks to the same first cores.
@@ -23,8 +24,9 @@ _MPI_DEFAULTS = {
     "MV2_ENABLE_AFFINITY": "0",
     "OMP_NUM_THREADS": "1",
 }
-# Where `containers/wrf.def` puts the two trees.
+# Where `containers/wrf.def` puts the two trees, and the script that sets up their libraries.
 _IMAGE_WRF, _IMAGE_WPS = Path("/opt/tcsys/WRF"), Path("/opt/tcsys/WPS")
+_IMAGE_SETUP = "[ ! -r /opt/tcsys/setup.sh ] || . /opt/tcsys/setup.sh"
 # Only tables are linked from WRF's run folder. A link to a user's old wrfinput would be written through.
 _TABLES = (
     *("*.TBL", "*_DATA", "*_DATA_DBL", "*_DATA.expanded_rain*", "*.formatted", "*.asc", "*.bin", "*.BIN"),
@@ -44,17 +46,18 @@ def with_modules(site: Site, command: Sequence[str]) -> list[str]:
     return _after([load], command)
 
 
-def in_image(image: Path, command: Sequence[str], folders: Iterable[Path], gpu: bool = False) -> list[str]:
+def in_image(
+    image: Path, command: Sequence[str], folders: Iterable[Path], options: Sequence[str] = ()
+) -> list[str]:
     """Run inside an Apptainer image that sees `folders`, by their given and their real paths."""
     binds = sorted({str(path) for folder in folders for path in (folder, folder.resolve())})
     if bad := [bind for bind in binds if {":", ",", '"'} & set(bind)]:
         raise UserError(f"{bad[0]}: Apptainer cannot bind a path with a colon, comma or quote in it")
-    options = [*(["--nv"] if gpu else []), *(f"--bind={bind}" for bind in binds)]
-    return ["apptainer", "exec", *options, str(image), *command]
+    return ["apptainer", "exec", *options, *(f"--bind={bind}" for bind in binds), str(image), *command]
 
 
 def program_path(site: Site, program: str) -> Path:
-    wrf, wps = _folders(site)
+    wrf, wps = install_folders(site)
     return wrf / "main" / f"{program}.exe" if program in ("real", "wrf") else wps / f"{program}.exe"
 
 
@@ -64,7 +67,7 @@ def wrf_command(site: Site, command: Sequence[str], folders: Iterable[Path], ran
     launcher = install.launcher if ranks else "none"
     if launcher == "mpirun":
         command = ["mpirun", "-np", str(ranks), *install.launcher_options, *command]
-    command = _after([_LIMITS, *install.setup], command)
+    command = _after([*[_IMAGE_SETUP] * bool(install.image), *install.setup, _LIMITS], command)
     if install.image:
         command = in_image(install.image, command, folders)
     if launcher == "srun":
@@ -91,14 +94,14 @@ def rehearsed(site: Site, program: str, stand_in: Sequence[str], folders: Iterab
 
 def find_tables(site: Site) -> dict[str, Path]:
     """Check that the install is whole, and return the tables that a case links to, by name."""
-    wrf, wps = _folders(site)
+    wrf, wps = install_folders(site)
     if site.wrf.image and not site.wrf.image.exists():
         raise UserError(f"site.yaml: wrf.image: {site.wrf.image} does not exist")
     tables = {
         "GEOGRID.TBL": wps / "geogrid" / "GEOGRID.TBL.ARW",
         "METGRID.TBL": wps / "metgrid" / "METGRID.TBL.ARW",
     }
-    programs = [program_path(site, program) for program in ("geogrid", "ungrib", "metgrid", "real", "wrf")]
+    programs = [program_path(site, program) for program in PROGRAMS]
     needed = [*programs, *tables.values(), wrf / "run" / "LANDUSE.TBL"]
     script = 'for f in "$@"; do test -r "$f" || { echo "$f is missing" >&2; exit 1; }; done'
     if site.wrf.launcher == "mpirun":
@@ -117,7 +120,7 @@ def find_tables(site: Site) -> dict[str, Path]:
     return {name: wrf / "run" / name for name in names} | tables
 
 
-def _folders(site: Site) -> tuple[Path, Path]:
+def install_folders(site: Site) -> tuple[Path, Path]:
     install = site.wrf
     if install.image:
         return install.wrf_dir or _IMAGE_WRF, install.wps_dir or _IMAGE_WPS

@@ -113,10 +113,10 @@ class SlurmPool(Pool):
         return ended
 
 
-def cancel_worker_jobs(folder: Path) -> list[str]:
+def cancel_worker_jobs(folder: Path) -> None:
     """Cancel what a driver that worked in `folder` left in the queue."""
-    jobs = (read_record(folder / "jobs.json") or {}).get("jobs")
-    return slurm.cancel(jobs, JOB_NAME) if jobs else []
+    if jobs := (read_record(folder / "jobs.json") or {}).get("jobs"):
+        slurm.cancel(jobs, JOB_NAME)
 
 
 def worker_options(site: Site, folder: Path) -> list[str]:
@@ -182,15 +182,6 @@ def _local_cluster(cores: int, keys: Path, common: dict[str, Any]) -> SpecCluste
     )
 
 
-class _Cluster(SLURMCluster):  # type: ignore[misc]
-    def _get_worker_security(self, security: Security) -> Security:
-        """Name the key files from the job's working folder: dask-jobqueue does not quote their paths."""
-        files: Security = super()._get_worker_security(security)
-        for key in ("tls_ca_file", "tls_worker_key", "tls_worker_cert"):
-            setattr(files, key, f"keys/{Path(getattr(files, key)).name}")
-        return files
-
-
 def _slurm_cluster(site: Site, cores: int, folder: Path, keys: Path, common: dict[str, Any]) -> SpecCluster:
     inherited = [f"-u{name}" for name in sorted(os.environ.keys() - slurm.outside_job().keys())]
 
@@ -198,7 +189,16 @@ def _slurm_cluster(site: Site, cores: int, folder: Path, keys: Path, common: dic
         # Options go on the command line, where a quoted path is safe and no SBATCH_ variable overrides them.
         submit_command = shlex.join(["env", *inherited, "sbatch", *worker_options(site, folder)])
 
-    cluster: SpecCluster = _Cluster(
+    class Cluster(SLURMCluster):  # type: ignore[misc]
+        def _get_worker_security(self, security: Security) -> Security:
+            """Name the key files from the job's working folder: dask-jobqueue does not quote their paths."""
+            names = ("tls_ca_file", "tls_worker_key", "tls_worker_cert")
+            for name in names:
+                (keys / name).touch(mode=0o600)
+                (keys / name).write_text(getattr(security, name))
+            return Security(require_encryption=True, **{name: f"{keys.name}/{name}" for name in names})
+
+    cluster: SpecCluster = Cluster(
         job_cls=Job,
         job_name=JOB_NAME,
         cores=cores,
@@ -211,9 +211,8 @@ def _slurm_cluster(site: Site, cores: int, folder: Path, keys: Path, common: dic
         death_timeout=120,
         python=shlex.join([sys.executable, "-P"]),
         interface=site.interface,
-        local_directory="keys",
+        local_directory=keys.name,
         worker_extra_args=["--memory-limit", "0", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"],
-        shared_temp_directory=str(keys),
         scheduler_options={"host": slurm.node_address(site.interface), "dashboard_address": "127.0.0.1:0"},
         **common,
     )

@@ -15,7 +15,7 @@ import psutil
 
 _PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER = 1, 36
 _prctl = ctypes.CDLL(None).prctl
-_GRACE_S = 10
+_GRACE_S = 20
 
 
 def python_module(name: str) -> list[str]:

@@ -9,6 +9,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from tcsys import shipped
 from tcsys.errors import UserError
 from tcsys.settings import Settings
 from tcsys.site import launch, slurm
@@ -57,6 +58,25 @@ def sweep_options(site: Site) -> list[str]:
     ]
 
 
+def _in_this_job(site: Site) -> Site:
+    """The site with the sweep sized to the allocation that this process is in, whatever site.yaml says."""
+    if "SLURM_JOB_ID" not in os.environ:
+        raise UserError("--here needs to run inside a SLURM job")
+
+    def told(*names: str) -> int:
+        return next((int(os.environ[f"SLURM_{name}"]) for name in names if f"SLURM_{name}" in os.environ), 0)
+
+    cores = told("CPUS_PER_TASK", "CPUS_ON_NODE")
+    memory_gb = (told("MEM_PER_NODE") or cores * told("MEM_PER_CPU")) / 1024 or site.sweep.memory_gb
+    size = {
+        "nodes": told("JOB_NUM_NODES"),
+        "cores": cores,
+        "gpus": told("GPUS_ON_NODE"),
+        "memory_gb": memory_gb,
+    }
+    return site.model_copy(update={"scheduler": "slurm", "sweep": site.sweep.model_copy(update=size)})
+
+
 def run_with_ray(
     site: Site,
     module: str,
@@ -71,6 +91,7 @@ def run_with_ray(
     Ray never starts in the caller's process, whose HOME and signal handlers it would need changed. Under SLURM
     the module gets a new allocation, or with `here` the one that this process is in.
     """
+    site = _in_this_job(site) if here else site
     job, on_slurm = site.sweep, site.scheduler == "slurm"
     plan = RayPlan(
         folder=folder / "ray",
@@ -84,11 +105,11 @@ def run_with_ray(
     if job.image:
         if not job.image.exists():
             raise UserError(f"site.yaml: sweep.image: {job.image} does not exist")
-        command = launch.in_image(job.image, ["python", *command[1:]], [folder], gpu=bool(job.gpus))
+        # The image lends its libraries. The code is this tcsys, which will load what the trials save.
+        options = [f"--bind={shipped.PACKAGE}:/opt/tcsys/tcsys:ro", *["--nv"] * bool(job.gpus)]
+        command = launch.in_image(job.image, ["python", *command[1:]], [folder], options)
     command, environment = launch.with_modules(site, command), dict(os.environ)
     if on_slurm:
-        if here and "SLURM_JOB_ID" not in environment:
-            raise UserError("--here needs to run inside a SLURM job")
         options = _layout(site) if here else [f"--job-name={JOB_NAME}", *sweep_options(site)]
         command = ["srun", *options, "--mpi=none", "--kill-on-bad-exit", f"--chdir={folder}", *command]
         environment = environment if here else slurm.outside_job()

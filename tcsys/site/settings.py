@@ -2,6 +2,7 @@
 
 import os
 import re
+from datetime import datetime
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
@@ -25,6 +26,7 @@ Walltime = Annotated[str, _matching(r"(\d+-)?\d+:[0-5]\d:[0-5]\d", "a time such 
 Option = Annotated[
     str, _matching(r"--[\w-]+(=[^\n\r\"\\]*)?", "one long option, such as --constraint=icelake")
 ]
+Address = Annotated[str, _matching(r"https?://\S+", "an address that starts with https://")]
 
 
 class Job(Settings):
@@ -35,6 +37,11 @@ class Job(Settings):
     qos: Name | None = None
     walltime: Walltime = "12:00:00"
     options: Annotated[tuple[Option, ...], Several] = ()
+
+    @property
+    def seconds(self) -> int:
+        parts = reversed(re.split("[-:]", self.walltime))
+        return sum(int(part) * unit for part, unit in zip(parts, (1, 60, 3600, 86400), strict=False))
 
 
 class Workers(Job):
@@ -76,6 +83,28 @@ class Rehearsal(Settings):
     blow_up_share: Annotated[float, Field(ge=0, le=1)] = 0
 
 
+class Downloads(Settings):
+    """Where `tcsys fetch` looks. These hosts move now and then."""
+
+    parallel: Annotated[int, Field(ge=1, le=32)] = 6
+    fnl: Address = "https://data.gdex.ucar.edu/d083002/grib{edition}/{time:%Y}/{time:%Y.%m}/fnl_{time:%Y%m%d_%H}_00.grib{edition}"
+    cma: Address = "https://tcdata.typhoon.org.cn/data/CMABSTdata/CH{year}BST.txt"
+    jma: Address = "https://www.jma.go.jp/jma/jma-eng/jma-center/rsmc-hp-pub-eg/Besttracks/bst_all.zip"
+    ibtracs: Address = (
+        "https://www.ncei.noaa.gov/data/international-best-track-archive-for-climate-stewardship-ibtracs/"
+        "v04r01/access/csv/ibtracs.ALL.list.v04r01.csv"
+    )
+
+    @model_validator(mode="after")
+    def _fields_exist(self) -> Self:
+        for key, fields in (("fnl", {"time": datetime(2000, 1, 1), "edition": 2}), ("cma", {"year": 2000})):
+            try:
+                getattr(self, key).format(**fields)
+            except (LookupError, ValueError, AttributeError, TypeError):
+                raise KeyMistake(key, f"the fields that it may hold are {', '.join(fields)}") from None
+        return self
+
+
 class Site(Settings):
     scheduler: Literal["local", "slurm"] = "local"
     account: Name | None = None
@@ -88,6 +117,7 @@ class Site(Settings):
     sweep: SweepJob = SweepJob()
     driver: Job = Job()
     rehearsal: Rehearsal = Rehearsal()
+    downloads: Downloads = Downloads()
 
     @model_validator(mode="after")
     def _can_work(self) -> Self:
@@ -104,6 +134,15 @@ class Site(Settings):
     def cores(self, job: Workers | SweepJob) -> int:
         """Cores on each node: as set, or else 8 under SLURM and all of this process's on a local site."""
         return job.cores or (8 if self.scheduler == "slurm" else len(os.sched_getaffinity(0)))
+
+    @property
+    def driver_job(self) -> Job:
+        """The small jobs that drive a study go where the workers do, unless told otherwise."""
+        shared = {
+            key: getattr(self.driver, key) or getattr(self.workers, key)
+            for key in ("partition", "account", "qos")
+        }
+        return self.driver.model_copy(update=shared)
 
     def data_folder(self, name: str) -> Path:
         if name not in self.data:

@@ -33,9 +33,9 @@ def outside_job() -> dict[str, str]:
     }
 
 
-def call(*command: str, script: str | None = None) -> str:
+def call(*command: str) -> str:
     try:
-        done = subprocess.run(command, input=script or "", capture_output=True, text=True, env=outside_job())
+        done = subprocess.run(command, input="", capture_output=True, text=True, env=outside_job())
     except FileNotFoundError:
         raise UserError(f"the site says `scheduler: slurm`, but {command[0]} is not on the PATH") from None
     if done.returncode:
@@ -52,12 +52,14 @@ def queued() -> dict[str, str]:
     return {job: name for job, _, name in (row.partition(" ") for row in rows)}
 
 
-def cancel(jobs: Iterable[str], name: str) -> list[str]:
-    """Cancel those of `jobs` that are still queued under `name`; SLURM reuses ids. Returns them."""
-    ours = sorted(set(jobs) & {job for job, called in queued().items() if called.startswith(name)})
-    if ours:
+def still_queued(jobs: Iterable[str], name: str) -> list[str]:
+    """Those of `jobs` that are queued under a name that starts with `name`; SLURM reuses ids."""
+    return sorted(set(jobs) & {job for job, called in queued().items() if called.startswith(name)})
+
+
+def cancel(jobs: Iterable[str], name: str) -> None:
+    if ours := still_queued(jobs, name):
         call("scancel", *ours)
-    return ours
 
 
 def node_address(interface: str | None) -> str:

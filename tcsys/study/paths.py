@@ -29,6 +29,9 @@ class StudyPaths:
     def jobs(self) -> Path:
         return self.out / "jobs"
 
+    def submission(self, rehearsal: bool) -> Path:
+        return self.jobs / ("rehearsal.json" if rehearsal else "submitted.json")
+
     @property
     def guidance(self) -> Path:
         return self.out / "guidance.csv"

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import pandas as pd
@@ -87,7 +87,7 @@ def _blocks(
             yield header, fixes
 
 
-def _table(rows: list[tuple[object, ...]], knots_per_unit: float) -> pd.DataFrame:
+def _table(rows: Sequence[tuple[object, ...]], knots_per_unit: float) -> pd.DataFrame:
     table = pd.DataFrame(rows, columns=_COLUMNS)
     lat, lon, pressure, wind = np.array([row[5:] for row in rows], dtype=float).T
     return table.assign(

@@ -63,7 +63,7 @@ def times(cells: "pd.Series[str]", refuse: Refuse) -> "pd.Series[pd.Timestamp]":
         )
     if parsed.isna().any():
         refuse(parsed.isna(), "is not a date and time")
-    return pd.Series(parsed.dt.tz_localize(None).astype(TIME_TYPE))
+    return parsed.dt.tz_localize(None).astype(TIME_TYPE)
 
 
 def _day_first(text: "pd.Series[str]", refuse: Refuse) -> bool:

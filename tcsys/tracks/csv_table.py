@@ -131,7 +131,7 @@ class _Cells:
         return partial(self._refuse, column)
 
     def _refuse(self, column: str, bad: "pd.Series[bool]", problem: str) -> NoReturn:
-        line = int(bad.idxmax())
+        line = int(bad.index[bad][0])
         raise self.source.error(line, f"{column} {self.text[column][line][:60]!r} {problem}")
 
     def numbers(self, column: str) -> "pd.Series[float]":

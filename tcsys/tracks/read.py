@@ -48,7 +48,7 @@ def read_tracks(paths: Paths, basin: str | None = None) -> pd.DataFrame:
     table = table.reindex(columns=[*TRACK_COLUMNS, "season", "basin"]).sort_values("time", kind="stable")
     storms = table.groupby("storm")
     genesis = storms["time"].transform("first")
-    names = table["name"].fillna("").astype("str")
+    names = table["name"].astype("str").fillna("")
     table = table.assign(
         name=names.mask(names.isin(["NOT_NAMED", "UNNAMED"]), ""),
         season=storms["season"].transform("first").fillna(genesis.dt.year).astype(int),

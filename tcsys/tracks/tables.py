@@ -1,5 +1,7 @@
 """The track and forecast tables: their columns, their CSV form, and selections that every stage shares."""
 
+from typing import Final
+
 import pandas as pd
 
 from tcsys.errors import UserError
@@ -11,7 +13,7 @@ KNOTS_PER_M_S = 3600 / 1852
 STEP_HOURS = 6
 # Every forecast starts from a fix with this much 6-hourly history.
 HISTORY_HOURS = 24
-TIME_TYPE = "datetime64[s]"
+TIME_TYPE: Final = "datetime64[s]"
 # Written before text that a spreadsheet would run as a formula, and removed again on reading.
 TEXT_MARK = "'"
 FORMULA_START = r"[=+\-@]"
@@ -34,7 +36,7 @@ def in_seasons(tracks: pd.DataFrame, seasons: Seasons | str | None) -> pd.DataFr
 
 def synoptic(tracks: pd.DataFrame) -> pd.DataFrame:
     """The fixes at 00, 06, 12 and 18 UTC."""
-    return tracks[tracks["time"] == tracks["time"].dt.floor(f"{STEP_HOURS}h")]
+    return tracks[tracks["time"].eq(tracks["time"].dt.floor(f"{STEP_HOURS}h"))]
 
 
 def to_csv(table: pd.DataFrame) -> str:

@@ -48,7 +48,8 @@ class Trainer:
         device, count = data.target.device, len(data.target)
         self.average = copy.deepcopy(network).to(device).eval().requires_grad_(False)
         self._network, self._data = network.to(device).train(), data
-        self._weights, self._means = list(network.parameters()), list(self.average.parameters())
+        self._weights: list[Tensor] = list(network.parameters())
+        self._means: list[Tensor] = list(self.average.parameters())
         self._shuffle = torch.Generator().manual_seed(seed)
 
         # A small set gets smaller batches, or an epoch would be too few steps to learn anything.
@@ -94,7 +95,7 @@ class Trainer:
         self._rate.copy_(self._schedule.index_select(0, self._steps_done)[0])
         self._optimiser.step()
         with torch.no_grad():
-            torch._foreach_lerp_(self._means, self._weights, min(2 / self.steps_per_epoch, 1))  # type: ignore[arg-type]
+            torch._foreach_lerp_(self._means, self._weights, min(2 / self.steps_per_epoch, 1))
         self._steps_done += 1
 
     def _captured(self) -> Callable[[], None]:
@@ -107,7 +108,7 @@ class Trainer:
                 self._steps_done.zero_()
                 self._step()
             with torch.no_grad():
-                torch._foreach_copy_(self._weights + self._means, start + start)  # type: ignore[operator]
+                torch._foreach_copy_(self._weights + self._means, start + start)
                 torch._foreach_zero_([x for state in self._optimiser.state.values() for x in state.values()])
             self._steps_done.zero_()
             self._optimiser.zero_grad()

@@ -18,6 +18,8 @@ from tcsys.tracks.sphere import Floats
 from tcsys.training.loop import Examples, Trainer, evaluate, train_epoch
 
 _INPUTS = ("sequence", "wide")
+# These networks are too small to share out among a whole node's cores.
+_MAX_THREADS = 4
 
 
 class Prepared(NamedTuple):
@@ -47,8 +49,7 @@ class Neural(Model):
     _prepared: tuple[Split, Compute, Prepared] | None = None
 
     def fit(self, data: Split, seed: int, compute: Compute) -> Iterator[tuple[float, State]]:
-        if compute.threads:
-            torch.set_num_threads(compute.threads)
+        torch.set_num_threads(compute.threads or min(torch.get_num_threads(), _MAX_THREADS))
         # A sweep fits model after model to one split, which then stays on the device.
         if not (self._prepared and self._prepared[0] is data and self._prepared[1] == compute):
             self._prepared = data, compute, prepare(self.spec, data, compute.device)

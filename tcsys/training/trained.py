@@ -88,4 +88,4 @@ class TrainedModel:
             if not path.is_file() or checksum(path) != expected:
                 raise UserError(f"{path} is missing or is not the file that was saved")
             state |= safetensors.numpy.load_file(path) if name == _ARRAYS else {path.stem: path.read_text()}
-        return cls(**record | {"leads": tuple(record["leads"])}, state=state)
+        return cls(leads=tuple(record.pop("leads")), state=state, **record)

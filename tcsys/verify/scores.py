@@ -51,7 +51,7 @@ def score(
         table["basis"] = own["basis"].agg(lambda labels: "; ".join(filter(None, labels.dropna().unique())))
     table = table.reset_index().astype({"model": "str"})
     if len(empty := table[table["n"] == 0]):
-        sparsest = empty.loc[empty["n_own"].idxmin(), "model"]
+        sparsest = empty["model"].iloc[empty["n_own"].argmin()]
         say(
             f"warning: at {empty['lead'].nunique()} leads the models share no sample, and {sparsest} has the fewest; "
             "compare fewer models"

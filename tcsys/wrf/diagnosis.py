@@ -77,6 +77,11 @@ CAUSES = {
         "get any truncated file again, and keep pmin in namelist.wps",
         r"SIZE MISMATCH:.*num_metgrid_levels",
     ),
+    "model-levels": Cause(
+        "the model has too few levels to reach its top",
+        "raise e_vert, or max_dz and the dzstretch settings, in namelist.input",
+        r"not enough eta levels",
+    ),
     "soil-levels": Cause(
         "the analyses' soil layers differ from the namelist",
         "check the soil rows of the Vtable",

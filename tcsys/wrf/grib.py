@@ -2,17 +2,20 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
+from tcsys.console import progress
 from tcsys.errors import CaseFailure
 
 _FNL_NAME = re.compile(r"fnl_(\d{8}_\d\d)_00(\.grib[12]|_c)?")
 _HEAD_BYTES = 40
-# Five fields on the 21 levels that the oldest FNL has them all on.
-_FEWEST_MESSAGES = 105
+# Five fields on 21 levels from 1000 to 100 hPa, where one message may hold both wind components.
+_FEWEST_MESSAGES = 84
+_READERS = 8
 
 
 class Piece(NamedTuple):
@@ -36,32 +39,54 @@ class Archive:
                 self._files[datetime.strptime(named[1], "%Y%m%d_%H")].append(path)
             elif not by_name and path.suffix.lower() in (".grib", ".grb", ".grib1", ".grib2", ".grb2"):
                 try:
-                    for time, piece in _messages(path):
+                    for time, piece in list(_messages(path)):
                         self._messages[time].append(piece)
                 except CaseFailure as failure:
                     self._damage.append(failure.detail)
 
-    def pieces(self, time: datetime) -> list[Piece]:
-        """The bytes that hold `time`. Raises CaseFailure if they are missing or not whole."""
-        # GRIB2 sorts last, and is the better copy where both exist.
-        if files := self._files.get(time):
-            found = [
-                piece for held, piece in _messages(max(files, key=lambda path: path.name)) if held == time
-            ]
-            where = str(files[-1])
-        elif found := self._messages.get(time, []):
-            where = str(found[0].path)
-        else:
-            damage = f" ({self._damage[0]})" if self._damage else ""
-            raise CaseFailure(
-                "analysis-missing", f"no analysis of {time:%Y-%m-%d %H}Z in {self._folder}{damage}"
-            )
-        # One GRIB2 message may hold both wind components.
-        if len(found) < _FEWEST_MESSAGES * 4 // 5:
-            raise CaseFailure(
-                "analysis-incomplete", f"{where} has only {len(found)} fields for {time:%Y-%m-%d %H}Z"
-            )
-        return list(_joined(found))
+    def survey(
+        self, times: Sequence[datetime]
+    ) -> tuple[dict[datetime, list[Piece]], dict[datetime, CaseFailure]]:
+        """The bytes that hold each sound time, and the fault of each other one."""
+        pieces, faults = {}, {}
+        with ThreadPoolExecutor(_READERS) as readers, progress("checking analyses", len(times)) as advance:
+            for done, (time, found) in enumerate(
+                [(time, readers.submit(self._pieces, time)) for time in times], 1
+            ):
+                try:
+                    pieces[time] = found.result()
+                except CaseFailure as failure:
+                    faults[time] = failure
+                advance(done)
+        return pieces, faults
+
+    def _pieces(self, time: datetime) -> list[Piece]:
+        if time in self._messages:
+            return _whole(self._messages[time], self._messages[time][0].path, time)
+        damage = f" ({self._damage[0]})" if self._damage else ""
+        fault = CaseFailure(
+            "analysis-missing", f"no analysis of {time:%Y-%m-%d %H}Z in {self._folder}{damage}"
+        )
+        # GRIB2 sorts last, and is the better copy where there are two.
+        for path in sorted(self._files.get(time, ()), key=lambda path: path.name, reverse=True):
+            try:
+                return pieces_of(path, time)
+            except CaseFailure as failure:
+                fault = failure
+        raise fault
+
+
+def pieces_of(path: Path, time: datetime) -> list[Piece]:
+    """Raises CaseFailure unless the file holds a whole analysis of `time`."""
+    return _whole([piece for held, piece in _messages(path) if held == time], path, time)
+
+
+def _whole(messages: list[Piece], path: Path, time: datetime) -> list[Piece]:
+    if len(messages) < _FEWEST_MESSAGES:
+        raise CaseFailure(
+            "analysis-incomplete", f"{path} has only {len(messages)} fields for {time:%Y-%m-%d %H}Z"
+        )
+    return list(_joined(messages))
 
 
 def extract(pieces: Iterable[Piece], target: Path) -> None:
@@ -104,7 +129,8 @@ def _messages(path: Path) -> Iterator[tuple[datetime, Piece]]:
             if not start + _HEAD_BYTES < end <= size or file.read(4) != b"7777":
                 raise CaseFailure("analysis-incomplete", f"{path} is cut short or damaged at byte {start}")
             year = (head[32] - 1) * 100 + head[20] if old else int.from_bytes(head[28:30])
-            yield datetime(year, *(head[21:24] if old else head[30:33])), Piece(path, start, end)  # type: ignore[arg-type]
+            month, day, hour = head[21:24] if old else head[30:33]
+            yield datetime(year, month, day, hour), Piece(path, start, end)
 
 
 def _next_message(file: BinaryIO, position: int) -> int | None:

@@ -152,7 +152,14 @@ def _fields(
     yield from (_Field(name, "m", (10,), 0.8 * low[name]) for name in "uv")
     pascals = 1e5 * np.exp(GRAVITY * low["height"] / (GAS_CONSTANT * 303))
     yield _Field("sea-level pressure", "sea", (0,), pascals)
-    ground = {"pressure": pascals, "temperature": _SEA_K, "height": 0.0, "land": 0.0, "ice": 0.0, "snow": 0.0}
+    ground: dict[str, Floats | float] = {
+        "pressure": pascals,
+        "temperature": _SEA_K,
+        "height": 0.0,
+        "land": 0.0,
+        "ice": 0.0,
+        "snow": 0.0,
+    }
     yield from (_Field(name, "ground", (0,), values) for name, values in ground.items())
     for layer in soil:
         yield _Field("soil water", "cm", layer, 0.3)
@@ -232,7 +239,7 @@ DEFAULT_GEOGRAPHY = {
     **{f"soiltype_{layer}_30s": (14, 1, "category_min=1\ncategory_max=16\n") for layer in ("top", "bot")},
     "soiltemp_1deg": (295, 1, ""),
     "maxsnowalb_modis": (0, 1, ""),
-    **{name: (0, 12, "") for name in ("albedo_modis", "greenfrac_fpar_modis", "lai_modis_10m")},
+    **dict.fromkeys(("albedo_modis", "greenfrac_fpar_modis", "lai_modis_10m"), (0, 12, "")),
     **{f"orogwd_10m/{name}": (0, 1, "") for name in ("con", "var")},
     **{f"orogwd_10m/{kind}{n}": (0, 1, "") for kind in ("oa", "ol") for n in range(1, 5)},
 }

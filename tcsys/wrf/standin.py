@@ -112,10 +112,19 @@ def _frame_writer(fields: dict[str, Any]) -> Callable[[datetime], None]:
         pressure = (101000 - 3000 * np.exp(-((apart_km / 200) ** 2))) * np.exp(
             -(edges[1:] + edges[:-1]) / 17000
         )
-        layers = {"P": pressure, "PB": 0, "T": 0, "QVAPOR": 0, "PH": 0, "PHB": 9.81 * edges + 0 * lat}
+        layers: dict[str, Any] = {
+            "P": pressure,
+            "PB": 0,
+            "T": 0,
+            "QVAPOR": 0,
+            "PH": 0,
+            "PHB": 9.81 * edges + 0 * lat,
+        }
         with _netcdf(f"wrfout_d01_{now:{_STAMP}}", [now], **sizes) as file:
             file.DX = case.domain.dx_km * 1000
-            flat = {name: (_MASS, values) for name, values in {"XLAT": lat, "XLONG": lon, "HGT": 0}.items()}
+            flat: dict[str, Any] = {
+                name: (_MASS, values) for name, values in {"XLAT": lat, "XLONG": lon, "HGT": 0}.items()
+            }
             deep = {
                 name: (("Time", "bottom_top" + "_stag" * name.startswith("PH"), *_MASS[1:]), values)
                 for name, values in layers.items()

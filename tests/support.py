@@ -1,0 +1,129 @@
+"""What several test modules share. Every track made here is synthetic."""
+
+import io
+import os
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import psutil
+import yaml
+
+from tcsys.tracks.tables import to_csv
+
+HERE = Path(__file__).parent
+DATA = Path(os.environ.get("TCSYS_DATA", HERE.parents[1] / "shared" / "data"))
+TCSYS = [sys.executable, "-m", "tcsys"]
+
+
+def synthetic_tracks(per_season=12, seasons=range(2010, 2020)):
+    """Storms that drift west, then curve north-east by a rule that a model can learn."""
+    random, rows = np.random.default_rng(0), []
+    for season in seasons:
+        for number in range(per_season):
+            lat, lon, noise = random.uniform(10, 20), random.uniform(130, 185), np.zeros(2)
+            start = pd.Timestamp(season, 6, 1) + pd.Timedelta(days=10 * number)
+            for step in range(28):
+                wind = 25 + 60 * np.sin(np.pi * step / 28)
+                when = start + pd.Timedelta(hours=6 * step)
+                rows.append((f"S{season}{number:02}", "synthetic", when, lat, lon, wind, 1010 - wind, season))
+                noise = 0.7 * noise + random.normal(0, 0.05, 2)
+                lat, lon = lat + 0.5 + noise[0], lon + 0.13 * (lat - 22) + noise[1]
+    table = pd.DataFrame(
+        rows, columns=["storm", "name", "time", "lat", "lon", "wind_kt", "pressure_hpa", "season"]
+    )
+    return table.astype({"time": "datetime64[s]"}).round(
+        {"lat": 2, "lon": 2, "wind_kt": 0, "pressure_hpa": 0}
+    )
+
+
+def biased_guidance(tracks, east_degrees_a_day=1.0):
+    """The truth with a known eastward drift and a little noise."""
+    random, parts = np.random.default_rng(1), []
+    for lead in (0, 24, 48, 72):
+        noise = random.normal(0, 0.1, len(tracks))
+        part = tracks.assign(init=tracks["time"] - pd.Timedelta(hours=lead), lead=lead, model="drifting")
+        parts.append(part.assign(lon=part["lon"] + east_degrees_a_day * lead / 24 + noise))
+    return pd.concat(parts, ignore_index=True)[["storm", "init", "lead", "model", "lat", "lon"]]
+
+
+def tcsys(*arguments, fails=False, prefix=()):
+    done = subprocess.run(
+        [*prefix, *TCSYS, *map(str, arguments)], capture_output=True, text=True, timeout=900
+    )
+    assert bool(done.returncode) == fails, done.stdout + done.stderr
+    assert "Traceback" not in done.stderr, done.stderr
+    return done
+
+
+def table(done):
+    return pd.read_csv(io.StringIO(done.stdout))
+
+
+def wait_for(condition, seconds=120):
+    deadline = time.monotonic() + seconds
+    while not (found := condition()):
+        assert time.monotonic() < deadline, "timed out"
+        time.sleep(0.1)
+    return found
+
+
+def processes_in(folder):
+    """The live processes that work in `folder` or name it."""
+    found = []
+    for process in psutil.process_iter(["cwd", "cmdline", "status"]):
+        words = [process.info["cwd"] or "", *(process.info["cmdline"] or ())]
+        if process.info["status"] != psutil.STATUS_ZOMBIE and any(str(folder) in word for word in words):
+            found.append(process)
+    return found
+
+
+class Project:
+    """A folder with a site, a study and its tracks. Its name has a space and a quote, which must stay text."""
+
+    def __init__(self, folder, tracks):
+        folder.mkdir()
+        self.folder, self.study_file, self.out = folder, folder / "study.yaml", folder / "runs" / "study"
+        self.storms = list(tracks["storm"].unique())
+        (folder / "tracks.csv").write_text(to_csv(tracks))
+        self.site(rehearsal={"seconds_per_day": 0})
+
+    def site(self, **settings):
+        (self.folder / "site.yaml").write_text(yaml.safe_dump(settings))
+
+    def study(self, **settings):
+        usual = {"tracks": "tracks.csv", "split": {"train": "2010-2017", "test": "2018-2019"}}
+        self.study_file.write_text(yaml.safe_dump(usual | settings))
+
+    def campaign_study(self, cases, hours=24, every_hours=None, **wrf):
+        """The last `cases` storms, on small coarse grids."""
+        small = {
+            "analyses": "idealised",
+            "hours": hours,
+            "dx_km": 60,
+            "domain": {"margin_km": 400, "spread": 0.2},
+        }
+        chosen = {"only": self.storms[-cases:], "every_hours": every_hours}
+        self.study(guidance={"source": "wrf"}, leads=[hours], cases=chosen, wrf=small | wrf)
+
+    def open(self):
+        from tcsys import Study
+
+        return Study(self.study_file)
+
+    def start(self, *arguments):
+        return subprocess.Popen([*TCSYS, *arguments, self.study_file], stderr=subprocess.PIPE, text=True)
+
+
+class Slurm:
+    def jobs(self, name="", states="PENDING,RUNNING,COMPLETING"):
+        rows = subprocess.check_output(["squeue", "-h", "-t", states, "-o", "%A %j"], text=True).splitlines()
+        return [row.split()[0] for row in rows if name in row]
+
+    def clear(self):
+        if jobs := self.jobs():
+            subprocess.run(["scancel", *jobs], check=True)
+            wait_for(lambda: not self.jobs())
