@@ -1,5 +1,6 @@
 """A pool of Dask workers, on this machine or in SLURM jobs. The driver never asks which it has."""
 
+import itertools
 import logging
 import math
 import os
@@ -51,6 +52,7 @@ class SlurmPool(Pool):
         super().__init__(cluster, client, cores)
         self.limit, self.folder = limit, folder
         self._connected: set[str] = set()
+        self._numbers = itertools.count(1)
         self._false_starts = 0
         self._polled_at = 0.0
 
@@ -86,7 +88,8 @@ class SlurmPool(Pool):
         for name in unwanted:
             del cluster.worker_spec[name]
         while len(cluster.worker_spec) < wanted:
-            cluster.worker_spec.update(cluster.new_worker_spec())
+            # Dask would give a new job the name of an ended one, and then take it for that one.
+            cluster.worker_spec[f"worker-{next(self._numbers)}"] = cluster.new_spec
         try:
             await cluster._correct_state()
         finally:
@@ -209,10 +212,16 @@ def _slurm_cluster(site: Site, cores: int, folder: Path, keys: Path, common: dic
         job_extra_directives=[],
         nanny=False,
         death_timeout=120,
-        python=shlex.join([sys.executable, "-P"]),
+        # As the job's own process, the worker cannot be orphaned, and gets SLURM's SIGKILL.
+        python=shlex.join(["exec", sys.executable, "-P"]),
         interface=site.interface,
         local_directory=keys.name,
-        worker_extra_args=["--memory-limit", "0", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"],
+        worker_extra_args=[
+            "--memory-limit=0",
+            "--no-dashboard",
+            "--dashboard-address=127.0.0.1:0",
+            "--preload=tcsys.site.worker_exit",
+        ],
         scheduler_options={"host": slurm.node_address(site.interface), "dashboard_address": "127.0.0.1:0"},
         **common,
     )

@@ -38,10 +38,5 @@ def _requeue(limit: int) -> int:
     if int(os.environ.get("SLURM_RESTART_COUNT", 0)) >= limit:
         raise UserError(f"this job has reached its time limit {limit + 1} times; submit it again to carry on")
     say("The time limit is near, so this job goes back in the queue to carry on.")
-    # Requeueing sends SIGTERM here, and one more call has to follow it.
-    signal.signal(signal.SIGTERM, signal.SIG_IGN)
     slurm.call("scontrol", "requeue", job)
-    with suppress(UserError):
-        # SLURM would otherwise hold it for two minutes.
-        slurm.call("scontrol", "update", f"JobId={job}", "StartTime=now")
     return 1

@@ -1,0 +1,64 @@
+"""Synthetic analyses under the names and codes of the real archives."""
+
+import eccodes
+import numpy as np
+
+from tcsys.wrf import idealised
+
+# NCEP's GRIB1 parameter and level type, and ECMWF's parameter for the same field.
+_ECMWF = {
+    **{(ncep, 100): ecmwf for ncep, ecmwf in ((7, 129), (11, 130), (33, 131), (34, 132), (52, 157))},
+    **{(ncep, 105): ecmwf for ncep, ecmwf in ((11, 167), (52, 168), (33, 165), (34, 166))},
+    **{(ncep, 1): ecmwf for ncep, ecmwf in ((1, 134), (11, 235), (7, 129), (81, 172), (91, 31), (65, 141))},
+    (2, 102): 151,
+}
+_ERA5_SOIL = {(0, 7): (139, 39), (7, 28): (170, 40), (28, 100): (183, 41), (100, 255): (236, 42)}
+
+
+def write_fnl(case, folder):
+    """The first two times are GRIB1 with two soil layers, as in 2004. The rest are GRIB2 with four, and with
+    the levels above 50 hPa that came later. None has MSLET."""
+    for number, time in enumerate(case.times):
+        edition = 1 if number < 2 else 2
+        path = folder / f"fnl_{time:%Y%m%d_%H}_00.grib{edition}"
+        idealised.write_analysis(
+            case, time, path, edition, ((0, 10), (10, 200)) if edition == 1 else idealised.FOUR_SOIL_LAYERS
+        )
+        top = [message for message in _messages(path) if eccodes.codes_get(message, "level") == 50]
+        with path.open("ab") as file:
+            for message in top:
+                for hpa in (30, 20, 10) if edition == 1 else (40, 30, 20, 15, 10, 7, 5):
+                    eccodes.codes_set(message, "level", hpa)
+                    eccodes.codes_write(message, file)
+
+
+def write_era5(case, folder):
+    """All times in two files, of pressure levels and of single levels, as the Climate Data Store gives them."""
+    folder.mkdir()
+    with (folder / "levels.grib").open("wb") as levels, (folder / "single.grib").open("wb") as single:
+        for time in case.times:
+            idealised.write_analysis(case, time, folder / "ncep", 1, tuple(_ERA5_SOIL))
+            for message in _messages(folder / "ncep"):
+                code, kind = (
+                    eccodes.codes_get(message, key, int)
+                    for key in ("indicatorOfParameter", "indicatorOfTypeOfLevel")
+                )
+                values, keys = eccodes.codes_get_values(message), {"centre": 98, "table2Version": 128}
+                if kind == 112:
+                    layer = tuple(eccodes.codes_get(message, key) for key in ("topLevel", "bottomLevel"))
+                    keys["indicatorOfParameter"] = _ERA5_SOIL[layer][code == 144]
+                else:
+                    keys["indicatorOfParameter"] = _ECMWF[code, kind]
+                    keys |= {} if kind == 100 else {"indicatorOfTypeOfLevel": 1, "level": 0}
+                for key, value in keys.items():
+                    eccodes.codes_set(message, key, value)
+                dew_point = keys["indicatorOfParameter"] == 168
+                eccodes.codes_set_values(
+                    message, np.full_like(values, 297) if dew_point else values * (9.81 if code == 7 else 1)
+                )
+                eccodes.codes_write(message, levels if kind == 100 else single)
+
+
+def _messages(path):
+    with path.open("rb") as file:
+        return list(iter(lambda: eccodes.codes_grib_new_from_file(file), None))

@@ -1,0 +1,140 @@
+"""Real WPS and WRF, on synthetic analyses."""
+
+import os
+
+import lookalikes
+import netCDF4
+import numpy as np
+import pytest
+from support import processes_in, tcsys, wait_for
+
+from tcsys import shipped
+from tcsys.tracks.sphere import distance_km, wrap_180
+from tcsys.tracks.tables import to_csv
+from tcsys.wrf import idealised
+
+pytestmark = pytest.mark.needs("wrf")
+
+
+def install(**more):
+    return {
+        "wrf_dir": f"{os.environ['TCSYS_WRF']}/WRF",
+        "wps_dir": f"{os.environ['TCSYS_WRF']}/WPS",
+        "ranks": 2,
+        **more,
+    }
+
+
+@pytest.fixture(params=["host", pytest.param("image", marks=pytest.mark.needs("slurm", "wrf-image"))])
+def site(request, project):
+    """Sets the site: this machine, or the image on two ranks under SLURM."""
+    if request.param == "host":
+        return lambda wrf=(), **more: project.site(wrf=install(**dict(wrf)), **more)
+    request.getfixturevalue("slurm")
+    return lambda wrf=(), **more: image_site(project, wrf, **more)
+
+
+def image_site(project, wrf=(), workers=(), **more):
+    image = {"image": os.environ["TCSYS_WRF_IMAGE"], "ranks": 2, **dict(wrf)}
+    project.site(
+        scheduler="slurm", interface="lo", wrf=image, workers={"jobs": 1, "cores": 2, **dict(workers)}, **more
+    )
+
+
+def run(project):
+    tcsys("campaign", "run", project.study_file)
+    campaign = project.open().campaign()
+    for case, state in zip(campaign.cases, campaign.states().values(), strict=True):
+        assert state.track.ending == "complete"
+        end = state.track.fixes[-1]
+        assert (
+            distance_km(*idealised.steered_position(case, case.hours), end.lat, end.lon) < 40 + 5 * case.hours
+        )
+    assert not processes_in(project.folder)
+    return case, state, campaign.paths.case(case.key)
+
+
+def test_doctor(project, site):
+    site()
+    assert "WRF V4" in tcsys("doctor", "--wrf", "--site", project.folder / "site.yaml").stdout
+
+
+@pytest.mark.parametrize(("lat", "lon"), [(14, 180), (-25, 0)])
+def test_the_grid_is_where_we_think_across_both_meridians(project, tracks, lat, lon):
+    storm = tracks[tracks["storm"] == project.storms[-1]]
+    start = storm.iloc[4]
+    moved = storm.assign(
+        lat=lat + np.sign(lat) * (storm["lat"] - start["lat"]), lon=(storm["lon"] - start["lon"] + lon) % 360
+    )
+    (project.folder / "tracks.csv").write_text(to_csv(moved))
+    project.campaign_study(1, hours=6)
+    project.site(wrf=install())
+    case, _, paths = run(project)
+    assert len(list(paths.output.iterdir())) == 2
+    with netCDF4.Dataset(next(paths.output.iterdir())) as file:
+        ours = case.domain.mass_points()
+        assert np.abs(file["XLAT"][0] - ours[0]).max() < 0.01
+        assert np.abs(wrap_180(file["XLONG"][0] - ours[1])).max() < 0.01
+
+
+@pytest.mark.parametrize("kind", ["fnl", "era5"])
+def test_analyses_of_every_era(project, site, kind):
+    project.campaign_study(1, hours=12, analyses=kind)
+    site(data={kind: kind, "geog": "geog"})
+    idealised.write_geography(project.folder / "geog")
+    getattr(lookalikes, f"write_{kind}")(project.open().campaign().cases[0], project.folder / kind)
+    _, state, _ = run(project)
+    assert {source["checksum"][:7] for source in state.provenance["analyses"].values()} == {"sha256:"}
+
+
+def test_members_differ(project):
+    members = [{"name": "a"}, {"name": "seeded", "seed": 2}, {"name": "tiedtke", "physics": "tiedtke"}]
+    project.campaign_study(1, hours=6, members=members)
+    project.site(wrf=install(ranks=1))
+    run(project)
+    last = project.open().wrf_guidance().query("lead == 6")
+    assert last["pressure_hpa"].nunique() == 4
+
+
+def test_a_blow_up_recovers(project, site):
+    # With too few acoustic steps the usual time step is unstable, and a shorter one is not.
+    text = (shipped.ROOT / "wrf_templates/namelist.input").read_text()
+    (project.folder / "namelist.input").write_text(
+        text.replace("&dynamics", "&dynamics\n time_step_sound = 2,")
+    )
+    project.campaign_study(1, hours=6, templates=".")
+    site()
+    _, state, _ = run(project)
+    assert state.attempts[0].outcome == "blow-up"
+    assert "time_step=" in state.repair
+
+
+@pytest.mark.needs("slurm", "wrf-image")
+def test_a_case_cut_off_by_the_time_limit_resumes(project, slurm):
+    project.campaign_study(1, hours=72, domain={"margin_km": 700, "spread": 0.4})
+    image_site(project, {"restart_hours": 6}, {"walltime": "00:01:00"})
+    _, state, _ = run(project)
+    assert state.attempts[0].outcome == "interrupted"
+    assert state.attempts[-1].saved_hour >= 6
+    assert "TIME LIMIT" in "".join(path.read_text() for path in project.out.glob("campaign/workers/*.log"))
+
+
+@pytest.mark.needs("slurm", "wrf-image")
+def test_srun_spreads_a_case_over_two_nodes(project, slurm):
+    project.campaign_study(1, hours=6)
+    image_site(project, {"launcher": "srun", "launcher_options": ["--mpi=pmix"]}, {"nodes": 2, "cores": 1})
+    _, _, paths = run(project)
+    assert (
+        "ntasks in Y            2" in (log := (paths.logs(1) / "rsl.error.0000").read_text())
+        or "X            2" in log
+    )
+
+
+def test_no_rank_outlives_a_killed_driver(project):
+    project.campaign_study(1, hours=72)
+    project.site(wrf=install())
+    driver = project.start("campaign", "run")
+    wait_for(lambda: sum(process.name() == "wrf.exe" for process in processes_in(project.folder)) == 2)
+    driver.kill()
+    driver.communicate()
+    wait_for(lambda: not processes_in(project.folder), 10)
