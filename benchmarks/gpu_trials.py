@@ -27,7 +27,7 @@ from tcsys.training.loop import Trainer, distance_loss, evaluate, train_epoch, w
 from tcsys.training.neural import prepare
 from tcsys.training.trained import build_model
 
-TRIALS, EPOCHS = 16, 4
+TRIALS, EPOCHS = 16, 3
 
 
 def draw_trials(spec):
@@ -124,9 +124,7 @@ def main(folder, model="lfinformer"):
     spec = MODELS[model]
     task = make_task(spec, in_seasons(read_tracks(folder), "1951-2017"), None, spec.leads())
     trials, spawn, baseline = draw_trials(spec), multiprocessing.get_context("spawn"), None
-    print(
-        f"{model}, {TRIALS} trials of {EPOCHS} epochs, {len(task.data.train.truth)} samples, {torch.cuda.get_device_name()}"
-    )
+    print(f"{model} on {torch.cuda.get_device_name()}: {TRIALS} trials of {EPOCHS} epochs")
     print("runner,processes,seconds,trials_an_hour,ratio,mean_validation_km_per_day")
     for processes, names in (
         (1, ("eager", "graph", "streams")),

@@ -45,7 +45,9 @@ def write_era5(case, folder):
                 )
                 values, keys = eccodes.codes_get_values(message), {"centre": 98, "table2Version": 128}
                 if kind == 112:
-                    layer = tuple(eccodes.codes_get(message, key) for key in ("topLevel", "bottomLevel"))
+                    layer = next(
+                        layer for layer in _ERA5_SOIL if layer[0] == eccodes.codes_get(message, "topLevel")
+                    )
                     keys["indicatorOfParameter"] = _ERA5_SOIL[layer][code == 144]
                 else:
                     keys["indicatorOfParameter"] = _ECMWF[code, kind]

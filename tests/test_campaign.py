@@ -99,6 +99,28 @@ def test_one_fault_in_many_cases_halts_the_campaign(project, tmp_path):
     assert set(project.open().campaign().status()["state"]) == {"pending"}
 
 
+def test_scattered_faults_do_not_halt_it(project, tmp_path):
+    project.campaign_study(12, domain={"margin_km": 0, "spread": 0})
+    # Every other storm fails at once, and the rest later and otherwise.
+    script = "case $PWD in *[02468]_20*) echo 'Could not open x/index';; *) sleep 1; exit 3;; esac"
+    project.site(wrf=fake_install(tmp_path, script), workers={"cores": 3})
+    assert "halted" not in tcsys("campaign", "run", project.study_file, fails=True).stderr
+    assert project.open().campaign().status()["cause"].value_counts().to_dict() == {
+        "geography": 6,
+        "crash": 6,
+    }
+
+
+def test_a_hung_program_is_ended(project, tmp_path):
+    project.campaign_study(1)
+    project.site(
+        wrf=fake_install(tmp_path, "echo 'No space left on device'; touch -d yesterday *.stdout; sleep 600")
+    )
+    tcsys("campaign", "run", project.study_file, fails=True)
+    assert list(project.open().campaign().status()["cause"]) == ["disk-full"]
+    assert not processes_in(project.folder)
+
+
 def test_a_case_that_is_always_killed_gets_a_cause(project, tmp_path):
     project.campaign_study(1)
     project.site(wrf=fake_install(tmp_path, "kill -9 $$"))
@@ -258,6 +280,18 @@ def test_cancel_clears_the_queue_and_a_bad_partition_is_refused(project, slurm):
     rehearse(project, "cancel")
     wait_for(lambda: not slurm.jobs(), 30)
     assert not lease.holder(project.open().campaign(rehearse=True).paths.driver_lease)
+
+
+@pytest.mark.needs("slurm")
+def test_a_site_that_refuses_more_jobs_only_slows_the_campaign(project, slurm, tmp_path, monkeypatch):
+    one_job = f'case "$*" in *--test-only*) ;; *) mkdir {tmp_path}/once || exit;; esac'
+    Path("sbatch").write_text(f'#!/bin/sh\n{one_job}\nexec {shutil.which("sbatch")} "$@"\n')
+    Path("sbatch").chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path), prepend=":")
+    project.campaign_study(3, hours=6)
+    slurm_site(project, 0)
+    assert "SLURM refused a worker job" in rehearse(project).stderr
+    assert {state.state for state in states(project)} == {"done"}
 
 
 def tiny_base(folder):

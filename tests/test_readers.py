@@ -33,7 +33,7 @@ JMA = """\
 00010106 002 3 089 1417  998     035     00000 0000 80210 0150         #
 """
 BDECK = """\
-SH, 04, 2018123118,   , BEST,   0, 120S, 1795E,  35,  998, TS,  34, NEQ, 0, 0, 0, 0, 0, 0, 0, 0, 0, S, 0, , 0, 0, INVEST,
+SH, 04, 2018123118, , BEST, 0, 120S, 1795E,  35,  998, TS,  34, NEQ, 0, 0, 0, 0, 0, 0, 0, 0, 0, S, 0, , 0, 0, INVEST,
 SH, 04, 2019010100,   , BEST,   0, 125S, 1795W,  55,  990, TS,  34, NEQ, 0, 0, 0, 0, 0, 0, 0, 0, 0, S, 0, , 0, 0, GAMMA,
 SH, 04, 2019010100,   , BEST,   0, 125S, 1795W,  55,  990, TS,  50, NEQ, 0, 0, 0, 0, 0, 0, 0, 0, 0, S, 0, , 0, 0, GAMMA,
 SH, 04, 2019010102, 30, BEST,   0, 126S, 1790W,  55,    0
@@ -127,6 +127,8 @@ def test_ibtracs_netcdf_agrees_with_its_csv():
         CLEAN.replace(",", "\t"),
         "Tracks of 2018,,,\n\n" + CLEAN + ",,,,,,\n",
         CLEAN + CLEAN,
+        CLEAN.replace("hpa\n", "hpa\n,,UTC,deg N,deg E,kt,hPa\n"),
+        CLEAN.replace("hpa\n", "hpa,season\n").replace("1004\n", "1004,2.018\n"),
         CLEAN.replace("185.25", "174.75W").replace("135.2", "135.2E").replace("-0.5", "0.5°S"),
         CLEAN.replace("185.25", "-174.75").replace("1004", '"1,004"'),
         CLEAN.replace("lat,lon", "Latitude, LONGITUDE"),
@@ -149,6 +151,7 @@ def test_a_spreadsheets_csv_reads_like_a_clean_one(content):
         (CLEAN.replace("14.5", "114.5"), "line 2: the latitude"),
         (CLEAN.replace("990", "99000"), "line 3: .*pascals"),
         (CLEAN.replace("135.2", "135,2"), "line 3: 8 cells"),
+        (CLEAN.replace("A,", "a,", 1), "line 3: storm 'A' is nearly 'a'"),
         (CLEAN.replace("wind_kt", "wind"), "has no unit"),
         (CLEAN.replace("2018-09-13T06:00", "01/02/2018 06:00"), "line 2: .*day first or month first"),
         (CLEAN.replace("2018-09-13T06:00", "43356.25"), "bare number"),

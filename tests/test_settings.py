@@ -17,7 +17,8 @@ def site(text):
 def test_yaml_turns_nothing_into_something_else(monkeypatch):
     monkeypatch.setenv("WORK", "/big disk")
     read = site(
-        "account: 0123\nscratch: $WORK/x\ndata: {cma: ../in}\nworkers: {partition: no, walltime: 12:00:00}\nsweep:\n"
+        "scheduler: slurm\naccount: 0123\nscratch: $WORK/x\n"
+        "data: {cma: ../in}\nworkers: {partition: no, walltime: 12:00:00}\nsweep:\n"
     )
     assert (read.account, read.workers.partition, read.workers.seconds) == ("0123", "no", 43200)
     assert (read.scratch, read.data["cma"]) == (Path("/big disk/x"), Path.cwd().parent / "in")
@@ -37,6 +38,7 @@ def test_yaml_turns_nothing_into_something_else(monkeypatch):
         ("scratch: $NOT_SET_ANYWHERE", "NOT_SET_ANYWHERE is not set"),
         ("wrf: {launcher: srun}", "wrf.launcher: srun needs"),
         ("scheduler: slurm\nworkers: {nodes: 2}", "line 2: workers.nodes: only"),
+        ("workers: {partition: cpu}", "scheduler: an account or partition is named"),
         ("- a list", "expected `key: value`"),
         ("a: [1,\nb: 2", "site.yaml, line 2"),
         ("a: &a [*a]", "nested too deeply"),

@@ -123,7 +123,9 @@ def test_pressure_agrees_with_wrf_python():
         file["PHB"][:] += 9.81 * height
         file["PB"][:] *= np.exp(-height / 8400)
         file["T"][:] -= np.linspace(0, 25, file["P"].shape[-2])[:, None]
-    script = "import netCDF4, numpy, wrf; numpy.save('slp', wrf.getvar(netCDF4.Dataset('hilly.nc'), 'slp', None, meta=False))"
+    script = (
+        "import netCDF4, numpy, wrf; numpy.save('slp', wrf.getvar(netCDF4.Dataset('hilly.nc'), 'slp', None))"
+    )
     subprocess.run([os.environ.get("TCSYS_WRF_PYTHON", sys.executable), "-c", script], check=True)
     ours = [frame.surface((slice(None), slice(None))).slp_hpa for frame in wrfout.frames(["hilly.nc"])]
     assert np.abs(np.load("slp.npy") - ours).max() < 0.01

@@ -45,7 +45,7 @@ class Campaign:
         return report.status_table(self.states())
 
     def check(self) -> int:
-        """Make the checks that come before a run, print its cost, and return the number of cases that it would take up."""
+        """Make the checks that come before a run, print its cost, and return how many cases it would take up."""
         from tcsys.campaign.preflight import prepare
 
         if not (missing := self._missing()):

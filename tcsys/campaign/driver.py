@@ -6,6 +6,7 @@ import time
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
+from itertools import groupby
 from typing import Any, NamedTuple
 
 from distributed import Future
@@ -42,6 +43,7 @@ def drive(cases: Sequence[Case], site: Site, paths: CampaignPaths, rehearsal: bo
     """Run `cases`, which are those not yet finished."""
     with interrupt_on_sigterm(), lease.exclusive(paths.driver_lease, "this campaign already has a driver"):
         paths.cancel_request.unlink(missing_ok=True)
+        paths.driver.unlink(missing_ok=True)
         orders, faults = preflight.prepare(cases, site, paths, rehearsal)
         for key, fault in faults.items():
             set_failure(paths.case(key), fault, PREFLIGHT)
@@ -69,7 +71,8 @@ class _Dispatcher:
         self.resting: dict[str, float] = {}
         self.launches: Counter[str] = Counter()
         self.crashes: Counter[str] = Counter()
-        self.causes: list[str] = []
+        # The cause, if any, and the storm of each finished case.
+        self.causes: dict[str, tuple[str, str]] = {}
         self.readers = Counter(
             paths.analysis(order.case, time) for order in orders for time in order.case.times
         )
@@ -84,7 +87,7 @@ class _Dispatcher:
                 self._dispatch(workers)
                 busy = {running.worker for running in self.running.values()}
                 self.pool.fit(sum(order.ranks for order in self.waiting), busy)
-                failed = sum(map(bool, self.causes))
+                failed = sum(bool(cause) for cause, _ in self.causes.values())
                 advance(
                     len(self.causes),
                     f"{len(self.running)} running on {len(workers)} workers, {failed} failed",
@@ -150,7 +153,7 @@ class _Dispatcher:
         return outcome
 
     def _finish(self, order: Order, state: CaseState) -> None:
-        self.causes.append(state.cause)
+        self.causes[order.case.key] = state.cause, order.case.storm
         if state.cause:
             say(f"{order.case.label} failed: {CAUSES[state.cause].meaning} ({state.detail})")
         for when in order.case.times:
@@ -158,9 +161,15 @@ class _Dispatcher:
             self.readers[analysis] -= 1
             if not self.readers[analysis] and order.site.wrf.keep != "everything":
                 shutil.rmtree(analysis, ignore_errors=True)
-        if state.cause and self.causes[-HALT_AFTER:] == [state.cause] * HALT_AFTER and self.waiting:
+        if state.cause and self.waiting and self._is_widespread(state.cause):
             cause = CAUSES[state.cause]
             raise UserError(
-                f"halted, because {HALT_AFTER} cases in a row failed alike: {cause.meaning}. "
+                f"halted, because the cases of {HALT_AFTER} storms in a row failed alike: {cause.meaning}. "
                 f"To mend it, {cause.remedy}; then use `tcsys campaign retry`"
             )
+
+    def _is_widespread(self, cause: str) -> bool:
+        """Cases are taken in the order of their launch, since a sound campaign's few failures all end first."""
+        launched = [self.causes.get(key, ("", "")) for key in self.launches]
+        runs = groupby(launched, key=lambda outcome: outcome[0])
+        return any(each == cause and len(set(run)) >= HALT_AFTER for each, run in runs)

@@ -117,9 +117,10 @@ def summary(states: States) -> str:
 
 def tunnel_line(paths: CampaignPaths) -> str:
     """How to reach the running driver's dashboard."""
-    driver = read_record(paths.driver)
-    if not (driver and lease.holder(paths.driver_lease)):
+    if not lease.holder(paths.driver_lease):
         return "No driver is running."
+    if not (driver := read_record(paths.driver)):
+        return "The driver is making its checks."
     port = driver["dashboard_port"]
     return (
         f"Dashboard: http://127.0.0.1:{port}/campaign on {driver['host']}. From elsewhere, first run:\n"

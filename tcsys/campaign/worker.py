@@ -4,6 +4,7 @@ import errno
 import os
 import re
 import shutil
+import signal
 import subprocess
 import sys
 import time
@@ -23,6 +24,8 @@ from tcsys.wrf import checks, grib, idealised, namelists, stages, standin, track
 
 _MAX_STALLS = 4
 _REPORT_S = 5
+_HUNG_S = 3600
+_FULL_BYTES = 2**24
 _KEPT = ("namelist.*", "iofields.txt", "Vtable", "*.stdout", "*rsl.error.*")
 
 
@@ -147,12 +150,9 @@ class CaseRun:
         else:
             executable = str(launch.program_path(order.site, program))
             ranks = order.ranks if program in ("real", "wrf") else None
-            geography = order.links["geog"]
-            folders = [
-                order.paths.scratch,
-                geography,
-                *(x for x in geography.iterdir() if x.is_symlink() and x.exists()),
-            ]
+            # WPS's data sets are often links to a centre's copy, which a container must see too.
+            linked = [path for path in order.links["geog"].iterdir() if path.is_symlink() and path.exists()]
+            folders = [order.paths.scratch, order.links["geog"], *linked]
             start = launch.wrf_command(order.site, [executable], folders, ranks)
         with (
             (folder / f"{program}.stdout").open("wb") as log,
@@ -165,8 +165,14 @@ class CaseRun:
                     return child.wait(1)
                 if time.monotonic() - self.reported > _REPORT_S:
                     self._report(hour=self.chain.simulated_hour())
+                    # Ranks can wait on each other for ever, and would hold their cores to the time limit.
+                    if stages.silent_seconds(program, folder) > _HUNG_S:
+                        return -signal.SIGKILL
 
     def _fail(self, failure: CaseFailure) -> None:
+        # A program that meets a full disk cannot even log it.
+        if self.paths.work.exists() and shutil.disk_usage(self.paths.work).free < _FULL_BYTES:
+            failure = CaseFailure("disk-full", str(self.paths.work))
         if failure.cause == "killed" and self.state.stalls < _MAX_STALLS:
             self._end("interrupted", state="pending")
         else:

@@ -1,5 +1,6 @@
 """The `tcsys` command."""
 
+import io
 import sys
 
 from tcsys.cli import campaign, cluster, studies, tables
@@ -17,6 +18,9 @@ app.add_typer(campaign.commands, name="campaign")
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # Tables are UTF-8 whatever the job's locale.
+        sys.stdout.reconfigure(encoding="utf-8")
     try:
         app(prog_name="tcsys")
     except (UserError, OSError) as error:

@@ -77,9 +77,8 @@ def sweep(
     """Train the study's models, running only the trials that are missing."""
     opened = tcsys.Study(study, site, out, tracks or ())
     for name, model in opened.sweep(here).items():
-        say(
-            f"{name}: validation error {model.validation_km_per_day:.1f} km a day of lead, in {opened.paths.models / name}"
-        )
+        say(f"{name}: validation error {model.validation_km_per_day:.1f} km a day of lead")
+    say(f"The chosen models are in {opened.paths.models}.")
 
 
 @commands.command()

@@ -9,6 +9,7 @@ import tcsys
 from tcsys.cli.common import Basin, GuidancePaths, SomeSeasons, Tracks, print_csv, print_table
 from tcsys.console import say
 from tcsys.errors import UserError
+from tcsys.seasons import Seasons
 
 commands = typer.Typer()
 
@@ -86,9 +87,15 @@ def predict(
     basin: Basin = None,
 ) -> None:
     """Print a model's forecasts from every synoptic fix with 24 h of history."""
+    from tcsys.tracks.tables import in_seasons
+
     model = tcsys.TrainedModel.load(folder)
     forecasts = tcsys.read_forecasts(guidance) if guidance else None
-    print_csv(tcsys.predict(model, tcsys.read_tracks(tracks, basin), seasons, forecasts))
+    chosen = in_seasons(tcsys.read_tracks(tracks, basin), seasons)
+    print_csv(tcsys.predict(model, chosen, guidance=forecasts))
+    trained_on = Seasons.parse(model.about["seasons"])
+    if model.state and chosen["season"].between(*trained_on).any():
+        say(f"warning: the model was trained on {trained_on}, so its forecasts of those seasons flatter it")
 
 
 @commands.command()

@@ -17,6 +17,7 @@ import dask
 from dask_jobqueue import SLURMCluster
 from distributed import Client, LocalCluster, Security, SpecCluster
 
+from tcsys.console import say
 from tcsys.errors import UserError
 from tcsys.site import slurm
 from tcsys.site.settings import Site
@@ -25,10 +26,14 @@ from tcsys.storage import read_record, write_record
 JOB_NAME = "tcsys-worker"
 _QUEUE_POLL_S = 10
 _MAX_FALSE_STARTS = 3
+_RESUBMIT_S, _MAX_REFUSALS = 60, 60
+# Lustre and NFS may not offer file locks.
+_NO_LOCKS = "export DASK_DISTRIBUTED__WORKER__USE_FILE_LOCKING=False HDF5_USE_FILE_LOCKING=FALSE"
 _CONFIG = {
     # The driver replaces ended jobs itself.
     "distributed.deploy.lost-worker-timeout": "365 days",
     "distributed.scheduler.work-stealing": False,
+    "distributed.worker.use-file-locking": False,
 }
 
 
@@ -53,14 +58,14 @@ class SlurmPool(Pool):
         self.limit, self.folder = limit, folder
         self._connected: set[str] = set()
         self._numbers = itertools.count(1)
-        self._false_starts = 0
-        self._polled_at = 0.0
+        self._false_starts = self._refusals = 0
+        self._polled_at = self._refused_at = -math.inf
 
     def fit(self, waiting_cores: int, busy: Collection[str]) -> None:
         workers = self.workers()
         if not self._connected.issuperset(workers.values()):
             self._connected.update(workers.values())
-            self._false_starts = 0
+            self._false_starts = self._refusals = 0
         jobs = {name: job.job_id for name, job in self.cluster.workers.items()}
         # A job whose worker has gone may linger, so it is cancelled without waiting for the queue to show it.
         unwanted = (jobs.keys() & self._connected) - set(workers.values()) | self._false_started(jobs)
@@ -68,20 +73,25 @@ class SlurmPool(Pool):
         wanted = min(self.limit, len(working) + math.ceil(waiting_cores / self.cores))
         spare = sorted(jobs.keys() - working - unwanted, key=lambda name: name not in self._connected)
         unwanted.update(spare[max(wanted - len(working), 0) :])
+        if time.monotonic() < self._refused_at + _RESUBMIT_S:
+            wanted = min(wanted, len(jobs) - len(unwanted))
         if unwanted or len(jobs) != wanted:
             try:
                 self.cluster.sync(self._resize, unwanted, wanted)
             except RuntimeError as error:
-                if not workers:
-                    raise UserError(
-                        f"SLURM refused a worker job: {str(error).split('stderr:')[-1].strip()}"
-                    ) from None
-                # The site's limit on jobs is lower than `workers.jobs`; carry on with those that it allows.
-                self.limit = max(len(self.cluster.workers), 1)
+                self._refused(str(error).rpartition("stderr:")[2].strip())
             finally:
-                write_record(
-                    self.folder / "jobs.json", {"jobs": [job.job_id for job in self.cluster.workers.values()]}
-                )
+                held = [job.job_id for job in self.cluster.workers.values()]
+                write_record(self.folder / "jobs.json", {"jobs": held})
+
+    def _refused(self, reason: str) -> None:
+        """The job passed its trial before the run, so the controller is busy or the site allows no more jobs."""
+        if self._refused_at == -math.inf:
+            say(f"warning: SLURM refused a worker job, which will be tried again: {reason}")
+        self._refused_at = time.monotonic()
+        self._refusals = 0 if self.cluster.workers else self._refusals + 1
+        if self._refusals >= _MAX_REFUSALS:
+            raise UserError(f"SLURM keeps refusing worker jobs: {reason}")
 
     async def _resize(self, unwanted: set[str], wanted: int) -> None:
         cluster = self.cluster
@@ -210,6 +220,7 @@ def _slurm_cluster(site: Site, cores: int, folder: Path, keys: Path, common: dic
         memory="1GiB",
         job_directives_skip=["-n 1", "--mem=", "-t ", "-p ", "-A ", "-e ", "-o "],
         job_extra_directives=[],
+        job_script_prologue=[_NO_LOCKS],
         nanny=False,
         death_timeout=120,
         # As the job's own process, the worker cannot be orphaned, and gets SLURM's SIGKILL.

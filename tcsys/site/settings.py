@@ -121,6 +121,11 @@ class Site(Settings):
 
     @model_validator(mode="after")
     def _can_work(self) -> Self:
+        if "scheduler" not in self.model_fields_set and (
+            self.account or self.workers.partition or self.sweep.partition
+        ):
+            # Left to its default, the campaign would run on the login node.
+            raise KeyMistake("scheduler", "an account or partition is named, so say `slurm` or `local`")
         if self.scheduler == "local":
             if self.wrf.launcher == "srun":
                 raise KeyMistake("wrf.launcher", "srun needs `scheduler: slurm`")

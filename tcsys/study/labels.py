@@ -4,6 +4,7 @@ import pandas as pd
 
 from tcsys.campaign.plan import WrfRun
 from tcsys.study.settings import StudySettings
+from tcsys.tracks.tables import in_seasons, seasons_of
 
 IDEALISED = "idealised"
 
@@ -16,10 +17,12 @@ def basis(run: WrfRun) -> str:
     return label + (", in a domain drawn round the observed track" if run.domain.rule == "observed" else "")
 
 
-def notes(settings: StudySettings, cases: pd.DataFrame | None) -> list[str]:
+def notes(settings: StudySettings, tracks: pd.DataFrame, cases: pd.DataFrame | None) -> list[str]:
     split = settings.split
+    # The tracks may not reach as far as the study asks.
+    train, test = (seasons_of(in_seasons(tracks, part)) for part in (split.train, split.test))
     lines = [
-        f"Tested on {split.test}. Trained on {split.train}, whose latest {split.validation_share:.0%} of storms "
+        f"Tested on {test}. Trained on {train}, whose latest {split.validation_share:.0%} of storms "
         "chose the settings and the epoch.",
         "Storm histories come from best tracks, which are revised after the season.",
     ]

@@ -34,7 +34,7 @@ def write(
     forecasts = forecasts[FORECAST_COLUMNS + ["basis"] * ("basis" in forecasts)]
     scores = score(forecasts[forecasts["lead"].isin(settings.leads)], tracks)
 
-    notes = labels.notes(settings, cases)
+    notes = labels.notes(settings, inputs.tracks, cases)
     notes += [
         f"{name} did not beat its guidance on validation, so it leaves the guidance unchanged."
         for name, model in models.items()

@@ -10,7 +10,6 @@ from tcsys.campaign import plan
 from tcsys.campaign.campaign import Campaign
 from tcsys.campaign.guidance import guidance_table
 from tcsys.campaign.status import status_table, summary
-from tcsys.console import say
 from tcsys.errors import UserError, unknown
 from tcsys.models.registry import MODELS
 from tcsys.seasons import Seasons
@@ -79,6 +78,7 @@ class Study:
             for part in (settings.split.train, settings.split.test)
         )
         if not settings.runs_wrf:
+            self._inputs()
             return
         storms = {case.storm for case in self._cases}
         if not storms & test:
@@ -97,7 +97,8 @@ class Study:
         self.check()
         if self.settings.runs_wrf:
             self.campaign().run()
-        return self.report(self.sweep())
+        inputs = self._inputs()
+        return self._write(inputs, self._learn(inputs, launch=True))
 
     def wrf_guidance(self) -> pd.DataFrame:
         """The finished campaign's tracks as the forecast table, which is also written to guidance.csv."""
@@ -110,16 +111,19 @@ class Study:
 
     def sweep(self, here: bool = False) -> dict[str, TrainedModel]:
         """Finish each model's sweep and return the chosen models. `here` uses the current SLURM allocation."""
-        return learning.learn(self._inputs, self.spaces, self.site, self.paths, here, launch=True)
+        return self._learn(self._inputs(), launch=True, here=here)
 
-    def report(self, models: dict[str, TrainedModel] | None = None) -> pd.DataFrame:
+    def report(self) -> pd.DataFrame:
         """Score the test seasons and write the tables. The sweeps must have finished."""
-        if models is None:
-            models = learning.learn(
-                self._inputs, self.spaces, self.site, self.paths, here=False, launch=False
-            )
+        inputs = self._inputs()
+        return self._write(inputs, self._learn(inputs, launch=False))
+
+    def _learn(self, inputs: learning.Inputs, launch: bool, here: bool = False) -> dict[str, TrainedModel]:
+        return learning.learn(inputs, self.spaces, self.site, self.paths, here, launch)
+
+    def _write(self, inputs: learning.Inputs, models: dict[str, TrainedModel]) -> pd.DataFrame:
         cases = status_table(self.campaign().planned_states()) if self.settings.runs_wrf else None
-        return results.write(self._inputs, models, cases, self.settings.title or self.path.stem, self.paths)
+        return results.write(inputs, models, cases, self.settings.title or self.path.stem, self.paths)
 
     @cached_property
     def _cases(self) -> list[Case]:
@@ -134,6 +138,9 @@ class Study:
         return "wrf-idealised" if self.settings.wrf.analyses == "idealised" else "wrf"
 
     @cached_property
+    def _guidance_files(self) -> pd.DataFrame:
+        return read_forecasts(self._located(self.settings.guidance.paths if self.settings.guidance else ()))
+
     def _inputs(self) -> learning.Inputs:
         wanted, guidance = self.settings.guidance, None
         aid = wanted.aid if wanted else None
@@ -143,9 +150,7 @@ class Study:
                 raise UserError("the tracker found the storm in no case; see `tcsys campaign status`")
             aid = aid or (f"{self._wrf_name}-{plan.MEAN}" if len(self.settings.wrf.members) > 1 else None)
         elif wanted and wanted.source == "files":
-            guidance = choose_aid(read_forecasts(self._located(wanted.paths)), aid)
-        elif wanted:
-            say("The guidance is CLIPER, a statistical forecast. No WRF is run.")
+            guidance = choose_aid(self._guidance_files, aid)
         return learning.Inputs(self.settings, self.tracks, guidance, aid)
 
     def _located(self, paths: Iterable[str]) -> list[str]:

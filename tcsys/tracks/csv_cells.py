@@ -16,7 +16,8 @@ _COMPACT = {10: "%Y%m%d%H", 12: "%Y%m%d%H%M"}
 
 
 def numbers(cells: "pd.Series[str]", refuse: Refuse) -> "pd.Series[float]":
-    text = cells.mask(cells.str.upper().isin(_MISSING)).str.replace("\u2212", "-").str.replace(",", ".")
+    text = cells if cells.str.isascii().all() else cells.str.normalize("NFKC")
+    text = text.mask(text.str.upper().isin(_MISSING)).str.replace("\u2212", "-").str.replace(",", ".")
     values = pd.to_numeric(text, errors="coerce").astype(float)
     if (bad := text.notna() & ~np.isfinite(values)).any():
         refuse(bad, "is not a number")
@@ -24,13 +25,22 @@ def numbers(cells: "pd.Series[str]", refuse: Refuse) -> "pd.Series[float]":
 
 
 def pressures(cells: "pd.Series[str]", refuse: Refuse) -> "pd.Series[float]":
-    """No central pressure is near 1 hPa, so the mark in 1,004 or 1.004 can only part the thousands."""
-    values = numbers(
-        cells.str.replace(r"^1[,.'\s\u00a0\u202f](\d{3})([.,]\d+)?$", r"1\1\2", regex=True), refuse
-    )
+    values = numbers(_without_thousands(cells), refuse)
     if (bad := values > 10_000).any():
         refuse(bad, "looks like pascals; give hectopascals")
     return values
+
+
+def years(cells: "pd.Series[str]", refuse: Refuse) -> "pd.Series[float]":
+    values = numbers(_without_thousands(cells), refuse)
+    if (bad := values.notna() & ~values.isin(range(1000, 10_000))).any():
+        refuse(bad, "is not a year")
+    return values
+
+
+def _without_thousands(cells: "pd.Series[str]") -> "pd.Series[str]":
+    """No year or central pressure is under 10, so the mark in 1,004 or 1.004 can only part the thousands."""
+    return cells.str.replace("^(\\d)[,.' \u00a0\u202f](\\d{3})([.,]\\d+)?$", r"\1\2\3", regex=True)
 
 
 def degrees(cells: "pd.Series[str]", letters: str, refuse: Refuse) -> "pd.Series[float]":

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import partial
 from operator import itemgetter
 from typing import NoReturn
+from unicodedata import normalize
 
 import pandas as pd
 
@@ -30,6 +31,7 @@ _HEADINGS = {
     "wind_m_s": ["windms", "vmaxms"],
     "wind_no_unit": ["wind", "vmax", "maxwind", "windspeed"],
     "pressure_hpa": ["pressurehpa", "pressuremb", "wmopres", "pressure", "pres", "mslp", "slp"],
+    "spread_km": ["spreadkm"],
     "basis": ["basis"],
 }
 _HEADER_WITHIN_LINES = 30
@@ -74,7 +76,7 @@ def read_csv_tracks(source: Source) -> pd.DataFrame:
     if "pressure_hpa" in text:
         table["pressure_hpa"] = csv_cells.pressures(text["pressure_hpa"], cells.refusal("pressure_hpa"))
     if "season" in text:
-        table["season"] = cells.numbers("season")
+        table["season"] = csv_cells.years(text["season"], cells.refusal("season"))
     return table
 
 
@@ -87,6 +89,8 @@ def read_csv_forecasts(source: Source) -> pd.DataFrame:
         cells.refusal("lead")(bad, "is not a whole number of hours")
     if (bad := table["model"] == "").any():
         cells.refusal("model")(bad, "is empty")
+    if "spread_km" in cells.text:
+        table["spread_km"] = cells.numbers("spread_km")
     # A forecast with no position at a lead is a missing forecast, such as that of a lost storm.
     return table.assign(lead=lead.astype(int)).dropna(subset=["lat", "lon"], how="all")
 
@@ -108,8 +112,10 @@ class _Cells:
         rows = dict(self._rows(itemgetter(*positions.values())))
         table = pd.DataFrame(list(rows.values()), index=list(rows), columns=list(positions), dtype="str")
         table = table.apply(lambda column: column.str.strip()) if rows else table
-        # IBTrACS puts a row of units under the header, and files joined end to end repeat the header.
-        self.text = table[~table["lat"].map(_plain).isin(["degreesnorth", *_HEADINGS["lat"]])]
+        # Files joined end to end repeat the header, and IBTrACS and others put a row of units under it.
+        lat = table["lat"].str.lower()
+        units = (table["storm"] == "") & lat.str.fullmatch(r"\D+") & (table.index == header.line + 1)
+        self.text = table[~(units | lat.isin(["degrees_north", *_HEADINGS["lat"]]))]
 
     def _rows(self, pick: "itemgetter[tuple[int, ...]]") -> list[tuple[int, tuple[str, ...]]]:
         lines = (line + "\n" for line in self.source.lines[self.header.line :])
@@ -141,6 +147,14 @@ class _Cells:
         """Line, storm, position, and those of the text columns `labels` that the file has."""
         if (bad := self.text["storm"] == "").any():
             self.refusal("storm")(bad, "is empty")
+        spellings: dict[str, str] = {}
+        for storm in self.text["storm"].unique():
+            if (
+                first := spellings.setdefault(normalize("NFKC", storm).casefold().strip(". \0"), storm)
+            ) != storm:
+                self.refusal("storm")(
+                    self.text["storm"] == storm, f"is nearly {first!r}; spell one storm one way"
+                )
         table = pd.DataFrame({"line": self.text.index}, index=self.text.index)
         for column in ["storm", *(label for label in labels if label in self.text)]:
             table[column] = self.text[column].str.replace(f"^{TEXT_MARK}({FORMULA_START})", r"\1", regex=True)

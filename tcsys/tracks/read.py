@@ -66,10 +66,10 @@ def read_tracks(paths: Paths, basin: str | None = None) -> pd.DataFrame:
 
 
 def read_forecasts(paths: Paths) -> pd.DataFrame:
-    """Forecasts or guidance as the forecast table, with `basis` where the files have that label."""
+    """Forecasts or guidance as the forecast table, with `spread_km` and `basis` where the files have them."""
     key = ["model", "storm", "init", "lead"]
     table = _read(paths, FORECAST_FORMATS, "forecasts", "init", key).sort_values(key, ignore_index=True)
-    return table[FORECAST_COLUMNS + ["basis"] * ("basis" in table)]
+    return table[FORECAST_COLUMNS + [column for column in ("spread_km", "basis") if column in table]]
 
 
 def _read(paths: Paths, formats: list[Format], kind: str, time: str, key: list[str]) -> pd.DataFrame:

@@ -29,9 +29,12 @@ def in_seasons(tracks: pd.DataFrame, seasons: Seasons | str | None) -> pd.DataFr
         raise UserError(str(error)) from None
     chosen = tracks[tracks["season"].between(*seasons)]
     if chosen.empty:
-        held = Seasons(tracks["season"].min(), tracks["season"].max())
-        raise UserError(f"the tracks have no storm in {seasons}; they cover {held}")
+        raise UserError(f"the tracks have no storm in {seasons}; they cover {seasons_of(tracks)}")
     return chosen
+
+
+def seasons_of(tracks: pd.DataFrame) -> Seasons:
+    return Seasons(tracks["season"].min(), tracks["season"].max())
 
 
 def synoptic(tracks: pd.DataFrame) -> pd.DataFrame:

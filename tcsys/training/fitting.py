@@ -12,8 +12,7 @@ from tcsys.models.base import Compute, Model
 from tcsys.models.registry import ModelSpec, model_spec
 from tcsys.samples.samples import Samples, build_samples, label
 from tcsys.samples.splits import VALIDATION_SHARE, Split, hold_out
-from tcsys.seasons import Seasons
-from tcsys.tracks.tables import in_seasons
+from tcsys.tracks.tables import in_seasons, seasons_of
 from tcsys.training.trained import TrainedModel, build_model
 
 
@@ -44,7 +43,7 @@ def make_task(
 ) -> Task:
     """`tracks` holds the training seasons alone, and `guidance` one aid."""
     data = hold_out(label(_samples(spec, tracks, guidance, leads), tracks), share)
-    about: dict[str, Any] = {"seasons": str(Seasons(tracks["season"].min(), tracks["season"].max()))}
+    about: dict[str, Any] = {"seasons": str(seasons_of(tracks))}
     for name, part in data._asdict().items():
         about |= {f"{name}_samples": len(part.samples), f"{name}_storms": len(set(part.samples.storm))}
     if spec.corrects and guidance is not None:

@@ -114,6 +114,11 @@ class Chain:
                 intermediate.copy_with_soil_of(analyses[0], path, self.folder / path.name)
 
 
+def silent_seconds(program: str, folder: Path) -> float:
+    """How long ago a running program last wrote to its logs."""
+    return datetime.now().timestamp() - max(log.stat().st_mtime for log in _logs(program, folder))
+
+
 def _link(folder: Path, links: Mapping[str, Path]) -> None:
     for name, target in links.items():
         (folder / name).unlink(missing_ok=True)
