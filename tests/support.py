@@ -2,6 +2,7 @@
 
 import io
 import os
+import signal
 import subprocess
 import sys
 import time
@@ -74,7 +75,7 @@ def wait_for(condition, seconds=120):
 def processes_in(folder):
     """The live processes that work in `folder` or name it."""
     found = []
-    for process in psutil.process_iter(["cwd", "cmdline", "status"]):
+    for process in psutil.process_iter(["name", "cwd", "cmdline", "status"]):
         words = [process.info["cwd"] or "", *(process.info["cmdline"] or ())]
         if process.info["status"] != psutil.STATUS_ZOMBIE and any(str(folder) in word for word in words):
             found.append(process)
@@ -115,7 +116,13 @@ class Project:
         return Study(self.study_file)
 
     def start(self, *arguments):
-        return subprocess.Popen([*TCSYS, *arguments, self.study_file], stderr=subprocess.PIPE, text=True)
+        return subprocess.Popen(
+            [*TCSYS, *arguments, self.study_file],
+            stderr=subprocess.PIPE,
+            text=True,
+            # A shell's background jobs ignore Ctrl-C, and pass that on.
+            preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+        )
 
 
 class Slurm:

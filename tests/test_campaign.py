@@ -2,6 +2,7 @@
 
 import re
 import shutil
+import signal
 import stat
 import subprocess
 from datetime import timedelta
@@ -174,15 +175,17 @@ def start_slow_rehearsal(project, cases=1):
     return project.start("campaign", "run", "--rehearse")
 
 
-@pytest.mark.parametrize("stop", ["cancel", "kill"])
+@pytest.mark.parametrize("stop", ["cancel", "interrupt", "kill"])
 def test_a_stopped_case_resumes_from_its_restart_file(project, stop):
     driver = start_slow_rehearsal(project)
     wait_for(lambda: list(project.out.glob("rehearsal/scratch/cases/*/wrfrst*")))
     if stop == "cancel":
+        assert "add --rehearse" in tcsys("campaign", "cancel", project.study_file).stderr
         rehearse(project, "cancel")
     else:
-        driver.kill()
+        driver.send_signal(signal.SIGINT if stop == "interrupt" else signal.SIGKILL)
     assert ("cancelled" in driver.communicate()[1]) == (stop == "cancel")
+    assert driver.returncode == {"cancel": 1, "interrupt": 130, "kill": -9}[stop]
     wait_for(lambda: not processes_in(project.folder), 5)
     project.site(rehearsal={"seconds_per_day": 0})
     rehearse(project)

@@ -122,6 +122,35 @@ def test_a_corrector_leaves_perfect_guidance_alone_and_fills_no_gap(name):
     assert errors(forecasts).max() < 1
 
 
+def test_tables_made_by_hand_are_accepted_or_explained():
+    model, expected = trained("cliper"), predict(trained("cliper"), TRACKS, "2019")
+    by_hand = pd.concat([TRACKS] * 2).drop(columns="season").astype({"time": "str"})
+    pd.testing.assert_frame_equal(predict(model, by_hand, 2019), expected)
+    assert score(pd.concat([expected] * 2), by_hand).equals(score(expected, TRACKS))
+    for call, message in [
+        (lambda: predict(model, "tracks.csv"), "must be a data frame"),
+        (lambda: score(TRACKS, expected), "no column 'init'"),
+        (lambda: score(expected[:0], TRACKS), "no forecasts"),
+        (lambda: score(pd.concat([expected, expected.assign(lat=0)]), TRACKS), "two positions"),
+        (lambda: predict(trained("correct-lightgbm"), TRACKS, None, expected), "learned to correct drifting"),
+    ]:
+        with pytest.raises(UserError, match=message):
+            call()
+
+
+def test_two_agencies_copies_of_the_storms_are_refused():
+    other = TRACKS.assign(storm="other " + TRACKS["storm"], lat=TRACKS["lat"] + 0.2)
+    with pytest.raises(UserError, match="same storms twice"):
+        train("cliper", pd.concat([TRACKS, other]), "2010-2017")
+
+
+def test_another_basin_is_flagged(capsys):
+    predict(trained("cliper"), TRACKS, "2019")
+    assert not capsys.readouterr().err
+    predict(trained("cliper"), TRACKS.assign(lon=TRACKS["lon"] + 150), "2019")
+    assert "outside the area" in capsys.readouterr().err
+
+
 def test_the_training_core_needs_no_cluster_library():
     code = "import sys, tcsys.training.fitting, tcsys.training.neural; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()

@@ -187,6 +187,13 @@ def test_compressed_input_past_the_limit_is_refused(monkeypatch):
         read_tracks(saved(gzip.compress(bytes(2**21))))
 
 
+def test_two_files_cannot_share_a_models_name():
+    one = "storm,init,lead,model,lat,lon\nA,2020-01-01T00:00,24,cliper,10,130\n"
+    assert len(read_forecasts([saved(one, "a"), saved(one, "b")])) == 1
+    with pytest.raises(UserError, match="a and b hold different forecasts"):
+        read_forecasts(["a", saved(one.replace("130", "131"), "b")])
+
+
 def test_a_name_is_never_written_as_a_formula():
     tracks = read_tracks(saved(CLEAN.replace("Delta", "=1+1")))
     assert ",'=1+1," in to_csv(tracks)

@@ -47,9 +47,8 @@ def run(project):
     for case, state in zip(campaign.cases, campaign.states().values(), strict=True):
         assert state.track.ending == "complete"
         end = state.track.fixes[-1]
-        assert (
-            distance_km(*idealised.steered_position(case, case.hours), end.lat, end.lon) < 40 + 5 * case.hours
-        )
+        # A vortex drifts poleward and west of its steering flow, at up to 3 m/s.
+        assert distance_km(*idealised.steered_position(case, case.hours), end.lat, end.lon) < 11 * case.hours
     assert not processes_in(project.folder)
     return case, state, campaign.paths.case(case.key)
 
@@ -134,7 +133,7 @@ def test_no_rank_outlives_a_killed_driver(project):
     project.campaign_study(1, hours=72)
     project.site(wrf=install())
     driver = project.start("campaign", "run")
-    wait_for(lambda: sum(process.name() == "wrf.exe" for process in processes_in(project.folder)) == 2)
+    wait_for(lambda: sum(process.info["name"] == "wrf.exe" for process in processes_in(project.folder)) == 2)
     driver.kill()
     driver.communicate()
     wait_for(lambda: not processes_in(project.folder), 10)

@@ -64,7 +64,7 @@ class Campaign:
 
     def run(self) -> report.States:
         """Run the cases that are not finished. With none, nothing is launched."""
-        if not lease.holder(self.paths.driver_lease):
+        if not self.has_driver:
             report.save_plan(self.paths, self.cases, self.settings)
         if missing := self._missing():
             from tcsys.campaign.driver import drive
@@ -94,9 +94,13 @@ class Campaign:
             set_failure(self.paths.case(entry.key), None)
         return len(failed)
 
+    @property
+    def has_driver(self) -> bool:
+        return lease.holder(self.paths.driver_lease) is not None
+
     def cancel(self) -> None:
         """Stop the driver and its jobs. Running cases resume from their restart files on the next run."""
-        if lease.holder(self.paths.driver_lease):
+        if self.has_driver:
             self.paths.cancel_request.touch()
         deadline = time.monotonic() + _CANCEL_WAIT_S
         while driver := lease.holder(self.paths.driver_lease):

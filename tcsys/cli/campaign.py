@@ -40,7 +40,8 @@ def status(
     """Show the running and failed cases. Piped, print a row for every case."""
     from tcsys.campaign.status import status_table, summary, tunnel_line
 
-    campaign = tcsys.Study(study, site, out, tracks or ()).campaign(rehearse)
+    opened = tcsys.Study(study, site, out, tracks or ())
+    campaign = opened.campaign(rehearse)
     states = campaign.states()
     table = status_table(states)
     if sys.stdout.isatty():
@@ -51,6 +52,8 @@ def status(
     else:
         print_csv(table)
     say(f"{summary(states)}\n{tunnel_line(campaign.paths)}")
+    if not campaign.has_driver and (hint := _other_is_running(opened, rehearse)):
+        say(hint.strip())
 
 
 @commands.command()
@@ -91,5 +94,16 @@ def cancel(
     """Stop the driver and the study's jobs. Finished work is kept."""
     from tcsys.study.submit import cancel
 
-    cancel(tcsys.Study(study, site, out, tracks or ()), rehearse)
-    say("Stopped. Running or submitting the study again carries on from here.")
+    opened = tcsys.Study(study, site, out, tracks or ())
+    if cancel(opened, rehearse):
+        say("Stopped. Running or submitting the study again carries on from here.")
+    else:
+        say(f"Nothing was running in {opened.paths.out}.{_other_is_running(opened, rehearse)}")
+
+
+def _other_is_running(study: "tcsys.Study", rehearse: bool) -> str:
+    if not (study.settings.runs_wrf and study.campaign(not rehearse).has_driver):
+        return ""
+    return (
+        " But the real campaign is: drop --rehearse." if rehearse else " But a rehearsal is: add --rehearse."
+    )

@@ -10,6 +10,7 @@ from tcsys.cli.common import Basin, GuidancePaths, SomeSeasons, Tracks, print_cs
 from tcsys.console import say
 from tcsys.errors import UserError
 from tcsys.seasons import Seasons
+from tcsys.storage import read_record
 
 commands = typer.Typer()
 
@@ -71,6 +72,8 @@ def train(
     )
     if out.exists() and not out.is_dir():
         raise UserError(f"{out} is a file; --out takes a folder")
+    if (earlier := read_record(out / "model.json")) and (earlier["name"] != model or out.is_symlink()):
+        raise UserError(f"{out} holds a trained {earlier['name']}; remove it, or name another folder")
     trained = tcsys.train(model, best_tracks, seasons, forecasts, aid, seed)
     trained.save(out)
     say(
@@ -85,6 +88,7 @@ def predict(
     guidance: GuidancePaths = None,
     seasons: SomeSeasons = None,
     basin: Basin = None,
+    name: Annotated[str | None, typer.Option(help="What to call the model in the table.")] = None,
 ) -> None:
     """Print a model's forecasts from every synoptic fix with 24 h of history."""
     from tcsys.tracks.tables import in_seasons
@@ -92,7 +96,7 @@ def predict(
     model = tcsys.TrainedModel.load(folder)
     forecasts = tcsys.read_forecasts(guidance) if guidance else None
     chosen = in_seasons(tcsys.read_tracks(tracks, basin), seasons)
-    print_csv(tcsys.predict(model, chosen, guidance=forecasts))
+    print_csv(tcsys.predict(model, chosen, guidance=forecasts).assign(model=name or model.name))
     trained_on = Seasons.parse(model.about["seasons"])
     if model.state and chosen["season"].between(*trained_on).any():
         say(f"warning: the model was trained on {trained_on}, so its forecasts of those seasons flatter it")

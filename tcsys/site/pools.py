@@ -6,6 +6,7 @@ import math
 import os
 import shlex
 import shutil
+import signal
 import sys
 import time
 from collections.abc import Collection, Iterator
@@ -14,7 +15,6 @@ from pathlib import Path
 from typing import Any
 
 import dask
-from dask_jobqueue import SLURMCluster
 from distributed import Client, LocalCluster, Security, SpecCluster
 
 from tcsys.console import say
@@ -196,6 +196,11 @@ def _local_cluster(cores: int, keys: Path, common: dict[str, Any]) -> SpecCluste
 
 
 def _slurm_cluster(site: Site, cores: int, folder: Path, keys: Path, common: dict[str, Any]) -> SpecCluster:
+    # Importing dask-jobqueue makes Ctrl-C exit with 0, as if the campaign had finished.
+    on_interrupt = signal.getsignal(signal.SIGINT)
+    from dask_jobqueue import SLURMCluster
+
+    signal.signal(signal.SIGINT, on_interrupt)
     inherited = [f"-u{name}" for name in sorted(os.environ.keys() - slurm.outside_job().keys())]
 
     class Job(SLURMCluster.job_cls):  # type: ignore[misc]

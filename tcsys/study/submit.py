@@ -84,9 +84,17 @@ def queued_jobs(study: Study, rehearse: bool) -> list[str]:
     return slurm.still_queued(jobs.values(), _NAME) if jobs else []
 
 
-def cancel(study: Study, rehearse: bool = False) -> None:
-    """Stop all that runs or waits for this study. What has finished is kept."""
+def is_active(study: Study, rehearse: bool) -> bool:
+    return bool(queued_jobs(study, rehearse)) or (
+        study.settings.runs_wrf and study.campaign(rehearse).has_driver
+    )
+
+
+def cancel(study: Study, rehearse: bool = False) -> bool:
+    """Stop all that runs or waits for this study, and return whether there was any. What has finished is kept."""
+    active = is_active(study, rehearse)
     if jobs := queued_jobs(study, rehearse):
         slurm.cancel(jobs, _NAME)
     if study.settings.runs_wrf:
         study.campaign(rehearse).cancel()
+    return active

@@ -59,8 +59,12 @@ def read_tracks(paths: Paths, basin: str | None = None) -> pd.DataFrame:
         pressure_hpa=table["pressure_hpa"].where(table["pressure_hpa"].between(800, 1100)),
     )
     if basin:
-        if basin not in (basins := sorted(table["basin"].dropna().unique())):
-            raise UserError(unknown("basin", basin, basins) + " in these tracks")
+        if not (basins := sorted(table["basin"].dropna().unique())):
+            raise UserError(
+                "only IBTrACS says which basin a storm is in; leave the basin out for these tracks"
+            )
+        if basin not in basins:
+            raise UserError(unknown("basin", basin, basins))
         table = table[table["basin"] == basin]
     return table.sort_values(["genesis", "storm", "time"], ignore_index=True)[[*TRACK_COLUMNS, "season"]]
 
@@ -74,19 +78,27 @@ def read_forecasts(paths: Paths) -> pd.DataFrame:
 
 def _read(paths: Paths, formats: list[Format], kind: str, time: str, key: list[str]) -> pd.DataFrame:
     paths = [paths] if isinstance(paths, str | Path) else list(paths)
-    parts = []
+    parts, any_deck = [], False
     for path in paths:
         for source in open_sources(path):
             if known := next((known for known in formats if known.recognises(source)), None):
                 parts.append(_checked(source, known.read(source), time))
+                any_deck |= known.recognises is atcf.is_atcf
             elif source.data.strip() and not _NOTES.match(PurePosixPath(source.name).name):
                 names = ", ".join(known.name for known in formats)
                 raise UserError(f"{source.name}: not a format of {kind} that tcsys reads ({names})")
     if not (parts := [part for part in parts if len(part)]):
-        raise UserError(f"{', '.join(map(str, paths))}: found no {kind}")
+        decks = "an a-deck holds only forecasts, and a b-deck only a best track"
+        raise UserError(f"{', '.join(map(str, paths))}: found no {kind}" + f"; {decks}" * any_deck)
     table = pd.concat(parts, ignore_index=True).drop_duplicates([*key, "lat", "lon"])
     if (rival := table.duplicated(key)).any():
         first = table[rival].iloc[0]
+        other = table.loc[(table[key] == first[key]).all(axis=1), "file"].iloc[0]
+        if "model" in key and other != first["file"]:
+            raise UserError(
+                f"{other} and {first['file']} hold different forecasts under one name, {first['model']!r}; "
+                "rename one, as `tcsys predict --name` does"
+            )
         say(
             f"warning: {first['file']}, line {first['line']}: a second position of {first['storm']} for one "
             f"time; kept the first ({rival.sum()} such in all)"

@@ -19,12 +19,12 @@ TEXT_MARK = "'"
 FORMULA_START = r"[=+\-@]"
 
 
-def in_seasons(tracks: pd.DataFrame, seasons: Seasons | str | None) -> pd.DataFrame:
+def in_seasons(tracks: pd.DataFrame, seasons: Seasons | str | int | None) -> pd.DataFrame:
     """The storms of `seasons`, or all of them for None."""
     if seasons is None:
         return tracks
     try:
-        seasons = Seasons.parse(seasons) if isinstance(seasons, str) else seasons
+        seasons = seasons if isinstance(seasons, Seasons) else Seasons.parse(str(seasons))
     except ValueError as error:
         raise UserError(str(error)) from None
     chosen = tracks[tracks["season"].between(*seasons)]

@@ -2,18 +2,23 @@
 
 import math
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
 import pandas as pd
 
-from tcsys.console import progress
+from tcsys.console import progress, say
 from tcsys.errors import UserError, unknown
 from tcsys.models.base import Compute, Model
 from tcsys.models.registry import ModelSpec, model_spec
 from tcsys.samples.samples import Samples, build_samples, label
 from tcsys.samples.splits import VALIDATION_SHARE, Split, hold_out
+from tcsys.tracks.checked import checked_forecasts, checked_tracks, refuse_doubled_storms
 from tcsys.tracks.tables import in_seasons, seasons_of
 from tcsys.training.trained import TrainedModel, build_model
+
+_FOREIGN_SHARE = 0.25
 
 
 class Task(NamedTuple):
@@ -26,6 +31,7 @@ class Task(NamedTuple):
 
 def choose_aid(guidance: pd.DataFrame, aid: str | None) -> pd.DataFrame:
     """One model's rows. It need not be named if there is only one."""
+    guidance = checked_forecasts(guidance)
     aids = sorted(guidance["model"].unique())
     if aid is None and len(aids) > 1:
         raise UserError(f"the guidance holds {len(aids)} aids; name one of {', '.join(aids)}")
@@ -44,6 +50,7 @@ def make_task(
     """`tracks` holds the training seasons alone, and `guidance` one aid."""
     data = hold_out(label(_samples(spec, tracks, guidance, leads), tracks), share)
     about: dict[str, Any] = {"seasons": str(seasons_of(tracks))}
+    about["area"] = sorted(set(_squares(data.train.samples)))
     for name, part in data._asdict().items():
         about |= {f"{name}_samples": len(part.samples), f"{name}_storms": len(set(part.samples.storm))}
     if spec.corrects and guidance is not None:
@@ -91,20 +98,37 @@ def train(
     """Train on `seasons`, such as "1951-2017". The latest tenth of their storms chooses the epoch."""
     spec = model_spec(model)
     chosen = choose_aid(guidance, aid) if spec.corrects and guidance is not None else None
-    return fit(make_task(spec, in_seasons(tracks, seasons), chosen, spec.leads()), seed)
+    return fit(make_task(spec, in_seasons(checked_tracks(tracks), seasons), chosen, spec.leads()), seed)
 
 
 def predict(
-    model: TrainedModel,
+    model: TrainedModel | str | Path,
     tracks: pd.DataFrame,
     seasons: str | None = None,
     guidance: pd.DataFrame | None = None,
 ) -> pd.DataFrame:
     """Forecast from every synoptic fix with 24 h of history, and for a corrector with guidance too."""
-    spec = model_spec(model.name)
-    chosen = choose_aid(guidance, model.about["aid"]) if spec.corrects and guidance is not None else None
-    table = model.forecast(_samples(spec, in_seasons(tracks, seasons), chosen, model.leads))
+    model = model if isinstance(model, TrainedModel) else TrainedModel.load(model)
+    spec, chosen = model_spec(model.name), None
+    if spec.corrects and guidance is not None:
+        if model.about["aid"] not in set(checked_forecasts(guidance)["model"]):
+            raise UserError(
+                f"this model learned to correct {model.about['aid']}, which the guidance does not hold"
+            )
+        chosen = choose_aid(guidance, model.about["aid"])
+    samples = _samples(spec, in_seasons(checked_tracks(tracks), seasons), chosen, model.leads)
+    if model.state and (foreign := ~np.isin(_squares(samples), model.about["area"])).mean() > _FOREIGN_SHARE:
+        say(
+            f"warning: {foreign.mean():.0%} of the starts lie outside the area that {model.name} was trained on"
+        )
+    table = model.forecast(samples)
     return table.assign(basis=basis) if chosen is not None and (basis := _basis(chosen)) else table
+
+
+def _squares(samples: Samples) -> list[int]:
+    """The number of the 20-degree square in which each sample starts."""
+    lat, lon = samples.now
+    return list(map(int, ((lat + 90) // 20 * 18 + lon // 20).ravel()))
 
 
 def _basis(guidance: pd.DataFrame) -> str:
@@ -114,6 +138,7 @@ def _basis(guidance: pd.DataFrame) -> str:
 def _samples(
     spec: ModelSpec, tracks: pd.DataFrame, guidance: pd.DataFrame | None, leads: tuple[int, ...]
 ) -> Samples:
+    refuse_doubled_storms(tracks)
     if not spec.corrects:
         return build_samples(tracks, leads)
     if guidance is None:

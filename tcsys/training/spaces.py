@@ -33,7 +33,7 @@ Space = dict[str, Dimension]
 
 
 def load_space(spec: ModelSpec, own: Path | None) -> Space:
-    """Read a model's space, from the folder `own` if that has it. A setting left out keeps its default."""
+    """Read the model's own file in the folder `own`, or else its family's. A setting left out keeps its default."""
     fields: dict[str, Any] = {
         name: (
             Annotated[
@@ -44,9 +44,9 @@ def load_space(spec: ModelSpec, own: Path | None) -> Space:
         for name in spec.defaults
         if name != "epochs"
     }
-    read = load(
-        shipped.find("tune", f"{spec.space}.yaml", own), create_model("Space", __base__=Settings, **fields)
-    )
+    path = shipped.find("tune", f"{spec.name}.yaml", own)
+    path = path if path.is_file() else shipped.find("tune", f"{spec.space}.yaml", own)
+    read = load(path, create_model("Space", __base__=Settings, **fields))
     return {name: dimension for name, dimension in read if dimension}
 
 

@@ -6,6 +6,7 @@ import pandas as pd
 
 from tcsys.console import say
 from tcsys.errors import UserError, unknown
+from tcsys.tracks.checked import checked_forecasts, checked_tracks
 from tcsys.tracks.sphere import distance_km
 from tcsys.tracks.tables import TIME_TYPE, in_seasons
 
@@ -28,6 +29,7 @@ def score(
     At each lead, a start time counts only if every model that forecasts that lead has it. `n_own` is how many
     a model could have been scored on alone. `models` limits and orders the comparison.
     """
+    forecasts, tracks = checked_forecasts(forecasts), checked_tracks(tracks)
     present = list(forecasts["model"].unique())
     if missing := [model for model in models if model not in present]:
         raise UserError(unknown("model", missing[0], present))
