@@ -1,6 +1,6 @@
 """Each model's test error with its default settings, on real data, and its training time.
 
-python benchmarks/skill.py CMA_TRACKS JTWC_B_DECKS GFS_FORECASTS
+python benchmarks/skill.py CMA_TRACKS JTWC_B_DECKS GFS_FORECASTS [MODEL...]
 """
 
 import sys
@@ -28,10 +28,9 @@ def compare(names, tracks, train, test, leads, guidance=None):
     )
 
 
-def main(cma, jtwc, gfs):
-    forecasters, correctors = (
-        [n for n, spec in MODELS.items() if spec.corrects == kind] for kind in (False, True)
-    )
+def main(cma, jtwc, gfs, *names):
+    names = names or MODELS
+    forecasters, correctors = ([n for n in names if MODELS[n].corrects == kind] for kind in (False, True))
     compare(forecasters, tcsys.read_tracks(cma), "1951-2017", "2018-2022", [6, 12, 24, 48, 72])
     compare(
         correctors, tcsys.read_tracks(jtwc), "2011-2016", "2017-2018", [24, 48, 72], tcsys.read_forecasts(gfs)

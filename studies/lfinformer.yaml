@@ -6,5 +6,5 @@ tracks: site:jma
 split: {train: 1951-2017, test: 2018-2022}
 leads: [6, 12, 24, 48, 72]
 
-models: [persistence, cliper, lstm, lfinformer]
+models: [persistence, cliper, rnn, gru, lstm, transformer, informer, informer-lstm, lstm-fecam, lfinformer]
 sweep: {trials: 32, spaces: ../tune}

@@ -20,5 +20,9 @@ wrf:
   templates: ../wrf_templates
 
 guidance: {source: wrf}
-models: [persistence, cliper, correct-bilstm, correct-lightgbm]
+models: [
+  persistence, cliper, correct-lightgbm,
+  correct-linear, correct-gru, correct-bilstm, correct-transformer,
+  correct-linear-no-tn, correct-gru-no-tn, correct-bilstm-no-tn, correct-transformer-no-tn,
+]
 sweep: {trials: 64, epochs: 30, spaces: ../tune}

@@ -151,6 +151,10 @@ def test_another_basin_is_flagged(capsys):
     assert "outside the area" in capsys.readouterr().err
 
 
+def test_no_two_variants_are_the_same_model():
+    assert len({trained(name).validation_km_per_day for name in MODELS}) == len(MODELS)
+
+
 def test_the_training_core_needs_no_cluster_library():
     code = "import sys, tcsys.training.fitting, tcsys.training.neural; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()

@@ -4,7 +4,9 @@ import pytest
 from support import tcsys
 
 from tcsys import Study, UserError, shipped
+from tcsys.models.registry import MODELS
 from tcsys.site.settings import load_site
+from tcsys.training.spaces import first_trial, load_space
 
 STUDY = "tracks: t.csv\nsplit: {train: 2000-2010, test: 2011}\nmodels: [lstm]\n"
 
@@ -87,6 +89,19 @@ def test_a_search_space_is_checked_before_any_work(space, message):
     Path("recurrent.yaml").write_text(space)
     with pytest.raises(UserError, match=f"recurrent.yaml, line 1: .*{message}"):
         Study("s.yaml")
+
+
+@pytest.mark.parametrize("spec", [spec for spec in MODELS.values() if spec.space], ids=lambda spec: spec.name)
+def test_each_shipped_space_holds_the_defaults(spec):
+    first = first_trial(load_space(spec, None), spec.defaults)
+    assert first
+    assert first.items() <= spec.defaults.items()
+
+
+def test_a_models_own_space_comes_before_its_familys():
+    Path("gru.yaml").write_text("width: 7")
+    assert load_space(MODELS["gru"], Path()) == {"width": ("choice", (7,))}
+    assert len(load_space(MODELS["lstm"], Path())) > 1
 
 
 def test_init_writes_valid_studies_and_keeps_edits():

@@ -1,4 +1,5 @@
-# lstm. Each setting is a fixed value, a list of choices, {uniform: [low, high]} or {log: [low, high]}.
+# rnn, gru, lstm and lstm-fecam.
+# Each setting is a fixed value, a list of choices, {uniform: [low, high]} or {log: [low, high]}.
 width: [32, 48, 64, 96]
 layers: [1, 2]
 dropout: [0, 0.05, 0.1]

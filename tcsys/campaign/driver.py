@@ -115,8 +115,10 @@ class _Dispatcher:
                 self.resting[key] = time.monotonic() + _REST_S
                 continue
             self.launches[key] += 1
+            # Dask shows a task's name only up to its first hyphen.
+            title = order.case.label.replace("_", " ").replace("-", ".")
             future = self.pool.client.submit(
-                run_order, order.model_dump_json(), key=(f"wrf {key}", self.launches[key]), workers=[worker]
+                run_order, order.model_dump_json(), key=(title, key, self.launches[key]), workers=[worker]
             )
             self.waiting = [other for other in self.waiting if other is not order]
             self.running[key] = _Running(order, worker, future)

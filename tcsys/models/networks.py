@@ -18,40 +18,69 @@ class Shape(NamedTuple):
     leads: int
 
 
+Builder = Callable[[Shape, Parameters], nn.Module]
+
+
+class Linear(nn.Module):
+    """One linear layer over the whole sequence and the vector."""
+
+    def __init__(self, shape: Shape, given: Parameters) -> None:
+        super().__init__()
+        self.drop = nn.Dropout(float(given["dropout"]))
+        self.head = zero_linear(shape.steps * shape.features + shape.wide, 2 * shape.leads)
+
+    def forward(self, sequence: Tensor, wide: Tensor) -> Tensor:
+        return torch.unflatten(
+            self.head(self.drop(torch.cat([sequence.flatten(1), wide], dim=-1))), -1, (-1, 2)
+        )
+
+
 class Recurrent(nn.Module):
-    """An LSTM over the sequence, joined with the vector in one hidden layer."""
+    """A recurrent `cell` over the sequence, after FECAM if asked, joined with the vector in one hidden layer."""
 
     def __init__(
-        self, shape: Shape, given: Parameters, both_ways: bool = False, normalise: bool = False
+        self,
+        shape: Shape,
+        given: Parameters,
+        cell: Callable[..., nn.Module],
+        both_ways: bool = False,
+        fecam: bool = False,
     ) -> None:
         super().__init__()
-        width, self.directions = int(given["width"]), 1 + both_ways
-        self.norm = TemporalNorm(shape.features) if normalise else nn.Identity()
-        inputs = shape.features * (1 + normalise)
-        self.cell = nn.LSTM(inputs, width, int(given["layers"]), batch_first=True, bidirectional=both_ways)
+        self.width = width = int(given["width"])
+        self.fecam = Fecam(shape.steps, shape.features) if fecam else nn.Identity()
+        self.cell = cell(
+            shape.features, width, int(given["layers"]), batch_first=True, bidirectional=both_ways
+        )
         self.head = nn.Sequential(
             nn.Dropout(float(given["dropout"])),
-            nn.Linear(width * self.directions + shape.wide, 2 * width),
+            nn.Linear(width * (1 + both_ways) + shape.wide, 2 * width),
             nn.GELU(),
             zero_linear(2 * width, 2 * shape.leads),
         )
 
     def forward(self, sequence: Tensor, wide: Tensor) -> Tensor:
-        _, (final, _) = self.cell(self.norm(sequence))
-        out: Tensor = self.head(torch.cat([*final[-self.directions :], wide], dim=-1))
-        return out.unflatten(-1, (-1, 2))  # type: ignore[no-any-return]
+        states, _ = self.cell(self.fecam(sequence))
+        # The forward pass ends at the last step, and the backward one, if any, at the first.
+        ends = states[:, -1, : self.width], states[:, 0, self.width :]
+        return torch.unflatten(self.head(torch.cat([*ends, wide], dim=-1)), -1, (-1, 2))
 
 
-class LFInformer(nn.Module):
-    """Embedding, ProbSparse encoder with distilling, FECAM, LSTM, masked decoder and a linear head.
+class EncoderDecoder(nn.Module):
+    """Embedding, encoder, FECAM and LSTM if asked, masked decoder and a linear head.
 
-    The decoder has a token for each lead, which starts from the latest fix and the vector.
+    An `informer` has ProbSparse attention and distils between its encoder's layers. The decoder has a token for
+    each lead, which starts from the latest fix and the vector.
     """
 
-    def __init__(self, shape: Shape, given: Parameters) -> None:
+    def __init__(
+        self, shape: Shape, given: Parameters, informer: bool = False, fecam: bool = False, lstm: bool = False
+    ) -> None:
         super().__init__()
         width, layers = int(given["width"]), int(given["layers"])
-        block = partial(AttentionBlock, width, float(given["dropout"]), str(given["sparsity"]))
+        block = partial(
+            AttentionBlock, width, float(given["dropout"]), str(given["sparsity"]) if informer else None
+        )
         self.embed, self.start = (
             nn.Linear(shape.features, width),
             nn.Linear(shape.features + shape.wide, width),
@@ -60,20 +89,22 @@ class LFInformer(nn.Module):
             nn.Parameter(0.2 * torch.randn(n, width)) for n in (shape.steps, shape.leads)
         )
         self.encoder = nn.ModuleList(block() for _ in range(layers))
-        self.distil = nn.ModuleList(Distil(width) for _ in range(layers - 1))
-        length = sum(-(-shape.steps // 2**layer) for layer in range(layers))
-        self.norm, self.fecam = nn.LayerNorm(width), Fecam(length, width)
-        self.lstm = nn.LSTM(width, width, batch_first=True)
+        self.distil = nn.ModuleList(Distil(width) if informer else nn.Identity() for _ in range(layers - 1))
+        lengths = [-(-shape.steps // 2**layer) for layer in range(layers)] if informer else [shape.steps]
+        self.scales = len(lengths)
+        self.norm, self.fecam = nn.LayerNorm(width), Fecam(sum(lengths), width) if fecam else nn.Identity()
+        self.lstm = nn.LSTM(width, width, batch_first=True) if lstm else None
         self.decoder = block(decoder=True)
         self.head = zero_linear(width, 2)
 
     def forward(self, sequence: Tensor, wide: Tensor) -> Tensor:
-        scales = [self.encoder[0](self.embed(sequence) + self.past)]
+        encoded = [self.encoder[0](self.embed(sequence) + self.past)]
         for layer, distil in enumerate(self.distil, 1):
-            scales.append(self.encoder[layer](distil(scales[-1])))
-        # Coarsest first, so that the LSTM ends on the latest fix at full resolution.
-        memory = self.fecam(self.norm(torch.cat(scales[::-1], dim=1)))
-        memory = memory + self.lstm(memory)[0]
+            encoded.append(self.encoder[layer](distil(encoded[-1])))
+        # Coarsest first, so that the memory ends on the latest fix at full resolution.
+        memory = self.fecam(self.norm(torch.cat(encoded[::-1][: self.scales], dim=1)))
+        if self.lstm:
+            memory = memory + self.lstm(memory)[0]
         tokens = (self.start(torch.cat([sequence[:, -1], wide], dim=-1)) + memory[:, -1])[
             :, None
         ] + self.future
@@ -81,8 +112,34 @@ class LFInformer(nn.Module):
         return out
 
 
-NETWORKS: dict[str, Callable[[Shape, Parameters], nn.Module]] = {
-    "lstm": Recurrent,
-    "lfinformer": LFInformer,
-    "correct-bilstm": partial(Recurrent, both_ways=True, normalise=True),
+class Normalised(nn.Module):
+    """Another network, behind temporal normalisation."""
+
+    def __init__(self, build: Builder, shape: Shape, given: Parameters) -> None:
+        super().__init__()
+        self.norm = TemporalNorm(shape.features)
+        self.network = build(shape._replace(features=2 * shape.features), given)
+
+    def forward(self, sequence: Tensor, wide: Tensor) -> Tensor:
+        out: Tensor = self.network(self.norm(sequence), wide)
+        return out
+
+
+_CORRECTORS: dict[str, Builder] = {
+    "linear": Linear,
+    "gru": partial(Recurrent, cell=nn.GRU),
+    "bilstm": partial(Recurrent, cell=nn.LSTM, both_ways=True),
+    "transformer": EncoderDecoder,
+}
+NETWORKS: dict[str, Builder] = {
+    "rnn": partial(Recurrent, cell=nn.RNN),
+    "gru": partial(Recurrent, cell=nn.GRU),
+    "lstm": partial(Recurrent, cell=nn.LSTM),
+    "lstm-fecam": partial(Recurrent, cell=nn.LSTM, fecam=True),
+    "transformer": EncoderDecoder,
+    "informer": partial(EncoderDecoder, informer=True),
+    "informer-lstm": partial(EncoderDecoder, informer=True, lstm=True),
+    "lfinformer": partial(EncoderDecoder, informer=True, fecam=True, lstm=True),
+    **{f"correct-{name}": partial(Normalised, build) for name, build in _CORRECTORS.items()},
+    **{f"correct-{name}-no-tn": build for name, build in _CORRECTORS.items()},
 }

@@ -42,10 +42,12 @@ _NETWORK: dict[str, Value] = {
     "learning_rate": 3e-3,
     "weight_decay": 0.05,
     "dropout": 0.0,
-    "width": 48,
-    "layers": 1,
     "networks": 1,
 }
+_RECURRENT = _NETWORK | {"width": 64, "layers": 1}
+_TRANSFORMER = _NETWORK | {"width": 32, "layers": 2}
+_CORRECTOR = _NETWORK | {"batch_size": 128, "dropout": 0.1}
+_SEQUENCE_CORRECTOR = _CORRECTOR | {"width": 32, "layers": 1}
 _TREES: dict[str, Value] = {
     "epochs": 12,
     "learning_rate": 0.03,
@@ -55,21 +57,25 @@ _TREES: dict[str, Value] = {
     "l2": 10.0,
 }
 
+
+def _networks(names: str, space: str, defaults: Parameters) -> list[ModelSpec]:
+    """Each corrector comes with and without temporal normalisation."""
+    endings = ("", "-no-tn") if names.startswith("correct-") else ("",)
+    return [
+        ModelSpec(name + ending, "network", space, defaults) for name in names.split() for ending in endings
+    ]
+
+
 MODELS = {
     spec.name: spec
     for spec in (
         ModelSpec("persistence", "persistence"),
         ModelSpec("cliper", "cliper"),
-        ModelSpec("lstm", "network", "recurrent", _NETWORK | {"width": 64}),
-        ModelSpec(
-            "lfinformer", "network", "informer", _NETWORK | {"width": 32, "layers": 2, "sparsity": "keys"}
-        ),
-        ModelSpec(
-            "correct-bilstm",
-            "network",
-            "correct-recurrent",
-            _NETWORK | {"width": 32, "batch_size": 128, "dropout": 0.1},
-        ),
+        *_networks("rnn gru lstm lstm-fecam", "recurrent", _RECURRENT),
+        *_networks("transformer", "attention", _TRANSFORMER),
+        *_networks("informer informer-lstm lfinformer", "attention", _TRANSFORMER | {"sparsity": "keys"}),
+        *_networks("correct-linear", "correct-linear", _CORRECTOR | {"learning_rate": 1e-3}),
+        *_networks("correct-gru correct-bilstm correct-transformer", "correct-sequence", _SEQUENCE_CORRECTOR),
         ModelSpec("correct-lightgbm", "lightgbm", "correct-trees", _TREES),
     )
 }

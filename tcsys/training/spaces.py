@@ -44,8 +44,8 @@ def load_space(spec: ModelSpec, own: Path | None) -> Space:
         for name in spec.defaults
         if name != "epochs"
     }
-    path = shipped.find("tune", f"{spec.name}.yaml", own)
-    path = path if path.is_file() else shipped.find("tune", f"{spec.space}.yaml", own)
+    mine = own / f"{spec.name}.yaml" if own else None
+    path = mine if mine and mine.is_file() else shipped.find("tune", f"{spec.space}.yaml", own)
     read = load(path, create_model("Space", __base__=Settings, **fields))
     return {name: dimension for name, dimension in read if dimension}
 

@@ -1,4 +1,4 @@
-# lfinformer.
+# transformer, informer, informer-lstm and lfinformer.
 width: [24, 32, 48]
 layers: [1, 2]
 dropout: [0, 0.05]
