@@ -11,6 +11,7 @@ from support import DATA, table, tcsys
 from tcsys import UserError, shipped
 from tcsys.campaign.plan import DomainRule, Member, Selection, WrfRun, plan_cases
 from tcsys.wrf import domain, namelists
+from tcsys.wrf.case import Case, Templates
 
 
 @pytest.fixture
@@ -99,3 +100,14 @@ def test_the_papers_study_has_453_cases():
         tcsys("cases", shipped.ROOT / "studies/track-correction.yaml", "--tracks", DATA / "best_track/cma")
     )
     assert (len(cases), (cases["init"] >= "2018").sum()) == (453, 104)
+
+
+def test_a_cases_folder_keeps_its_name():
+    """If this name changes, every finished run that users have stored is orphaned."""
+    templates = Templates(wps={}, wrf={"domains": {"e_vert": 33}}, vtable="", output_fields=("P",))
+    grid = domain.Domain(lat=20, lon=135, e_we=81, e_sn=61, dx_km=27)
+    start = {"init": "2018-08-01T00:00", "lat": 18.5, "lon": 137.1, "east_km_h": -12.25, "north_km_h": 3}
+    case = Case(
+        storm="A/1", member="control", hours=72, domain=grid, analyses="fnl", templates=templates, **start
+    )
+    assert case.key == "A_1_2018080100_control-2346ad23b0"
