@@ -17,8 +17,8 @@ from tcsys.storage import checksum
 from tcsys.wrf import grib, idealised
 from tcsys.wrf.case import Case
 
-# Measured with WRF 4.2.1 built by gfortran -O1, on one rank, with the paper's physics.
-CORE_SECONDS_PER_CELL_STEP = 2.5e-6
+# Measured on studies/idealised.yaml; see docs/performance.md.
+CORE_SECONDS_PER_CELL_STEP = 4.4e-6
 # In single-precision 3-D fields: an output time, a met_em file, and wrfinput or a restart.
 _OUTPUT_FIELDS, _MET_FIELDS, _STATE_FIELDS = 9, 10, 130
 _GLOBAL_ANALYSIS_BYTES = {"fnl": 40e6, "era5": 850e6, "idealised": 0}

@@ -10,7 +10,6 @@ from datetime import datetime, timedelta
 from typing import Literal, NamedTuple, Protocol
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
 from tcsys.tracks.sphere import Floats, displace, distance_km, offset_km, wrap_180, wrap_360
 from tcsys.wrf.domain import BOUNDARY_CELLS
@@ -148,11 +147,11 @@ class _Scene:
     def lows(self) -> list[_Low]:
         """The closed lows on low ground, each as its deepest minimum."""
         slp = self.surface.slp_hpa
-        lowest = sliding_window_view(slp, (3, 3)).min(axis=(2, 3))
-        minima = (
-            np.argwhere((slp[1:-1, 1:-1] == lowest) & (self.surface.terrain_m[1:-1, 1:-1] < _HIGH_TERRAIN_M))
-            + 1
-        )
+        rows = np.minimum(np.minimum(slp[:-2], slp[1:-1]), slp[2:])
+        lowest = np.minimum(np.minimum(rows[:, :-2], rows[:, 1:-1]), rows[:, 2:])
+        # A minimum as high as its surroundings cannot be closed, and a flat field is all such minima.
+        possible = (slp <= slp.max() - _MEAN_RISE_HPA) & (self.surface.terrain_m < _HIGH_TERRAIN_M)
+        minima = np.argwhere((slp[1:-1, 1:-1] == lowest) & possible[1:-1, 1:-1]) + 1
         kept: list[tuple[int, int]] = []
         for j, i in sorted(map(tuple, minima), key=lambda cell: slp[cell]):
             apart = (np.hypot(j - y, i - x) * self.frame.dx_km for y, x in kept)
