@@ -3,6 +3,7 @@
 import shutil
 from collections.abc import Callable, Iterator
 from datetime import datetime
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -50,8 +51,7 @@ def check_site(site: Site) -> Iterator[Finding]:
             ("workers", worker_options(site, Path.cwd())),
             ("sweep", sweep_options(site)),
         ):
-            trial = ("sbatch", "--test-only", *options, "--wrap=true")
-            yield attempt(subject, lambda trial=trial: slurm.call(*trial), "SLURM would accept the job")  # type: ignore[misc]
+            yield attempt(subject, partial(slurm.try_job, options), "SLURM would accept the job")
         yield attempt("interface", lambda: slurm.node_address(site.interface), "this node has an address")
     else:
         yield Finding("scheduler", True, f"local, {site.cores(site.workers)} cores")

@@ -31,7 +31,7 @@ def prepare(
     paths.scratch.mkdir(parents=True, exist_ok=True)
     paths.folder.mkdir(parents=True, exist_ok=True)
     if site.scheduler == "slurm":
-        slurm.call("sbatch", "--test-only", *worker_options(site, paths.folder), "--wrap=true")
+        slurm.try_job(worker_options(site, paths.folder))
     links = launch.find_tables(site) if site.wrf.image or not rehearsal else {}
     pieces: dict[datetime, list[grib.Piece]] = {}
     faults: dict[str, CaseFailure] = {}

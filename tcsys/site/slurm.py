@@ -43,6 +43,11 @@ def call(*command: str) -> str:
     return done.stdout.strip()
 
 
+def try_job(options: Iterable[str]) -> None:
+    """Raise UserError unless SLURM would accept a job with these options. Nothing is submitted."""
+    call("sbatch", "--test-only", *options, "--wrap=true")
+
+
 def queued() -> dict[str, str]:
     """The names of this user's pending and running jobs, by job id."""
     states = "--states=PENDING,CONFIGURING,RUNNING,SUSPENDED"
