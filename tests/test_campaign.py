@@ -145,6 +145,15 @@ def test_bad_input_is_found_before_any_job(project, tmp_path):
         project.open().campaign().check()
 
 
+def test_doubled_storms_are_refused_before_the_campaign(project, tracks):
+    other = tracks.assign(storm="other " + tracks["storm"])
+    (project.folder / "tracks.csv").write_text(pd.concat([tracks, other]).to_csv(index=False))
+    project.campaign_study(1)
+    with pytest.raises(UserError, match="same storms twice"):
+        project.open().run()
+    assert not project.out.exists()
+
+
 def test_too_little_disk_is_refused(project, tmp_path, monkeypatch):
     project.campaign_study(1)
     project.site(wrf=fake_install(tmp_path, "exit"))

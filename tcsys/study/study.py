@@ -19,6 +19,7 @@ from tcsys.storage import fingerprint, write_text
 from tcsys.study import labels, learning, results
 from tcsys.study.paths import StudyPaths
 from tcsys.study.settings import SITE_DATA, StudySettings
+from tcsys.tracks.checked import refuse_doubled_storms
 from tcsys.tracks.read import read_forecasts, read_tracks
 from tcsys.tracks.tables import in_seasons, to_csv
 from tcsys.training.fitting import choose_aid
@@ -81,6 +82,7 @@ class Study:
             self._inputs()
             return
         storms = {case.storm for case in self._cases}
+        refuse_doubled_storms(self.tracks[self.tracks["storm"].isin(train | test)])
         if not storms & test:
             raise UserError(f"{self.path}: no case is in the test seasons, {settings.split.test}")
         if len(storms & train) < 2 and any(MODELS[name].corrects for name in settings.models):
