@@ -5,6 +5,7 @@ from datetime import datetime, timedelta
 from functools import cached_property
 from typing import Any, Literal
 
+from tcsys.keys import work_key
 from tcsys.settings import Settings
 from tcsys.storage import fingerprint
 from tcsys.wrf.domain import OUTPUT_SECONDS, Domain
@@ -49,7 +50,8 @@ class Case(Settings):
     @cached_property
     def key(self) -> str:
         """The name of the case's folder. A changed case gets a new one, so old and new runs never mix."""
-        return f"{self.label}-{fingerprint(self.model_dump(exclude={'templates'}), self.templates.digest)}"
+        digest = work_key("case", self.model_dump(exclude={"templates"}), self.templates.digest)
+        return f"{self.label}-{digest}"
 
     @property
     def times(self) -> list[datetime]:
