@@ -23,7 +23,7 @@ from tcsys.campaign import preflight
 from tcsys.campaign.paths import CampaignPaths
 from tcsys.campaign.plan import WrfRun
 from tcsys.campaign.state import load_state
-from tcsys.site import launch
+from tcsys.site.install import find_install
 from tcsys.site.processes import python_module
 from tcsys.site.settings import Site
 from tcsys.storage import read_record, write_record
@@ -66,7 +66,7 @@ def by_hand(case: Case, step: int, folder: Path) -> Outcome:
     namelist["time_control"].update(history_interval=360, frames_per_outfile=1)
     namelist["domains"]["time_step"] = step
     namelist.write(folder / "namelist.input", force=True)
-    links = launch.find_tables(make_site()) | {"geog": root / "geog"}
+    links = find_install(make_site()).tables | {"geog": root / "geog"}
     for letter, time in zip("ABCDEFGHIJKLM", case.times, strict=False):
         links[f"GRIBFILE.AA{letter}"] = unlike_cases.analysis_path(root / "fnl", time)
     for name, target in links.items():

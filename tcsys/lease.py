@@ -34,6 +34,12 @@ class Holder(NamedTuple):
     def this_process(cls) -> "Holder":
         return cls(socket.gethostname(), os.getpid(), _born(psutil.Process()), os.environ.get("SLURM_JOB_ID"))
 
+    def wake(self) -> None:
+        """A holder on this machine that was stopped would keep its lease for ever, and never see its signals."""
+        if self.host == socket.gethostname():
+            with suppress(OSError):
+                os.kill(self.pid, signal.SIGCONT)
+
     def __str__(self) -> str:
         return f"process {self.pid} on {self.host}" + (f" in job {self.job}" if self.job else "")
 
@@ -46,10 +52,34 @@ class Lease:
         """False if another took over, after this holder was silent too long."""
         return not self._path.with_name(str(int(self._path.name) + 1)).exists()
 
+    def must_stop(self) -> bool:
+        return not self.held() or _stop_request(self._path).exists()
+
 
 def holder(folder: Path) -> Holder | None:
     """Who holds the lease now."""
     return _look(folder)[1]
+
+
+def last_beat(folder: Path) -> float:
+    """A time that changes every BEAT_S for as long as the holder's process runs."""
+    return _look(folder)[2]
+
+
+def ask_to_stop(folder: Path) -> None:
+    """Make the holder, on whatever machine, send itself SIGTERM at its next beat."""
+    number, other, _ = _look(folder)
+    if other:
+        _stop_request(folder / str(number)).touch()
+
+
+def wait_until_free(folder: Path) -> None:
+    deadline = time.monotonic() + 2 * EXPIRY_S
+    while other := holder(folder):
+        if time.monotonic() > deadline:
+            raise UserError(f"{other} has not stopped yet; it will when it next looks")
+        other.wake()
+        time.sleep(0.5)
 
 
 @contextmanager
@@ -67,7 +97,7 @@ def acquire(folder: Path) -> Iterator[Lease | None]:
         while not stop.wait(BEAT_S):
             with suppress(OSError):
                 path.touch()
-                if not lease.held():
+                if lease.must_stop():
                     os.kill(os.getpid(), signal.SIGTERM)
                     return
 
@@ -97,16 +127,29 @@ def exclusive(folder: Path, refusal: str) -> Iterator[None]:
         time.sleep(1)
 
 
+def _stop_request(path: Path) -> Path:
+    return path.with_name(f"{path.name}.stop")
+
+
 def _claim(path: Path) -> bool:
     aside = path.with_name(f".{secrets.token_hex(8)}")
     try:
-        aside.write_text(json.dumps(Holder.this_process()))
-        path.hardlink_to(aside)
-    except FileExistsError:
-        return False
+        aside.write_text(json.dumps([*Holder.this_process(), *_place(path.parent)]))
+        try:
+            path.hardlink_to(aside)
+        except FileExistsError:
+            # NFS reports this too when it repeats a request whose reply was lost.
+            return aside.stat().st_nlink == 2
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, str(path)) from None
     finally:
         aside.unlink(missing_ok=True)
     return True
+
+
+def _place(folder: Path) -> tuple[str, int]:
+    """A copy of the folder differs in both. On another machine the folder itself may differ in one."""
+    return str(folder.resolve()), folder.stat().st_ino
 
 
 def _look(folder: Path) -> tuple[int, Holder | None, float]:
@@ -114,13 +157,20 @@ def _look(folder: Path) -> tuple[int, Holder | None, float]:
     try:
         number = max((int(entry.name) for entry in folder.iterdir() if entry.name.isdigit()), default=0)
         # Opening the file makes an NFS client fetch its times afresh.
-        with (folder / str(number)).open() as file:
+        with (folder / str(number)).open("rb") as file:
             beat, text = os.fstat(file.fileno()).st_mtime, file.read()
     except FileNotFoundError:
         return 0, None, 0
-    if beat == 0 or not text:
+    if beat == 0:
         return number, None, beat
-    last = Holder(*json.loads(text))
+    try:
+        host, pid, born, job, *place = json.loads(text)
+    except ValueError:
+        # A lease is whole before it is linked, so this one was damaged later, as by a crash of the machine.
+        return number, None, beat
+    if place and set(place).isdisjoint(_place(folder)):
+        return number, None, beat
+    last = Holder(host, pid, born, job)
     alive = _running(last) if last.host == socket.gethostname() else time.time() - beat < EXPIRY_S
     return number, last if alive else None, beat
 

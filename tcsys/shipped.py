@@ -4,6 +4,7 @@ import shutil
 from pathlib import Path
 
 from tcsys.errors import UserError
+from tcsys.storage import replacing
 
 PACKAGE = Path(__file__).parent
 # A wheel carries them inside the package; a checkout has them beside it.
@@ -24,7 +25,7 @@ def init(folder: Path) -> list[Path]:
     for source in sorted(path for pattern in _PATTERNS for path in ROOT.glob(pattern) if path.is_file()):
         target = folder / source.relative_to(ROOT)
         if not target.exists():
-            target.parent.mkdir(parents=True, exist_ok=True)
-            shutil.copyfile(source, target)
+            with replacing(target) as aside:
+                shutil.copyfile(source, aside)
             written.append(target)
     return written

@@ -1,9 +1,11 @@
 """Stored state: plain files, written aside and renamed, each record with its format version."""
 
+import errno
 import hashlib
 import json
 import os
 import secrets
+import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -12,6 +14,7 @@ from typing import Any
 from tcsys.errors import UserError
 
 FORMAT = 1
+_STALE_TRIES = 5
 
 
 @contextmanager
@@ -24,8 +27,16 @@ def replacing(path: Path) -> Iterator[Path]:
         with aside.open("rb") as written:
             os.fsync(written.fileno())
         aside.replace(path)
+    except OSError as error:
+        if is_disk_full(error) and error.filename in (None, str(aside), aside):
+            raise OSError(error.errno, error.strerror, str(path)) from None
+        raise
     finally:
         aside.unlink(missing_ok=True)
+
+
+def is_disk_full(error: BaseException) -> bool:
+    return isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT)
 
 
 def write_text(path: Path, text: str) -> None:
@@ -40,7 +51,7 @@ def write_record(path: Path, record: Mapping[str, Any]) -> None:
 def read_record(path: Path) -> dict[str, Any] | None:
     """Return the record without its version, or None if there is no such file."""
     try:
-        record: dict[str, Any] = json.loads(path.read_bytes())
+        record: dict[str, Any] = json.loads(_read_replaced(path))
         version = record.pop("format")
     except (FileNotFoundError, NotADirectoryError):
         return None
@@ -49,6 +60,26 @@ def read_record(path: Path) -> dict[str, Any] | None:
     if version != FORMAT:
         raise UserError(f"{path} has format {version}, and this tcsys reads format {FORMAT}; upgrade tcsys")
     return record
+
+
+def read_scratch_record(path: Path) -> dict[str, Any] | None:
+    """A record of work that can be done again. A damaged one counts as none."""
+    try:
+        return read_record(path)
+    except UserError:
+        return None
+
+
+def _read_replaced(path: Path) -> bytes:
+    """On NFS, a read fails if another node replaces the file meanwhile. Opening it again finds the new one."""
+    for _ in range(_STALE_TRIES):
+        try:
+            return path.read_bytes()
+        except OSError as error:
+            if error.errno != errno.ESTALE:
+                raise
+            time.sleep(0.1)
+    return path.read_bytes()
 
 
 def fingerprint(*parts: object) -> str:

@@ -3,6 +3,7 @@
 import importlib.util
 import os
 import shutil
+import subprocess
 import sys
 import tempfile
 from pathlib import Path
@@ -28,6 +29,7 @@ ABSENT = {
     "slurm": loopback_slurm.unavailable,
     "apptainer": lambda: not shutil.which("apptainer") and "Apptainer is not installed",
     "chromium": lambda: not shutil.which("chromium") and "Chromium is not installed",
+    "mpich": lambda: not shutil.which("mpirun.mpich") and "Debian's MPICH is not installed",
     "strace": lambda: (
         not (shutil.which("strace") and shutil.which("ip") and os.geteuid() == 0)
         and "needs strace, ip and root"
@@ -85,6 +87,19 @@ def slurm(_slurm_conf, monkeypatch):
     monkeypatch.setenv("SLURM_CONF", str(_slurm_conf))
     yield support.Slurm()
     support.Slurm().clear()
+
+
+@pytest.fixture
+def small_disk(tmp_path):
+    """A file system of the test's own, of 64 MB, which it may fill."""
+    folder = tmp_path / "small-disk"
+    folder.mkdir()
+    if subprocess.run(
+        ["mount", "-t", "tmpfs", "-o", "size=64m", "tmpfs", folder], capture_output=True
+    ).returncode:
+        pytest.skip("a file system cannot be mounted here")
+    yield folder
+    subprocess.run(["umount", "--lazy", folder], check=True)
 
 
 @pytest.fixture(scope="session")

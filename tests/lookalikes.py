@@ -1,5 +1,7 @@
 """Synthetic analyses under the names and codes of the real archives."""
 
+from datetime import timedelta
+
 import eccodes
 import numpy as np
 
@@ -64,3 +66,65 @@ def write_era5(case, folder):
 def _messages(path):
     with path.open("rb") as file:
         return list(iter(lambda: eccodes.codes_grib_new_from_file(file), None))
+
+
+def write_gfs(case, cycle, hour, path, edition=2, **keys):
+    """One forecast hour, with two fields that WPS does not take: one above its top, and one that it does not know."""
+    idealised.write_analysis(case, cycle + timedelta(hours=hour), path, edition)
+    messages = _messages(path)
+    high, unknown = (eccodes.codes_clone(messages[0]) for _ in range(2))
+    eccodes.codes_set(high, "level", 10)
+    eccodes.codes_set(unknown, "shortName", "absv")
+    dated = {"dataDate": int(f"{cycle:%Y%m%d}"), "dataTime": 100 * cycle.hour, "step": hour}
+    with path.open("wb") as file:
+        for message in (high, *messages[:40], unknown, *messages[40:]):
+            for key, value in (dated | {"generatingProcessIdentifier": 96 if hour else 81} | keys).items():
+                eccodes.codes_set(message, key, value)
+            eccodes.codes_write(message, file)
+            eccodes.codes_release(message)
+
+
+def freeze_cycle(source, cycle, hours, folder):
+    """Copy one real GRIB2 time as every hour of a GFS cycle, so that WRF's boundaries never change."""
+    folder.mkdir(parents=True)
+    messages = _messages(source)
+    for hour in range(0, hours + 1, 6):
+        with (folder / f"gfs.t{cycle:%H}z.pgrb2.1p00.f{hour:03}").open("wb") as file:
+            for message in messages:
+                eccodes.codes_set(message, "dataDate", int(f"{cycle:%Y%m%d}"))
+                eccodes.codes_set(message, "dataTime", 100 * cycle.hour)
+                eccodes.codes_set(message, "forecastTime", hour)
+                eccodes.codes_write(message, file)
+
+
+# wgrib2's names for what ecCodes calls these.
+_INDEX_NAMES = {
+    **dict.fromkeys(("gh", "orog"), "HGT"),
+    **dict.fromkeys(("t", "2t"), "TMP"),
+    **dict.fromkeys(("r", "2r"), "RH"),
+    **dict.fromkeys(("u", "10u"), "UGRD"),
+    **dict.fromkeys(("v", "10v"), "VGRD"),
+    **{"sp": "PRES", "lsm": "LAND", "ci": "ICEC", "sdwe": "WEASD", "sde": "SNOD", "st": "TSOIL"},
+}
+_INDEX_LEVELS = {
+    "isobaricInhPa": "{} mb",
+    "heightAboveGround": "{} m above ground",
+    "depthBelowLandLayer": "0-0.1 m below ground",
+    "meanSea": "mean sea level",
+}
+
+
+def index_of(path):
+    """A GRIB2 file's inventory, in the form that NCEP publishes beside it. All soil layers are named as the first."""
+    lines = []
+    for number, message in enumerate(_messages(path), 1):
+        start, date, time, step, name, kind, level = (
+            eccodes.codes_get(message, key)
+            for key in ("offset", "dataDate", "dataTime", "step", "shortName", "typeOfLevel", "level")
+        )
+        when = f"{step} hour fcst" if step else "anl"
+        place = _INDEX_LEVELS.get(kind, kind).format(level)
+        lines.append(
+            f"{number}:{start:.0f}:d={date}{time // 100:02}:{_INDEX_NAMES.get(name, name.upper())}:{place}:{when}:\n"
+        )
+    return "".join(lines)

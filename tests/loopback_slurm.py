@@ -1,6 +1,6 @@
-"""A private SLURM on this machine's loopback: three CPU nodes and one with two dummy GPUs. It needs root.
+"""A private SLURM on this machine's loopback: three plain nodes, one with hyperthreads and one with dummy GPUs.
 
-Run it by hand with `python tests/loopback_slurm.py FOLDER`, which prints the variable to export.
+It needs root. Run it by hand with `python tests/loopback_slurm.py FOLDER`, which prints the variable to export.
 """
 
 import os
@@ -14,7 +14,13 @@ import time
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-NODES = {"c1": "", "c2": "", "c3": "", "g1": "Gres=gpu:2"}
+NODES = {
+    "c1": "",
+    "c2": "",
+    "c3": "",
+    "t1": "Sockets=1 CoresPerSocket=4 ThreadsPerCore=2",
+    "g1": "Gres=gpu:2",
+}
 PATH = f"{os.environ['PATH']}:/usr/sbin"
 
 
@@ -64,7 +70,8 @@ def _configuration(folder):
         lines.append(
             f"NodeName={name} NodeHostname={host} NodeAddr=127.0.0.1 Port={port} CPUs=8 RealMemory=32000 {extra}"
         )
-    return "\n".join([*lines, "PartitionName=cpu Nodes=c[1-3] Default=YES", "PartitionName=gpu Nodes=g1", ""])
+    partitions = ["cpu Nodes=c[1-3] Default=YES", "threads Nodes=t1", "gpu Nodes=g1"]
+    return "\n".join([*lines, *(f"PartitionName={each}" for each in partitions), ""])
 
 
 @contextmanager

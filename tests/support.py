@@ -19,6 +19,13 @@ from tcsys.tracks.tables import to_csv
 HERE = Path(__file__).parent
 DATA = Path(os.environ.get("TCSYS_DATA", HERE.parents[1] / "shared" / "data"))
 TCSYS = [sys.executable, "-m", "tcsys"]
+# SLURM puts these in every job from version 23.11.2.
+HYDRA_IN_A_JOB = {
+    "HYDRA_BOOTSTRAP": "slurm",
+    "HYDRA_LAUNCHER_EXTRA_ARGS": "--external-launcher",
+    "I_MPI_HYDRA_BOOTSTRAP": "slurm",
+    "I_MPI_HYDRA_BOOTSTRAP_EXEC_EXTRA_ARGS": "--external-launcher",
+}
 
 
 def synthetic_tracks(per_season=12, seasons=range(2010, 2020)):

@@ -11,6 +11,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 from chaos import rehearse_through_disasters
+from installs import fake_install
 from support import processes_in, table, tcsys, wait_for
 
 from tcsys import UserError, lease
@@ -19,7 +20,6 @@ from tcsys.campaign.guidance import guidance_table
 from tcsys.campaign.state import CaseState, set_failure
 from tcsys.campaign.status import Entry
 from tcsys.errors import CaseFailure
-from tcsys.site import launch
 from tcsys.study.submit import submit
 from tcsys.wrf import checks, idealised
 from tcsys.wrf.tracker import Fix, Track
@@ -83,16 +83,6 @@ def test_a_shared_analysis_is_converted_once_and_a_changed_study_keeps_old_runs(
     run(project, rehearse=True)
     project.campaign_study(1, hours=48, every_hours=48, analyses="fnl")
     assert states(project) == before
-
-
-def fake_install(folder, script):
-    for name in ["WRF/run/LANDUSE.TBL", "WPS/geogrid/GEOGRID.TBL.ARW", "WPS/metgrid/METGRID.TBL.ARW"] + [
-        f"{'WRF/main' if program in ('real', 'wrf') else 'WPS'}/{program}.exe" for program in launch.PROGRAMS
-    ]:
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        (folder / name).write_text(f"#!/bin/sh\n{script}\n")
-        (folder / name).chmod(0o755)
-    return {"wrf_dir": str(folder / "WRF"), "wps_dir": str(folder / "WPS"), "launcher": "none"}
 
 
 def test_one_fault_in_many_cases_halts_the_campaign(project, tmp_path):
@@ -308,7 +298,7 @@ def test_time_limits_end_neither_a_case_nor_the_driver(project, slurm):
     (state,) = states(project)
     assert [attempt.outcome for attempt in state.attempts] == ["interrupted", "interrupted", "done"]
     assert 0 < state.attempts[1].saved_hour < state.attempts[2].saved_hour
-    assert "back in the queue" in (project.out / f"jobs/campaign-{job}.log").read_text()
+    assert "back in the queue" in (project.out / f"jobs/rehearsal/campaign-{job}.log").read_text()
 
 
 @pytest.mark.needs("slurm")
@@ -321,7 +311,7 @@ def test_cancel_clears_the_queue_and_a_bad_partition_is_refused(project, slurm, 
     submit(project.open(), rehearse=True)
     with monkeypatch.context() as patch, pytest.raises(UserError, match="already in the queue"):
         # The checks of a large campaign take minutes, so the refusal comes first.
-        patch.setattr(Campaign, "check", lambda self: pytest.fail("the preflight ran"))
+        patch.setattr(Campaign, "check", lambda self, preview: pytest.fail("the preflight ran"))
         submit(project.open(), rehearse=True)
     wait_for(lambda: len(slurm.jobs("tcsys-worker")) == 2)
     rehearse(project, "cancel")
@@ -344,7 +334,8 @@ def test_a_site_that_refuses_more_jobs_only_slows_the_campaign(project, slurm, t
 def tiny_base(folder):
     """A root file system with this machine's shell and the few tools that containers/wrf.def uses."""
     programs = [
-        shutil.which(name) for name in ("bash", "sh", "ls", "mv", "ln", "chmod", "grep", "ldd", "cp", "mkdir")
+        shutil.which(name)
+        for name in ("bash", "sh", "ls", "mv", "ln", "chmod", "grep", "ldd", "cp", "mkdir", "sha256sum")
     ]
     libraries = re.findall(
         r"(/\S+) \(0x", subprocess.run(["ldd", *programs], capture_output=True, text=True).stdout

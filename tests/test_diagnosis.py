@@ -61,6 +61,9 @@ def test_whole_real_logs():
         ("Fortran runtime error: No space left on device", 2, "disk-full"),
         ("wrf.exe: error while loading shared libraries: libnetcdff.so.7", 127, "program"),
         ("d01 2 points exceeded cfl=2\nTiming for main: time 2018-08-01_09:00:00 on domain 1", 143, "killed"),
+        ("[mpiexec@c1] HYD_bstrap_setup: Error setting up the bootstrap proxies", 255, "launcher"),
+        ("ERROR: Missing values encountered in interpolated fields. Stopping.", 0, "analysis-area"),
+        ("Timing for main: time 2018-08-01_09:00:00 on domain 1", -25, "file-size"),
         ("FATAL CALLED FROM FILE: x LINE: 1\nsomething new", 1, "crash"),
     ],
 )

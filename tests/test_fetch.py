@@ -1,30 +1,45 @@
 """Downloads from a server on loopback, which serves synthetic analyses."""
 
 import threading
+import zlib
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
+import eccodes
+import lookalikes
 import pytest
 from test_readers import CMA
 
 from tcsys import UserError
+from tcsys.site.download import Download, download_all
 from tcsys.study.fetch import fetch
 from tcsys.wrf import idealised
 
 
 class Handler(BaseHTTPRequestHandler):
+    """Serves ranges as RFC 9110 says, unless the server `ignores_ranges`."""
+
     def do_GET(self):
-        server, start = self.server, int(self.headers.get("Range", "bytes=0-")[6:-1])
-        server.asked.append((self.path, start))
+        server = self.server
         if self.path not in server.files:
-            return self.send_error(404)
-        body = server.files[self.path][start:]
-        self.send_response(206 if start else 200)
+            server.asked.append((self.path, 0))
+            return self.send_error(server.refusal)
+        whole = server.files[self.path]
+        tag = f'"{zlib.crc32(whole)}"'
+        partial = "Range" in self.headers and self.headers.get("If-Range", tag) == tag
+        partial = partial and not server.ignores_ranges
+        first, last = self.headers["Range"][6:].split("-") if partial else (0, "")
+        body = whole[int(first) : int(last) + 1 if last else None]
+        server.asked.append((self.path, int(first)))
+        self.send_response(206 if partial else 200)
         self.send_header("Content-Length", str(len(body)))
+        self.send_header("ETag", tag)
         self.end_headers()
-        cut = self.path in server.cut_once
-        server.cut_once.discard(self.path)
-        return self.wfile.write(body[:70_000] if cut else body)
+        if self.path in server.cut_once and len(body) > 70_000:
+            server.cut_once.discard(self.path)
+            server.files |= server.after_cut
+            body = body[:70_000]
+        return self.wfile.write(body)
 
     def log_message(self, *arguments):
         pass
@@ -34,6 +49,7 @@ class Handler(BaseHTTPRequestHandler):
 def server():
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as made:
         made.files, made.asked, made.cut_once = {}, [], set()
+        made.after_cut, made.refusal, made.ignores_ranges = {}, 404, False
         made.url = f"http://127.0.0.1:{made.server_port}"
         threading.Thread(target=made.serve_forever, daemon=True).start()
         yield made
@@ -78,3 +94,49 @@ def test_missing_seasons_of_tracks_are_fetched(project, server):
     server.files["/CH2017BST.txt"] = CMA.replace("2017", "2016").replace("2018", "2017").encode()
     assert fetch(project.open()) == 1
     assert set(project.open().tracks["season"]) == {2017, 2018}
+
+
+def test_a_site_that_turns_scripts_away_is_asked_once_and_the_remedy_is_given(project, server):
+    project.study(tracks="site:cma", split={"train": "2017", "test": "2018"}, models=["cliper"])
+    project.site(data={"cma": "cma"}, downloads={"cma": server.url + "/CH{year}BST.txt"})
+    server.refusal = 468
+    with pytest.raises(UserError, match=r"HTTP 468.* CMABSTdata\.rar .* in a browser.*agency: cma") as error:
+        fetch(project.open())
+    assert "resume" not in str(error.value)
+    assert len(server.asked) == 2
+
+
+def test_a_file_that_changes_during_its_download_is_not_spliced(server):
+    server.files["/tracks"], server.after_cut["/tracks"] = b"a" * 100_000, b"b" * 100_000
+    server.cut_once.add("/tracks")
+    download_all([Download([server.url + "/tracks"], Path("got/tracks"), lambda path: None)], 1)
+    assert [path.read_bytes() for path in Path("got").iterdir()] == [b"b" * 100_000]
+
+
+@pytest.mark.parametrize("offers", ["idx", "inv", "no index", "no ranges"])
+def test_only_the_missing_hours_and_the_needed_messages_of_a_cycle_are_fetched(project, server, offers):
+    project.campaign_study(1, hours=12, analyses="gfs")
+    addresses = [f"{server.url}/{host}/{{cycle:%d%H}}_{{hour:03}}.grb2" for host in ("lacks", "has")]
+    project.site(data={"gfs": "gfs"}, downloads={"gfs": addresses})
+    (case,) = project.open().campaign().cases
+    lookalikes.write_gfs(case, case.init, 0, project.folder / "gfs/mine")
+    names = {hour: f"/has/{case.init:%d%H}_{hour:03}" for hour in (0, 6, 12, 18)}
+    for hour, name in names.items():
+        lookalikes.write_gfs(case, case.init, hour, Path("one"))
+        server.files[f"{name}.grb2"] = Path("one").read_bytes()
+        if offers != "no index":
+            index = f"{name}.inv" if offers == "inv" else f"{name}.grb2.idx"
+            server.files[index] = lookalikes.index_of(Path("one")).encode()
+    server.ignores_ranges = offers == "no ranges"
+    server.cut_once.add(f"{names[6]}.grb2")
+
+    assert fetch(project.open()) == 2
+    assert not server.cut_once
+    assert {path.partition(".")[0][-3:] for path, _ in server.asked} == {"006", "012"}
+    for hour, path in zip((6, 12), sorted(project.folder.glob("gfs/*/*/*")), strict=True):
+        Path("one").write_bytes(server.files[f"{names[hour]}.grb2"])
+        messages = [eccodes.codes_get_message(each) for each in lookalikes._messages(Path("one"))]
+        if offers in ("idx", "inv"):
+            del messages[41], messages[0]
+        assert path.read_bytes() == b"".join(messages)
+    assert fetch(project.open()) == 0

@@ -1,5 +1,6 @@
 import json
 import os
+import shutil
 import subprocess
 import sys
 import time
@@ -49,3 +50,25 @@ def test_a_holder_that_was_replaced_is_ended():
         assert sleeper.stdout.readline() == "True\n"
         Path("seat/2").touch()
         assert sleeper.wait(4 * lease.BEAT_S) == -15
+
+
+def test_a_link_that_nfs_reports_as_failed_is_still_held(monkeypatch):
+    link = Path.hardlink_to
+
+    def link_twice(path, target):
+        link(path, target)
+        link(path, target)
+
+    monkeypatch.setattr(Path, "hardlink_to", link_twice)
+    with lease.acquire(Path("seat")) as held:
+        assert held
+
+
+def test_a_damaged_lease_is_free_and_so_is_a_copy_of_a_held_one():
+    with lease.acquire(Path("seat")):
+        shutil.copytree("seat", "copy")
+        assert lease.holder(Path("seat")).pid == os.getpid()
+        assert lease.holder(Path("copy")) is None
+    Path("copy/2").write_text('["host", 12')
+    with lease.acquire(Path("copy")) as held:
+        assert held

@@ -35,6 +35,20 @@ def test_start_times(storm):
     assert start_steps(storm, [20] * 7 + [40] * 10 + [20] * 11, every_hours=24) == [7, 11, 15]
 
 
+def test_named_starts_are_the_only_cases(tracks, storm):
+    starts = {"S201800": ["2018-06-03T08:00+08:00", "2018060100", "2018-06-01 06:00", "2018-06-03"]}
+    first, second, third = plan_cases(tracks, Selection(starts=starts), WrfRun())
+    assert [case.init for case in (first, second, third)] == list(storm["time"][[0, 1, 8]])
+    assert (first.east_km_h, first.north_km_h) == (0, 0)
+    assert second.north_km_h == pytest.approx((storm["lat"][1] - storm["lat"][0]) * 111.2 / 6, abs=0.1)
+    by_rule = plan_cases(storm, Selection(every_hours=6), WrfRun())
+    assert third.key in {case.key for case in by_rule}
+    with pytest.raises(UserError, match="no fix at 2018-07-01T00:00; its track runs from 2018-06-01T00:00"):
+        plan_cases(tracks, Selection(starts={"S201800": "2018-07-01"}), WrfRun())
+    with pytest.raises(UserError, match=r"cases\.starts: unknown storm 'S20180'; did you mean"):
+        plan_cases(tracks, Selection(starts={"S20180": "2018-06-03"}), WrfRun())
+
+
 def test_selection(tracks):
     def storms(**selection):
         return {case.storm for case in plan_cases(tracks, Selection(seasons="2018", **selection), WrfRun())}

@@ -3,13 +3,14 @@
 import os
 import re
 import shutil
+import subprocess
 from pathlib import Path
 
 import lookalikes
 import netCDF4
 import numpy as np
 import pytest
-from support import processes_in, tcsys, wait_for
+from support import HYDRA_IN_A_JOB, processes_in, tcsys, wait_for
 
 from tcsys import TrainedModel, shipped
 from tcsys.storage import read_record
@@ -18,6 +19,12 @@ from tcsys.tracks.tables import to_csv
 from tcsys.wrf import idealised
 
 pytestmark = pytest.mark.needs("wrf")
+
+
+@pytest.fixture(autouse=True)
+def hydra_in_a_job(monkeypatch):
+    for name, value in HYDRA_IN_A_JOB.items():
+        monkeypatch.setenv(name, value)
 
 
 def install(**more):
@@ -86,8 +93,66 @@ def test_analyses_of_every_era(project, site, kind):
     site(data={kind: kind, "geog": "geog"})
     idealised.write_geography(project.folder / "geog")
     getattr(lookalikes, f"write_{kind}")(project.open().campaign().cases[0], project.folder / kind)
+    tcsys("submit", project.study_file, "--dry-run")
     _, _, paths = run(project)
+    expected = (project.out / "campaign/dry-run/namelist.input").read_text()
+    assert (paths.logs(1) / "namelist.input").read_text() == expected
     assert {source["checksum"][:7] for source in read_record(paths.analyses).values()} == {"sha256:"}
+
+
+def test_grib1_of_any_process_keeps_its_land_mask_and_a_small_area_is_named(project):
+    project.campaign_study(1, hours=6, analyses="fnl")
+    project.site(wrf=install(ranks=1), data={"fnl": "fnl", "geog": "geog"})
+    idealised.write_geography(project.folder / "geog")
+    campaign = project.open().campaign()
+    (case,) = campaign.cases
+
+    def write(area):
+        for time in case.times:
+            path = project.folder / f"fnl/fnl_{time:%Y%m%d_%H}_00.grib1"
+            lookalikes.write_gfs(area, time, 0, path, edition=1, generatingProcessIdentifier=77)
+
+    write(case.model_copy(update={"domain": case.domain.model_copy(update={"e_we": 4})}))
+    tcsys("campaign", "run", project.study_file, fails=True)
+    assert list(campaign.status()["cause"]) == ["analysis-area"]
+    write(case)
+    campaign.retry()
+    run(project)
+
+
+@pytest.mark.parametrize("full_until", ["the run has ended", "WRF has stepped on"])
+def test_a_full_scratch_changes_nothing(project, small_disk, full_until):
+    project.campaign_study(1, hours=18)
+    project.site(wrf=install(ranks=1, restart_hours=6), scratch=str(small_disk))
+    subprocess.run(["mount", "-o", "remount,size=256m", small_disk], check=True)
+    _, clean, _ = run(project)
+    shutil.rmtree(project.out)
+
+    driver = project.start("campaign", "run")
+    wait_for(lambda: list(small_disk.glob("*/cases/*/wrfout*")))
+    # There is room for the logs and the output, and for half of a restart file.
+    with (small_disk / "filler").open("wb") as filler:
+        os.posix_fallocate(filler.fileno(), 0, shutil.disk_usage(small_disk).free - 8_000_000)
+    if full_until == "WRF has stepped on":
+        wait_for(lambda: not shutil.disk_usage(small_disk).free)
+    else:
+        assert "met a full disk" in driver.communicate()[1]
+    (small_disk / "filler").unlink()
+    driver.wait()
+    driver.stderr.close()
+    _, state, _ = run(project)
+    assert len(state.attempts) == 2
+    assert (state.track, state.repair) == (clean.track, "")
+
+
+def test_a_limit_on_a_files_size_is_named(project):
+    project.campaign_study(1, hours=6)
+    project.site(wrf=install(ranks=1, restart_hours=6))
+    limited = ["bash", "-c", 'ulimit -f 10000; exec "$@"', "bash"]
+    tcsys("campaign", "run", project.study_file, prefix=limited, fails=True)
+    assert list(project.open().campaign().status()["cause"]) == ["file-size"]
+    project.open().campaign().retry()
+    run(project)
 
 
 def test_wrfs_own_example_namelists_run_under_a_long_path(project):
@@ -162,7 +227,8 @@ def test_a_case_cut_off_by_the_time_limit_resumes(project, slurm):
 @pytest.mark.needs("slurm", "wrf-image")
 def test_srun_spreads_a_case_over_two_nodes(project, slurm):
     project.campaign_study(1, hours=6)
-    image_site(project, {"launcher": "srun", "launcher_options": ["--mpi=pmix"]}, {"nodes": 2, "cores": 1})
+    options = [f"--mpi={os.environ.get('TCSYS_PMI', 'pmix')}"]
+    image_site(project, {"launcher": "srun", "launcher_options": options}, {"nodes": 2, "cores": 1})
     _, _, paths = run(project)
     assert (
         "ntasks in Y            2" in (log := (paths.logs(1) / "rsl.error.0000").read_text())
@@ -174,7 +240,11 @@ def test_no_rank_outlives_a_killed_driver(project):
     project.campaign_study(1, hours=72)
     project.site(wrf=install())
     driver = project.start("campaign", "run")
-    wait_for(lambda: sum(process.info["name"] == "wrf.exe" for process in processes_in(project.folder)) == 2)
+    wait_for(
+        lambda: (
+            sum(process.info["name"] in ("wrf.exe", "wrf") for process in processes_in(project.folder)) == 2
+        )
+    )
     driver.kill()
     driver.communicate()
     wait_for(lambda: not processes_in(project.folder), 10)

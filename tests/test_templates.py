@@ -63,6 +63,16 @@ def test_a_users_namelist_keeps_its_science_and_loses_its_old_run(plan):
     assert namelist["namelist_quilt"]["nio_tasks_per_group"] == 0
 
 
+def test_a_grib1_land_mask_has_one_row_in_the_vtable_that_ungrib_reads(plan):
+    (case,) = plan()
+    namelists.write_wps(case, Path("work"), case.init, case.init)
+    text = Path("work/Vtable").read_text()
+    rows = [[cell.strip() for cell in line.split("|")] for line in text.splitlines()]
+    assert [row[4] for row in rows if row[0] == "81"] == ["LANDSEA"]
+    assert ["2", "0", "218", "1"] in [row[7:11] for row in rows]
+    assert len(text) == len(case.templates.vtable)
+
+
 def test_a_physics_suite_stands_unless_a_member_names_a_set(plan):
     text = "&domains e_vert = 33 /\n&physics physics_suite = 'tropical' /"
     own, paper = plan(text, members=[Member(name="own"), Member(name="paper", physics="paper")])

@@ -1,4 +1,4 @@
-# NCEP FNL of every era, in GRIB1 or GRIB2: two or four soil layers, and either code for soil temperature.
+# NCEP's FNL and GFS of every era, in GRIB1 or GRIB2: two or four soil layers, and either code for soil temperature.
 GRIB1| Level| From |  To  | metgrid  | metgrid | metgrid                                 |GRIB2|GRIB2|GRIB2|GRIB2|
 Param| Type |Level1|Level2| Name     | Units   | Description                             |Discp|Catgy|Param|Level|
 -----+------+------+------+----------+---------+-----------------------------------------+-----------------------+

@@ -1,6 +1,5 @@
 """A campaign as its user sees it: run, status, logs, retry and cancel."""
 
-import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,14 +9,14 @@ import pandas as pd
 from tcsys import lease
 from tcsys.campaign import status as report
 from tcsys.campaign.paths import CampaignPaths
-from tcsys.campaign.state import PREFLIGHT, set_failure
+from tcsys.campaign.state import start_afresh
 from tcsys.console import say
 from tcsys.errors import UserError
+from tcsys.site import slurm
 from tcsys.site.settings import Site
 from tcsys.storage import fingerprint
 from tcsys.wrf.case import Case
-
-_CANCEL_WAIT_S = 2 * lease.EXPIRY_S
+from tcsys.wrf.diagnosis import CAUSES
 
 
 @dataclass(frozen=True)
@@ -53,34 +52,50 @@ class Campaign:
     def status(self) -> pd.DataFrame:
         return report.status_table(self.states())
 
-    def check(self) -> int:
-        """Make the checks that come before a run, print its cost, and return how many cases it would take up."""
+    def check(self, preview: bool = False) -> int:
+        """Make the checks that come before a run, print its cost, and return how many cases it would take up.
+
+        With `preview`, the first of them has its namelists written under `paths.preview`.
+        """
         from tcsys.campaign.preflight import prepare
 
         if not (missing := self._missing()):
             return 0
-        _, faults = prepare(missing, self.site, self.paths, self.rehearsal)
+        orders, faults = prepare(missing, self.site, self.paths, self.rehearsal)
         if len(faults) == len(self.cases):
-            raise UserError("no case has its analyses; `tcsys fetch` downloads FNL")
+            raise UserError("no case has its analyses; `tcsys fetch` downloads FNL and GFS")
+        if preview and orders:
+            from tcsys.campaign.preview import write_namelists
+
+            write_namelists(orders[0], self.paths.preview)
+            say(f"The namelists of {orders[0].case.label} are in {self.paths.preview}.")
         return len(missing)
 
     def _missing(self) -> list[Case]:
-        """Checking an analysis again costs nothing, so a case that failed that check needs no retry."""
         states = self.planned_states().values()
         return [
-            case for case, s in zip(self.cases, states, strict=True) if not s.finished or s.stage == PREFLIGHT
+            case for case, s in zip(self.cases, states, strict=True) if not s.finished or s.is_tried_again
         ]
 
     def run(self) -> report.States:
         """Run the cases that are not finished. With none, nothing is launched."""
         if not self.has_driver:
             report.save_plan(self.paths, self.cases, self._inputs)
-        if missing := self._missing():
+        missing = self._missing()
+        while missing:
             from tcsys.campaign.driver import drive
 
             drive(missing, self.site, self.paths, self.rehearsal)
+            # These were retried while the driver ran.
+            after = zip(self.cases, self.planned_states().values(), strict=True)
+            missing = [case for case, state in after if not state.finished]
         states = self.planned_states()
         say(report.summary(states))
+        if full := [state for state in states.values() if state.cause == "disk-full"]:
+            raise UserError(
+                f"{len(full)} cases met a full disk ({full[0].detail}); {CAUSES['disk-full'].remedy}, "
+                "and run this again"
+            )
         if any(state.state == "failed" for state in states.values()):
             advice = "`tcsys campaign status` gives each cause and remedy, and `tcsys campaign retry` runs them again"
             if not any(state.state == "done" for state in states.values()):
@@ -96,12 +111,35 @@ class Campaign:
             or "No case has failed."
         )
 
-    def retry(self, cases: Sequence[str] = ()) -> int:
-        """Make the named failed cases, or all of them, pending again. Returns how many."""
-        failed = [entry for entry, state in self._chosen(cases).items() if state.state == "failed"]
-        for entry in failed:
-            set_failure(self.paths.case(entry.key), None)
-        return len(failed)
+    def retry(self, cases: Sequence[str] = (), outdated: bool = False) -> int:
+        """Make the named failed cases, or all of them, pending again from their start. Returns how many.
+
+        With `outdated` it takes finished ones in their place: those of another WRF than the site's, or whose
+        analyses have been replaced.
+        """
+        if outdated:
+            named = report.matching(self.states(), cases) if cases else self.states()
+            keys = {entry.key for entry in named} & (self._of_another_build() | self.replaced_analyses())
+        else:
+            keys = {entry.key for entry, state in self._chosen(cases).items() if state.state == "failed"}
+        for key in keys:
+            start_afresh(self.paths.case(key))
+        return len(keys)
+
+    def replaced_analyses(self) -> set[str]:
+        """The keys of the finished cases whose analyses have been replaced."""
+        from tcsys.campaign.outdated import replaced_analyses
+
+        return replaced_analyses(self.cases, list(self.planned_states().values()), self.site, self.paths)
+
+    def _of_another_build(self) -> set[str]:
+        from tcsys.campaign.outdated import of_another_build
+        from tcsys.campaign.preflight import build_provenance
+        from tcsys.site.install import find_install
+
+        if self.rehearsal:
+            return set()
+        return of_another_build(self.planned_states(), build_provenance(self.site, find_install(self.site)))
 
     @property
     def has_driver(self) -> bool:
@@ -111,15 +149,9 @@ class Campaign:
         """Stop the driver and its jobs. Running cases resume from their restart files on the next run."""
         if self.has_driver:
             self.paths.cancel_request.touch()
-        deadline = time.monotonic() + _CANCEL_WAIT_S
-        while driver := lease.holder(self.paths.driver_lease):
-            if time.monotonic() > deadline:
-                raise UserError(f"the driver, {driver}, has not stopped yet; it will when it next looks")
-            time.sleep(0.5)
+        lease.wait_until_free(self.paths.driver_lease)
         if self.site.scheduler == "slurm":
-            from tcsys.site.pools import cancel_worker_jobs
-
-            cancel_worker_jobs(self.paths.pool)
+            slurm.cancel(slurm.queued(self.site, self.paths.pool))
 
     def _chosen(self, cases: Sequence[str]) -> report.States:
         states = self.states()

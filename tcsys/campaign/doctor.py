@@ -10,9 +10,8 @@ from typing import NamedTuple
 from tcsys.campaign.campaign import Campaign
 from tcsys.campaign.paths import CampaignPaths
 from tcsys.errors import UserError
-from tcsys.site import launch, slurm
-from tcsys.site.pools import worker_options
-from tcsys.site.ray_job import sweep_options
+from tcsys.site import jobs, launch, slurm
+from tcsys.site.install import find_install
 from tcsys.site.settings import Site
 from tcsys.tracks.sphere import distance_km
 from tcsys.wrf import domain, idealised
@@ -31,14 +30,14 @@ class Finding(NamedTuple):
     text: str
 
 
-def examine(site: Site, storm_folder: Path | None) -> Iterator[Finding]:
+def examine(site: Site, site_folder: Path | None, storm_folder: Path | None) -> Iterator[Finding]:
     """Check the site, and given a folder, run the storm in it."""
-    yield from check_site(site)
+    yield from check_site(site, site_folder)
     if storm_folder:
         yield check_wrf(site, storm_folder)
 
 
-def check_site(site: Site) -> Iterator[Finding]:
+def check_site(site: Site, site_folder: Path | None) -> Iterator[Finding]:
     def attempt(subject: str, check: Callable[[], object], good: str) -> Finding:
         try:
             check()
@@ -47,18 +46,27 @@ def check_site(site: Site) -> Iterator[Finding]:
         return Finding(subject, True, good)
 
     if site.scheduler == "slurm":
-        for subject, options in (
-            ("workers", worker_options(site, Path.cwd())),
-            ("sweep", sweep_options(site)),
+        for section, options, script in (
+            ("workers", jobs.worker_options(site), jobs.EMPTY_SCRIPT),
+            ("sweep", jobs.sweep_options(site), jobs.wrapper_text(site, site.sweep, "sweep", site_folder)),
+            (
+                "driver",
+                jobs.job_options(site, site.driver_job),
+                jobs.wrapper_text(site, site.driver_job, "study", site_folder),
+            ),
         ):
-            yield attempt(subject, partial(slurm.try_job, options), "SLURM would accept the job")
+            yield attempt(
+                section, partial(jobs.try_job, section, options, script), "SLURM would accept the job"
+            )
         yield attempt("interface", lambda: slurm.node_address(site.interface), "this node has an address")
     else:
         yield Finding("scheduler", True, f"local, {site.cores(site.workers)} cores")
     if site.wrf.image or site.wrf.wrf_dir or site.wrf.wps_dir:
-        yield attempt("wrf", lambda: launch.find_tables(site), "the five programs and their tables are there")
+        yield attempt("wrf", lambda: find_install(site), "the five programs and their tables are there")
     else:
         yield Finding("wrf", True, "not set up; studies without a campaign do not need it")
+    if site.sweep.image:
+        yield attempt("apptainer", lambda: launch.container_help(site, "exec"), f"{site.apptainer} runs")
     for subject, path in {
         "sweep.image": site.sweep.image,
         **{f"data.{k}": v for k, v in site.data.items()},

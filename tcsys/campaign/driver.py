@@ -15,7 +15,7 @@ from distributed import Future
 
 from tcsys import lease
 from tcsys.campaign import dashboard, preflight
-from tcsys.campaign.order import Order, run_order
+from tcsys.campaign.order import DISK_FULL_EXIT, Order, run_order
 from tcsys.campaign.paths import CampaignPaths
 from tcsys.campaign.state import PREFLIGHT, CaseState, load_state, set_failure
 from tcsys.campaign.status import tunnel_line
@@ -50,7 +50,7 @@ def drive(cases: Sequence[Case], site: Site, paths: CampaignPaths, rehearsal: bo
         for key, fault in faults.items():
             set_failure(paths.case(key), fault, PREFLIGHT)
         for paths_of in (paths.case(order.case.key) for order in orders):
-            if load_state(paths_of).stage == PREFLIGHT:
+            if load_state(paths_of).is_tried_again:
                 set_failure(paths_of, None)
         if not orders:
             return
@@ -59,6 +59,9 @@ def drive(cases: Sequence[Case], site: Site, paths: CampaignPaths, rehearsal: bo
             write_record(paths.driver, {"host": socket.gethostname(), "dashboard_port": port})
             say(tunnel_line(paths))
             _Dispatcher(pool, orders, paths).run()
+        if site.wrf.keep != "everything":
+            # These are left by a halted run whose analyses or cases have changed since.
+            shutil.rmtree(paths.conversions, ignore_errors=True)
 
 
 class _Dispatcher:
@@ -80,7 +83,7 @@ class _Dispatcher:
         # The cause, if any, and the storm of each finished case.
         self.causes: dict[str, tuple[str, str]] = {}
         self.readers = Counter(
-            paths.analysis(order.case, time) for order in orders for time in order.case.times
+            conversion.folder for order in orders for conversion in order.conversions.values()
         )
 
     def run(self) -> None:
@@ -135,8 +138,9 @@ class _Dispatcher:
             for place in reversed(range(len(queue))):
                 key = queue[place].case.key
                 if self._rested(key):
-                    if not lease.holder(self.paths.case(key).lease):
+                    if not (holder := lease.holder(self.paths.case(key).lease)):
                         return queue.pop(place)
+                    holder.wake()
                     self.resting[key] = time.monotonic() + _REST_S
         return None
 
@@ -146,10 +150,12 @@ class _Dispatcher:
                 continue
             del self.running[key]
             code, messages = self._exit(future)
+            last_line = messages.strip().rpartition("\n")[2]
+            if code == DISK_FULL_EXIT:
+                raise UserError(f"{last_line}; free some space, and run this again to carry on")
             # A negative code is a signal, which from outside means an interruption and from inside a crash.
             self.crashes[key] = self.crashes[key] + 1 if code not in (0, -9, -15) else 0
             if self.crashes[key] >= _MAX_CRASHES:
-                last_line = messages.strip().rpartition("\n")[2]
                 set_failure(self.paths.case(key), CaseFailure("bug", f"exit code {code}: {last_line}"))
             state = load_state(self.paths.case(key))
             if state.finished:
@@ -174,11 +180,10 @@ class _Dispatcher:
         if state.cause:
             self.failed += 1
             say(f"{order.case.label} failed: {CAUSES[state.cause].meaning} ({state.detail})")
-        for when in order.case.times:
-            analysis = self.paths.analysis(order.case, when)
-            self.readers[analysis] -= 1
-            if not self.readers[analysis] and order.site.wrf.keep != "everything":
-                shutil.rmtree(analysis, ignore_errors=True)
+        for conversion in order.conversions.values():
+            self.readers[conversion.folder] -= 1
+            if not self.readers[conversion.folder] and order.site.wrf.keep != "everything":
+                shutil.rmtree(conversion.folder, ignore_errors=True)
         if state.cause and self._waiting_cores() and self._is_widespread(state.cause):
             cause = CAUSES[state.cause]
             raise UserError(

@@ -1,11 +1,8 @@
 """Every file name of a campaign. `folder` is kept; `scratch` holds only what can be made again."""
 
-from datetime import datetime
 from pathlib import Path
 
 from tcsys.settings import Settings
-from tcsys.storage import fingerprint
-from tcsys.wrf.case import Case
 
 
 class CampaignPaths(Settings):
@@ -36,15 +33,24 @@ class CampaignPaths(Settings):
     def idealised_geography(self) -> Path:
         return self.scratch / "idealised-geography"
 
+    @property
+    def conversions(self) -> Path:
+        return self.scratch / "analyses"
+
+    @property
+    def checksums(self) -> Path:
+        """Those of the analyses that had to be read again, to see whether they had been replaced."""
+        return self.folder / "checksums.json"
+
+    @property
+    def preview(self) -> Path:
+        return self.folder / "dry-run"
+
     def case(self, key: str) -> "CasePaths":
         return CasePaths(self, key)
 
-    def analysis(self, case: Case, time: datetime) -> Path:
-        """Where ungrib converts one time, for all the cases that use it."""
-        recipe: list[object] = [case.templates.vtable, case.templates.wps.get("ungrib")]
-        if case.analyses == "idealised":
-            recipe.append(case.model_dump(exclude={"templates", "member"}))
-        return self.scratch / "analyses" / f"{case.analyses}-{time:%Y%m%d%H}-{fingerprint(*recipe)}"
+    def conversion(self, name: str) -> Path:
+        return self.conversions / name
 
 
 class CasePaths:

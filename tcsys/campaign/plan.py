@@ -1,12 +1,14 @@
 """Choose a study's cases from the best tracks: storms, start times, domains and members."""
 
-from collections.abc import Iterable, Iterator, Sequence
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 import numpy as np
 import pandas as pd
-from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt, model_validator
+from pydantic import BeforeValidator, Field, NonNegativeFloat, NonNegativeInt, PositiveInt, model_validator
 
 from tcsys.console import say
 from tcsys.errors import UserError, unknown
@@ -29,6 +31,27 @@ _WIND_TOLERANCE_KT = 1e-3
 SixHourly = Annotated[int, Field(gt=0, le=MAX_LEAD, multiple_of=STEP_HOURS)]
 
 
+def _start_time(given: object) -> datetime:
+    """ISO 8601, or ATCF's YYYYMMDDHH. A time without a zone is UTC."""
+    text = str(given)
+    try:
+        time = (
+            datetime.strptime(text, "%Y%m%d%H")
+            if re.fullmatch(r"\d{10}", text)
+            else datetime.fromisoformat(text)
+        )
+    except ValueError:
+        raise ValueError(f"expected a time such as 2022-11-08T00:00, not {text!r}") from None
+    if time.tzinfo:
+        time = time.astimezone(UTC).replace(tzinfo=None)
+    if (time - datetime.min) % timedelta(hours=STEP_HOURS):
+        raise ValueError(f"{text} is not at 00, 06, 12 or 18 UTC")
+    return time
+
+
+Start = Annotated[datetime, BeforeValidator(_start_time)]
+
+
 class Selection(Settings):
     """Which storms are run, and from when. The defaults are the correction paper's rule, in every month."""
 
@@ -40,6 +63,15 @@ class Selection(Settings):
     include: Annotated[tuple[str, ...], Several] = ()
     exclude: Annotated[tuple[str, ...], Several] = ()
     every_hours: SixHourly | None = None
+    starts: dict[str, Annotated[tuple[Start, ...], Several, Field(min_length=1)]] = Field(
+        default_factory=dict
+    )
+
+    @model_validator(mode="after")
+    def _starts_stand_alone(self) -> Self:
+        if self.starts and (others := sorted(self.model_fields_set - {"starts"})):
+            raise KeyMistake(others[0], "`starts` names every case, so it takes no other key")
+        return self
 
 
 class DomainRule(Settings):
@@ -98,7 +130,10 @@ def plan_cases(tracks: pd.DataFrame, selection: Selection, run: WrfRun) -> list[
     """The cases in order of their storms. Only the `observed` domain rule looks past a case's start."""
     templates = run.member_templates()
     strong_kt = selection.min_wind_m_s * KNOTS_PER_M_S - _WIND_TOLERANCE_KT
-    starts = list(_starts(_storms(tracks, selection, strong_kt), strong_kt, selection.every_hours))
+    if selection.starts:
+        starts = list(_named_starts(tracks, selection.starts))
+    else:
+        starts = list(_starts(_storms(tracks, selection, strong_kt), strong_kt, selection.every_hours))
     if not 0 < len(starts) * len(templates) <= MAX_CASES:
         raise UserError(f"the study selects {len(starts) * len(templates)} cases; it needs 1 to {MAX_CASES}")
     cases = []
@@ -157,6 +192,23 @@ def _storms(tracks: pd.DataFrame, selection: Selection, strong_kt: float) -> pd.
     return tracks[tracks["storm"].isin(names)]
 
 
+def _named_starts(
+    tracks: pd.DataFrame, starts: Mapping[str, Sequence[datetime]]
+) -> Iterator[tuple[str, pd.DataFrame, pd.Timestamp]]:
+    storms = synoptic(tracks[tracks["storm"].isin(starts)]).groupby("storm", sort=False)
+    if missing := [storm for storm in starts if storm not in storms.groups]:
+        raise UserError(f"cases.starts: {unknown('storm', missing[0], tracks['storm'].unique())}")
+    for storm, rows in storms:
+        fixes = rows.set_index("time")
+        for start in sorted(set(starts[str(storm)])):
+            if start not in fixes.index:
+                raise UserError(
+                    f"cases.starts: {storm} has no fix at {start:%Y-%m-%dT%H:%M}; its track runs from "
+                    f"{fixes.index[0]:%Y-%m-%dT%H:%M} to {fixes.index[-1]:%Y-%m-%dT%H:%M}"
+                )
+            yield str(storm), fixes, pd.Timestamp(start)
+
+
 def _starts(
     tracks: pd.DataFrame, strong_kt: float, every_hours: int | None
 ) -> Iterator[tuple[str, pd.DataFrame, pd.Timestamp]]:
@@ -185,11 +237,12 @@ def _start(storm: str, fixes: pd.DataFrame, init: pd.Timestamp, run: WrfRun) -> 
     """All that a case's members share."""
     times, lats, lons = fixes.index, fixes["lat"].to_numpy(), fixes["lon"].to_numpy()
     now = int(times.searchsorted(init))
-    before = now - _MOTION_HOURS // STEP_HOURS
+    # A named start may have less history. With none, the storm is taken to be at rest.
+    before = int(times.searchsorted(init - pd.Timedelta(hours=_MOTION_HOURS)))
+    hours = max((init - times[before]) / pd.Timedelta(hours=1), STEP_HOURS)
     # Rounding keeps a case's name the same on machines whose trigonometry differs in the last digit.
     east, north = (
-        round(-float(km) / _MOTION_HOURS, 2) + 0
-        for km in offset_km(lats[now], lons[now], lats[before], lons[before])
+        round(-float(km) / hours, 2) + 0 for km in offset_km(lats[now], lons[now], lats[before], lons[before])
     )
     if run.domain.rule == "observed":
         during = (times >= init) & (times <= init + pd.Timedelta(hours=run.hours))

@@ -3,26 +3,27 @@
 import math
 import shutil
 from collections.abc import Sequence
-from datetime import datetime
 from importlib.metadata import version
 from pathlib import Path
 
+from tcsys.campaign.analyses import open_archive, plan_conversions
 from tcsys.campaign.order import Order
 from tcsys.campaign.paths import CampaignPaths
 from tcsys.console import say
 from tcsys.errors import CaseFailure, UserError
-from tcsys.site import launch, slurm
-from tcsys.site.pools import worker_options
+from tcsys.site import jobs
+from tcsys.site.install import Install, find_install
 from tcsys.site.settings import Site
 from tcsys.storage import checksum
-from tcsys.wrf import grib, idealised
-from tcsys.wrf.case import Case
+from tcsys.wrf import idealised
+from tcsys.wrf.case import AnalysisTime, Case
+from tcsys.wrf.grib import Piece
 
 # Measured on studies/idealised.yaml; see docs/performance.md.
 CORE_SECONDS_PER_CELL_STEP = 4.4e-6
 # In single-precision 3-D fields: an output time, a met_em file, and wrfinput or a restart.
 _OUTPUT_FIELDS, _MET_FIELDS, _STATE_FIELDS = 10, 10, 130
-_GLOBAL_ANALYSIS_BYTES = {"fnl": 40e6, "era5": 850e6, "idealised": 0}
+_GLOBAL_ANALYSIS_BYTES = {"fnl": 40e6, "era5": 850e6, "gfs": 650e6, "idealised": 0}
 # Twice what wrf takes with the paper's physics.
 _MEMORY_BYTES_PER_POINT = 2500
 # Each core should see at least this many cases, or too many stand idle while the last ones finish.
@@ -38,9 +39,10 @@ def prepare(
     paths.scratch.mkdir(parents=True, exist_ok=True)
     paths.folder.mkdir(parents=True, exist_ok=True)
     if site.scheduler == "slurm":
-        slurm.try_job(worker_options(site, paths.folder))
-    links = launch.find_tables(site) if site.wrf.image or not rehearsal else {}
-    pieces: dict[datetime, list[grib.Piece]] = {}
+        jobs.try_job("workers", [*jobs.worker_options(site), *jobs.working_in(paths.folder, "worker")])
+    install = find_install(site) if site.wrf.image or not rehearsal else None
+    links = dict(install.tables) if install else {}
+    pieces: dict[AnalysisTime, list[Piece]] = {}
     faults: dict[str, CaseFailure] = {}
     if not rehearsal:
         links["geog"] = _geography(cases[0], site, paths)
@@ -51,12 +53,8 @@ def prepare(
     max_ranks = 1 if site.wrf.launcher == "none" else min(site.wrf.ranks, cores)
     sound = [case for case in cases if case.key not in faults]
     steps_a_core = sum(case.cell_steps for case in sound) / all_cores
-    provenance = {"tcsys": version("tcsys")}
-    if image := site.wrf.image:
-        provenance |= {
-            "image": str(image),
-            "image_digest": checksum(image) if image.is_file() else "a sandbox",
-        }
+    provenance = {"tcsys": version("tcsys")} | build_provenance(site, install)
+    conversions = plan_conversions(sound, pieces, paths)
     orders = [
         Order(
             case=case,
@@ -64,7 +62,8 @@ def prepare(
             paths=paths,
             mesh=case.domain.mesh(min(_ranks(case, site, steps_a_core), max_ranks)),
             links=links,
-            grib={time: pieces[time] for time in case.times if time in pieces},
+            programs=install.programs if install else {},
+            conversions=conversions[case.key],
             rehearsal=rehearsal,
             provenance=provenance,
         )
@@ -73,6 +72,15 @@ def prepare(
     if orders:
         _check_cost(orders, all_cores)
     return orders, faults
+
+
+def build_provenance(site: Site, install: Install | None) -> dict[str, str]:
+    """What a case records of the WRF that the site has now."""
+    provenance = {"wrf_checksum": install.wrf_checksum} if install else {}
+    if image := site.wrf.image:
+        provenance["image"] = str(image)
+        provenance["image_digest"] = checksum(image) if image.is_file() else "a sandbox"
+    return provenance
 
 
 def _ranks(case: Case, site: Site, steps_a_core: float) -> int:
@@ -101,13 +109,10 @@ def _geography(case: Case, site: Site, paths: CampaignPaths) -> Path:
 
 def _survey(
     cases: Sequence[Case], site: Site
-) -> tuple[dict[datetime, list[grib.Piece]], dict[str, CaseFailure]]:
-    kind = cases[0].analyses
-    if not site.data_folder(kind).is_dir():
-        raise UserError(f"site.yaml: data.{kind}: {site.data_folder(kind)} is not a folder")
-    times = sorted({time for case in cases for time in case.times})
-    pieces, bad = grib.Archive(site.data_folder(kind), by_name=kind == "fnl").survey(times)
-    faults = {case.key: bad[time] for case in cases for time in reversed(case.times) if time in bad}
+) -> tuple[dict[AnalysisTime, list[Piece]], dict[str, CaseFailure]]:
+    times = {when for case in cases for when in case.analysis_times}
+    pieces, bad = open_archive(site, cases[0]).survey(times)
+    faults = {case.key: bad[when] for case in cases for when in reversed(case.analysis_times) if when in bad}
     if bad:
         say(
             f"warning: {len(faults)} cases cannot run, since {len(bad)} of {len(times)} analysis times are missing or "

@@ -1,5 +1,6 @@
 """What is known of a case, as stored. Only the holder of the case's lease writes it."""
 
+import shutil
 from datetime import datetime
 from typing import Any, Literal, Self
 
@@ -51,6 +52,11 @@ class CaseState(BaseModel, frozen=True):
         return self.state in ("done", "failed")
 
     @property
+    def is_tried_again(self) -> bool:
+        """Whether the next run takes up this failed case without a retry. Its fault says nothing about the case."""
+        return self.state == "failed" and (self.stage == PREFLIGHT or self.cause == "disk-full")
+
+    @property
     def core_hours(self) -> float:
         return sum(attempt.seconds * attempt.ranks for attempt in self.attempts) / 3600
 
@@ -80,6 +86,12 @@ def set_failure(paths: CasePaths, failure: CaseFailure | None, stage: str = "") 
     with lease.acquire(paths.lease) as held:
         if held and (state := load_state(paths)).state != "done":
             fresh = state.but(state="pending", stage=stage, cause="", detail="", stalls=0)
-            if state.cause == "blow-up":
-                fresh = fresh.but(repairs=0, repair="")
             save_state(paths, fresh.failed(failure) if failure else fresh)
+
+
+def start_afresh(paths: CasePaths) -> None:
+    """Make a finished case pending, with nothing to resume from. Its attempts stay on record."""
+    with lease.acquire(paths.lease) as held:
+        if held and (state := load_state(paths)).finished:
+            shutil.rmtree(paths.work, ignore_errors=True)
+            save_state(paths, CaseState(attempts=state.attempts))

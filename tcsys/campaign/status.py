@@ -14,6 +14,7 @@ from tcsys.errors import UserError, unknown
 from tcsys.storage import read_record, tail, write_record
 from tcsys.wrf.case import Case
 from tcsys.wrf.diagnosis import CAUSES
+from tcsys.wrf.logs import first_rank_logs
 
 _LOG_LINES = 25
 
@@ -147,7 +148,7 @@ def log_report(paths: CampaignPaths, entry: Entry, state: CaseState) -> str:
         lines += [f"  cause: {cause.meaning} ({state.detail})", f"  remedy: {cause.remedy}"]
     case = paths.case(entry.key)
     folder = case.logs(len(state.attempts)) if state.finished else case.work
-    for name in (f"{state.stage or 'wrf'}.stdout", "rsl.error.0000", "tcsys.stdout"):
-        if text := tail(folder / name, 20_000).strip():
-            lines += [f"--- {folder / name}", *text.splitlines()[-_LOG_LINES:]]
+    for log in [*first_rank_logs(state.stage or "wrf", folder), folder / "tcsys.stdout"]:
+        if text := tail(log, 20_000).replace("\0", "").strip():
+            lines += [f"--- {log}", *text.splitlines()[-_LOG_LINES:]]
     return "\n".join(lines)

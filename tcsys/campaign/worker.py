@@ -7,28 +7,33 @@ import shutil
 import signal
 import subprocess
 import sys
-import time
 import traceback
 from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 from datetime import UTC, datetime
 from itertools import islice
 from pathlib import Path
+from time import monotonic, sleep
 
 from tcsys import lease
-from tcsys.campaign.order import Order
+from tcsys.campaign import analyses
+from tcsys.campaign.order import DISK_FULL_EXIT, Order
 from tcsys.campaign.state import Attempt, load_state, save_state
 from tcsys.errors import CaseFailure, UserError
+from tcsys.keys import work_key
 from tcsys.site import launch
 from tcsys.site.processes import interrupt_on_sigterm, tied
-from tcsys.storage import checksum, read_record, replacing, write_record, write_text
-from tcsys.wrf import checks, grib, idealised, namelists, stages, standin, tracker, wrfout
+from tcsys.storage import checksum, is_disk_full, read_scratch_record, replacing, write_record, write_text
+from tcsys.wrf import checks, grib, idealised, logs, namelists, stages, standin, tracker, wrfout
 
 _MAX_STALLS = 4
 _POLL_S, _REPORT_S = 0.02, 5
 _HUNG_S = 3600
 _FULL_BYTES = 2**24
-_KEPT = ("namelist.*", "iofields.txt", "Vtable", "*.stdout", "*rsl.error.*")
+_KEPT = ("namelist.*", "iofields.txt", "Vtable", "*.stdout", "*rsl.error.*", "rsl.out.0000", "fort.0")
+_CONVERSION_RECORD = "source.json"
+# After these a case resumes, for as long as it makes progress.
+_INTERRUPTIONS = ("killed", "lost-write")
 
 
 class CaseRun:
@@ -36,10 +41,17 @@ class CaseRun:
         self.order, self.case, self.held = order, order.case, held
         self.paths = order.paths.case(order.case.key)
         self.state = load_state(self.paths)
+        conversions = [conversion.folder for conversion in order.conversions.values()]
         self.chain = stages.Chain(
-            order.case, self.paths.work, self._run, order.links, order.mesh, order.site.wrf.restart_hours
+            case=order.case,
+            folder=self.paths.work,
+            run=self._run,
+            links=order.links,
+            mesh=order.mesh,
+            restart_hours=order.site.wrf.restart_hours,
+            made_from=work_key("case", conversions, order.provenance.get("wrf_checksum")),
         )
-        self.began = self.reported = time.monotonic()
+        self.began = self.reported = monotonic()
         self.in_programs = 0.0
 
     def attempt(self) -> None:
@@ -65,10 +77,14 @@ class CaseRun:
         except UserError as error:
             self._fail(CaseFailure("crash", str(error)))
         except Exception as error:
-            full = isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT)
-            if not full:
+            if is_disk_full(error):
+                cause = "disk-full"
+            elif isinstance(error, OSError) and error.errno == errno.EFBIG:
+                cause = "file-size"
+            else:
+                cause = "bug"
                 write_text(self.paths.logs(len(self.state.attempts)) / "tcsys.stdout", traceback.format_exc())
-            self._fail(CaseFailure("disk-full" if full else "bug", f"{type(error).__name__}: {error}"))
+            self._fail(CaseFailure(cause, f"{type(error).__name__}: {error}"))
 
     def _complete(self) -> None:
         self.chain.prepare(self._analyses)
@@ -100,7 +116,7 @@ class CaseRun:
             self._end(
                 "blow-up", repairs=repairs, repair=namelists.describe_repair(self.case, repairs), stalls=0
             )
-            self.began, self.in_programs = time.monotonic(), 0
+            self.began, self.in_programs = monotonic(), 0
             again = Attempt(
                 started=datetime.now(UTC),
                 where=self.state.attempts[-1].where,
@@ -111,39 +127,51 @@ class CaseRun:
 
     def _analyses(self) -> list[Path]:
         """Ungrib each time that no other case has, and wait for those that another is working on."""
-        folders = {when: self.order.paths.analysis(self.case, when) for when in self.case.times}
-        files = {when: folder / checks.analysis_name(when) for when, folder in folders.items()}
-        while missing := [when for when, file in files.items() if not file.exists()]:
+        while missing := [time for time in self.case.times if not self._source(time)]:
             with ExitStack() as leases:
                 free = (
-                    when for when in missing if leases.enter_context(lease.acquire(folders[when] / "lease"))
+                    time
+                    for time in missing
+                    if leases.enter_context(lease.acquire(self.order.conversions[time].folder / "lease"))
                 )
                 # One time for each of the case's cores. Another case may have finished one since the look above.
-                ours = list(islice((when for when in free if not files[when].exists()), self.order.ranks))
+                ours = list(islice((time for time in free if not self._source(time)), self.order.ranks))
                 if ours:
-                    self._ungrib({when: files[when] for when in ours})
+                    self._ungrib(ours)
                     continue
-            time.sleep(0.2)
-        inputs = {
-            f"{when:%Y-%m-%dT%H}": read_record(folder / "source.json") for when, folder in folders.items()
-        }
-        write_record(self.paths.analyses, inputs)
-        return list(files.values())
+            sleep(0.2)
+        sources = {time.strftime(analyses.TIME_FORM): self._source(time) for time in self.case.times}
+        write_record(self.paths.analyses, sources)
+        return [self._converted(time) for time in self.case.times]
 
-    def _ungrib(self, targets: dict[datetime, Path]) -> None:
-        sources = {when: self.paths.work / f"analysis-{n}.grib" for n, when in enumerate(targets)}
-        for when, source in sources.items():
-            pieces = self.order.grib.get(when, [])
+    def _converted(self, time: datetime) -> Path:
+        return self.order.conversions[time].folder / checks.analysis_name(time)
+
+    def _source(self, time: datetime) -> analyses.Source | None:
+        """What a time was converted from, or None unless its conversion is there and whole."""
+        converted = self._converted(time)
+        record = read_scratch_record(converted.with_name(_CONVERSION_RECORD))
+        if not (record and converted.exists() and converted.stat().st_size == record["bytes"]):
+            return None
+        return analyses.Source(files=record["files"], checksum=record["checksum"])
+
+    def _ungrib(self, times: Sequence[datetime]) -> None:
+        extracts = {time: self.paths.work / f"analysis-{number}.grib" for number, time in enumerate(times)}
+        for time, extract in extracts.items():
             if self.case.analyses == "idealised" and not self.order.rehearsal:
-                idealised.write_analysis(self.case, when, source)
+                idealised.write_analysis(self.case, time, extract)
             else:
-                grib.extract(pieces, source)
-            record = {"files": sorted({str(piece.path) for piece in pieces}), "checksum": checksum(source)}
-            write_record(targets[when].with_name("source.json"), record)
-        for converted, target in zip(self.chain.ungrib(sources), targets.values(), strict=True):
-            _store(converted, target)
-        for source in sources.values():
-            source.unlink()
+                with extract.open("wb") as file:
+                    file.writelines(grib.contents(self.order.conversions[time].pieces))
+        for (time, extract), made in zip(extracts.items(), self.chain.ungrib(extracts), strict=True):
+            _store(made, self._converted(time))
+            record = {
+                "files": sorted({str(piece.path) for piece in self.order.conversions[time].pieces}),
+                "checksum": checksum(extract),
+                "bytes": made.stat().st_size,
+            }
+            write_record(self._converted(time).with_name(_CONVERSION_RECORD), record)
+            extract.unlink()
 
     def _command(self, program: str, ranks: int | None) -> launch.Command:
         order = self.order
@@ -152,13 +180,14 @@ class CaseRun:
             command = standin.command(
                 program, self.paths.definition, pace.seconds_per_day, pace.blow_up_share
             )
-            return launch.rehearsed(order.site, program, command, [order.paths.scratch])
-        executable = str(launch.program_path(order.site, program))
+            return launch.rehearsed(order.site, command, [order.paths.scratch], order.programs.get(program))
+        executable = [str(order.programs[program])]
         # WPS's data sets are often links to a centre's copy, which a container must see too.
         linked = [path for path in order.links["geog"].iterdir() if path.is_symlink() and path.exists()]
-        return launch.wrf_command(
-            order.site, [executable], [order.paths.scratch, order.links["geog"], *linked], ranks
-        )
+        folders = [order.paths.scratch, order.links["geog"], *linked]
+        if ranks:
+            return launch.wrf_command(order.site, executable, folders, ranks)
+        return launch.wps_command(order.site, executable, folders)
 
     def _run(self, program: str, folders: Sequence[Path]) -> int:
         if program != self.state.stage:
@@ -170,15 +199,15 @@ class CaseRun:
             children = [
                 stack.enter_context(tied(start.arguments, cwd=folder, **options)) for folder in folders
             ]
-            looked = time.monotonic()
+            looked = monotonic()
             while running := sum(child.poll() is None for child in children):
-                time.sleep(_POLL_S)
-                before, looked = looked, time.monotonic()
+                sleep(_POLL_S)
+                before, looked = looked, monotonic()
                 self.in_programs += (looked - before) * running * (ranks or 1)
                 if looked - self.reported > _REPORT_S:
                     self._report(hour=self.chain.simulated_hour())
                     # Ranks can wait on each other for ever, and would hold their cores to the time limit.
-                    if stages.silent_seconds(program, self.paths.work) > _HUNG_S:
+                    if logs.silent_seconds(program, self.paths.work) > _HUNG_S:
                         return -signal.SIGKILL
             return max((child.returncode for child in children), key=abs)
 
@@ -186,7 +215,7 @@ class CaseRun:
         # A program that meets a full disk cannot even log it.
         if self.paths.work.exists() and shutil.disk_usage(self.paths.work).free < _FULL_BYTES:
             failure = CaseFailure("disk-full", str(self.paths.work))
-        if failure.cause == "killed" and self.state.stalls < _MAX_STALLS:
+        if failure.cause in _INTERRUPTIONS and self.state.stalls + 1 < _MAX_STALLS:
             self._end("interrupted", state="pending")
         else:
             self.state = self.state.failed(failure)
@@ -205,7 +234,7 @@ class CaseRun:
 
     def _report(self, outcome: str = "interrupted", **changes: object) -> None:
         """Store the state. The attempt counts as interrupted until it ends, in case this process is killed."""
-        self.reported, state = time.monotonic(), self.state.but(**changes)
+        self.reported, state = monotonic(), self.state.but(**changes)
         timed = {
             "seconds": round(self.reported - self.began, 2),
             "program_core_seconds": round(self.in_programs, 2),
@@ -231,13 +260,20 @@ def _store(source: Path, target: Path) -> None:
 
 def main() -> None:
     order = Order.model_validate_json(sys.stdin.buffer.read())
-    with (
-        suppress(KeyboardInterrupt),
-        interrupt_on_sigterm(),
-        lease.acquire(order.paths.case(order.case.key).lease) as held,
-    ):
-        if held:
-            CaseRun(order, held).attempt()
+    try:
+        with (
+            suppress(KeyboardInterrupt),
+            interrupt_on_sigterm(),
+            lease.acquire(order.paths.case(order.case.key).lease) as held,
+        ):
+            if held:
+                CaseRun(order, held).attempt()
+    except OSError as error:
+        if not is_disk_full(error):
+            raise
+        # The case's state cannot be stored, so the driver is told in this way.
+        print(error, file=sys.stderr)
+        sys.exit(DISK_FULL_EXIT)
 
 
 if __name__ == "__main__":

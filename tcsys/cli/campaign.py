@@ -77,10 +77,20 @@ def retry(
     out: OutFolder = None,
     tracks: OwnTracks = None,
     rehearse: Rehearse = False,
+    outdated: Annotated[
+        bool,
+        typer.Option(
+            "--outdated", help="Take the finished cases of another WRF build, or of replaced analyses."
+        ),
+    ] = False,
 ) -> None:
     """Make failed cases pending again, for the next run or submission."""
-    count = tcsys.Study(study, site, out, tracks or ()).campaign(rehearse).retry(cases or ())
-    say(f"Pending again: {count}. `tcsys campaign run`, `run` or `submit` runs them.")
+    campaign = tcsys.Study(study, site, out, tracks or ()).campaign(rehearse)
+    count = campaign.retry(cases or (), outdated)
+    if campaign.has_driver:
+        say(f"Pending again: {count}. The driver runs them when its other cases have ended.")
+    else:
+        say(f"Pending again: {count}. `tcsys campaign run`, `run` or `submit` runs them.")
 
 
 @commands.command()

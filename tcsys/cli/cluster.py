@@ -36,7 +36,10 @@ def submit(
     tracks: OwnTracks = None,
     rehearse: Rehearse = False,
     dry_run: Annotated[
-        bool, typer.Option("--dry-run", help="Check, print the cost and the scripts, and stop.")
+        bool,
+        typer.Option(
+            "--dry-run", help="Check, print the cost and the scripts, write one case's namelists, and stop."
+        ),
     ] = False,
 ) -> None:
     """Run the study as a chain of SLURM jobs, so that you can log out."""
@@ -44,11 +47,13 @@ def submit(
 
     opened = tcsys.Study(study, site, out, tracks or ())
     if dry_run:
-        print("\n".join(map(str, submit.plan_jobs(opened, rehearse))))
+        for job in submit.dry_run(opened, rehearse):
+            print(job)
+        say("The checks passed, and nothing was started.")
         return
     jobs = submit.submit(opened, rehearse)
     print("stage,job", *(f"{stage},{job}" for stage, job in jobs.items()), sep="\n")
-    say(f"The jobs' logs go to {opened.paths.jobs}." if jobs else "Nothing is left to do.")
+    say(f"The jobs' logs go to {opened.paths.submitted(rehearse)}." if jobs else "Nothing is left to do.")
 
 
 @commands.command(context_settings=_PASS_ON)

@@ -41,7 +41,7 @@ def doctor(
     path = find_site(site)
     say(f"Site: {path or 'no site.yaml, so this machine'}")
     faults = 0
-    for finding in examine(load_site(path), out.absolute() if wrf else None):
+    for finding in examine(load_site(path), path and path.parent, out.absolute() if wrf else None):
         print(f"{'ok' if finding.sound else 'FAULT':5}  {finding.subject}: {finding.text}", flush=True)
         faults += not finding.sound
     if faults:

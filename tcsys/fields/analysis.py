@@ -22,7 +22,7 @@ from tcsys.storage import fingerprint, read_record, write_record
 from tcsys.tracks.basis import joined_basis
 from tcsys.tracks.sphere import distance_km, wrap_180
 from tcsys.tracks.tables import TIME_TYPE
-from tcsys.wrf.grib import _FNL_NAME as FNL_NAME
+from tcsys.wrf.archives import FNL_NAME
 
 # Agencies place a weak storm this far apart.
 MATCH_KM = 200

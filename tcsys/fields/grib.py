@@ -1,11 +1,7 @@
-"""Analyses in GRIB1 and GRIB2.
-
-Fields are found from a few bytes of each header: ecCodes takes far longer to name a message than to decode the
-few that a cube needs. It does the decoding.
-"""
+"""Analyses in GRIB1 and GRIB2. Fields are found from their headers, and ecCodes decodes those that a cube needs."""
 
 import os
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from datetime import UTC
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -18,10 +14,9 @@ from tcsys.fields.grids import Axis, Grid
 from tcsys.fields.planes import Address, Inventory, Plane, Window
 from tcsys.fields.variables import STANDARD_GRAVITY, VARIABLES, channel_name
 from tcsys.tracks.sphere import Floats
-from tcsys.wrf.grib import _messages as messages
+from tcsys.wrf import grib
 
-_ISOBARIC, _ECMWF, _ECMWF_TABLE, _SPREAD = 100, 98, 128, 18
-_HEAD_BYTES = 64
+_ECMWF_TABLE = 128
 _MISSING = 1e30
 _GRIDS: dict[str, Grid] = {}
 
@@ -60,28 +55,24 @@ _WMO, _ECMWF_CODES, _GRIB2 = (
 # The ground, the sea, and the whole atmosphere, in either edition.
 _WHOLE_COLUMN = (1, 10, 101, 102, 200)
 
-_Read = Callable[[int, int], bytes]
+
+def _row(header: grib.Header) -> int | None:
+    """The field's row of `PARAMETERS`."""
+    if header.table is None:
+        return _GRIB2.get(header.parameter)
+    if header.table < _ECMWF_TABLE:
+        return _WMO.get(header.parameter[0])
+    is_ecmwf = (header.centre, header.table) == (grib.ECMWF, _ECMWF_TABLE)
+    return _ECMWF_CODES.get(header.parameter[0]) if is_ecmwf else None
 
 
-class _Header(NamedTuple):
-    """`analysis` is false for a forecast, a mean over time, a spread, and any member but the control."""
-
-    parameter: int | None
-    level_type: int
-    hpa: float
-    minute: int
-    analysis: bool
-
-    @property
-    def channel(self) -> str | None:
-        if self.parameter is None:
-            return None
-        variable = PARAMETERS[self.parameter].variable
-        if VARIABLES[variable].on_levels:
-            usable = self.level_type == _ISOBARIC and self.hpa >= 1 and self.hpa % 1 == 0
-        else:
-            usable = self.level_type in _WHOLE_COLUMN
-        return channel_name(variable, self.hpa) if usable else None
+def _channel(variable: str, header: grib.Header) -> str | None:
+    hpa = header.level / 100
+    if VARIABLES[variable].on_levels:
+        usable = header.level_type == grib.ISOBARIC and not header.is_layer and hpa >= 1 and hpa % 1 == 0
+    else:
+        usable = header.level_type in _WHOLE_COLUMN
+    return channel_name(variable, hpa) if usable else None
 
 
 class GribReader:
@@ -90,26 +81,26 @@ class GribReader:
     def __init__(self, path: Path) -> None:
         self._path = path
         self._file = os.open(path, os.O_RDONLY)
+        self._read = grib.reader(self._file)
 
     def close(self) -> None:
         os.close(self._file)
-
-    def _read(self, start: int, count: int) -> bytes:
-        return os.pread(self._file, count, start)
 
     def inventory(self, channels: Collection[str]) -> Inventory:
         planes = []
         offered: set[str] = set()
         others: set[str] = set()
         try:
-            for hour, piece in messages(self._path):
-                for own, header in _headers(self._read, piece.start, piece.end):
-                    if (channel := header.channel) and header.parameter is not None:
-                        (offered if header.analysis else others).add(channel)
-                        if header.analysis and channel in channels:
-                            time = int(hour.replace(tzinfo=UTC).timestamp()) + 60 * header.minute
-                            address = (own, piece.start, piece.end, header.parameter)
-                            planes.append(Plane(time, channel, address, time))
+            for hour, piece in grib.messages(self._path):
+                for header in grib.headers(self._read, piece):
+                    row = _row(header)
+                    if row is None or not (channel := _channel(PARAMETERS[row].variable, header)):
+                        continue
+                    is_analysis = header.lead_minutes == 0 and not header.member
+                    (offered if is_analysis else others).add(channel)
+                    if is_analysis and channel in channels:
+                        time = int(hour.replace(tzinfo=UTC).timestamp()) + 60 * header.minute
+                        planes.append(Plane(time, channel, (header.start, piece.start, piece.end, row), time))
         except CaseFailure as failure:
             raise UserError(f"{failure.detail}; download it again or remove it") from None
         only_others = (others - offered) & set(channels)
@@ -158,50 +149,10 @@ class _Field:
         return np.where(stored == _MISSING, np.nan, stored * self._scale)
 
 
-def _headers(read: _Read, start: int, end: int) -> Iterator[tuple[int, _Header]]:
-    """Each field of a message, by its first byte. Indices here are the WMO's octet numbers less one."""
-    head = read(start, 8 + _HEAD_BYTES)
-    if head[7] == 1:
-        yield start, _grib1_header(head[8:])
-        return
-    for at, _, section in _sections(read, start, end):
-        if section[4] == 4 and (template := int.from_bytes(section[7:9])) in (0, 1):
-            power = -(section[23] & 0x7F) if section[23] & 0x80 else section[23]
-            header = _Header(
-                parameter=_GRIB2.get((head[6], section[9], section[10])),
-                # A second surface makes it a layer.
-                level_type=section[22] if section[22] != _ISOBARIC or section[28] == 255 else 0,
-                hpa=round(int.from_bytes(section[24:28]) / 10.0 ** (power + 2), 6),
-                minute=head[33],
-                analysis=not any(section[18:22]) and not (template and section[35]),
-            )
-            yield at, header
-
-
-def _grib1_header(product: bytes) -> _Header:
-    table, ecmwf = product[3], product[4] == _ECMWF
-    codes = _ECMWF_CODES if ecmwf and table == _ECMWF_TABLE else _WMO if table < _ECMWF_TABLE else {}
-    instant = product[20] in (0, 1, 10) and not any(product[18 : 20 if product[20] == 10 else 19])
-    member = ecmwf and int.from_bytes(product[:3]) >= 50 and (product[49] or product[42] == _SPREAD)
-    level = int.from_bytes(product[10:12])
-    return _Header(codes.get(product[8]), product[9], level, product[16], instant and not member)
-
-
-def _sections(read: _Read, start: int, end: int) -> Iterator[tuple[int, int, bytes]]:
-    """The first byte, length and opening of each section of a GRIB2 message."""
-    at = start + 16
-    while at < end - 4:
-        opening = read(at, _HEAD_BYTES)
-        if not 5 <= (length := int.from_bytes(opening[:4])) <= end - at:
-            raise ValueError(f"the message at byte {start} is damaged")
-        yield at, length, opening
-        at += length
-
-
 def _alone(message: bytes, own: int) -> bytes:
     """One field of a GRIB2 message as a message of its own. NCEP puts both wind components in one."""
     kept: dict[int, bytes] = {}
-    for at, length, opening in _sections(lambda at, count: message[at : at + count], 0, len(message)):
+    for at, length, opening in grib.sections(lambda at, count: message[at : at + count], 0, len(message)):
         reuses_bitmap = opening[4] == 6 and opening[5] == 254
         if not reuses_bitmap:
             kept[opening[4]] = message[at : at + length]

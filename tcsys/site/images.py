@@ -12,6 +12,7 @@ from pathlib import Path
 from tcsys import shipped
 from tcsys.errors import UserError
 from tcsys.site import launch
+from tcsys.site.install import PLACES, find_install
 from tcsys.site.settings import Site
 
 _CPU_INDEX = "https://download.pytorch.org/whl/cpu"
@@ -44,19 +45,11 @@ def build_wrf(
 
     def stage(context: Path) -> None:
         host = site.model_copy(update={"wrf": site.wrf.model_copy(update={"image": None})})
-        wrf, wps = launch.install_folders(host)
-        for source in [
-            *launch.find_tables(host).values(),
-            *(launch.program_path(host, p) for p in launch.PROGRAMS),
-        ]:
-            inside = (
-                Path("WPS", source.relative_to(wps))
-                if source.is_relative_to(wps)
-                else Path("WRF", source.relative_to(wrf))
-            )
-            (context / inside).parent.mkdir(parents=True, exist_ok=True)
-            if source.exists():
-                shutil.copy(source, context / inside)
+        install = find_install(host)
+        for name, source in (install.programs | install.tables).items():
+            inside = context / (f"WRF/run/{name}" if source.parent.name == "run" else PLACES[name][0])
+            inside.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(source, inside)
 
     _build(
         site, shipped.find("containers", "wrf.def", own), target, base, stage if from_site else None, options
@@ -74,7 +67,14 @@ def _build(
     """A `target` that does not end in .sif becomes a sandbox folder, which skips the compression."""
     if target.exists():
         raise UserError(f"{target} exists; remove it, or name another")
-    command = ["apptainer", "build", *["--sandbox"] * (target.suffix != ".sif"), *options]
+    if "--build-arg" not in launch.container_help(site, "build"):
+        raise UserError(
+            f"this {site.apptainer} is too old to build the image, which needs Apptainer 1.2; build it on "
+            "another machine and copy it here"
+        )
+    command = [site.apptainer, "build", *options]
+    if target.suffix != ".sif":
+        command.append("--sandbox")
     if base:
         local = Path(base).exists()
         source = Path(base).absolute() if local else base.removeprefix("docker://")

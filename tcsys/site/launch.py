@@ -1,5 +1,6 @@
 """Build the command line for a program: modules, container, binds and MPI launcher."""
 
+import math
 import os
 import shlex
 import subprocess
@@ -11,7 +12,6 @@ from tcsys.errors import UserError
 from tcsys.site import slurm
 from tcsys.site.settings import Site
 
-PROGRAMS = ("geogrid", "ungrib", "metgrid", "real", "wrf")
 # WRF's arrays live on the stack, and a core dump of each rank would fill the disk.
 _LIMITS = 'ulimit -s "$(ulimit -Hs)"; ulimit -c 0'
 # Cases share a node, and each mpirun would otherwise pin its ranks to the same first cores.
@@ -26,13 +26,12 @@ _MPI_DEFAULTS = {
 }
 # WRF frees and allocates its work arrays in every step. Left to itself, glibc hands them back to the kernel each time.
 _KEEP_MEMORY = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(2**31 - 1)}
-# Where `containers/wrf.def` puts the two trees, and the script that sets up their libraries.
-_IMAGE_WRF, _IMAGE_WPS = Path("/opt/tcsys/WRF"), Path("/opt/tcsys/WPS")
+# `containers/wrf.def` writes this script, which sets up the image's libraries.
 _IMAGE_SETUP = "[ ! -r /opt/tcsys/setup.sh ] || . /opt/tcsys/setup.sh"
-# Only tables are linked from WRF's run folder. A link to a user's old wrfinput would be written through.
-_TABLES = (
-    *("*.TBL", "*_DATA", "*_DATA_DBL", "*_DATA.expanded_rain*", "*.formatted", "*.asc", "*.bin", "*.BIN"),
-    *("tr??t??", "co2_trans", "CAMtr_*", "*_s_0_03_0_9", "p3_lookup*", "*.dat"),
+# SLURM from 23.11.2 and some modules set these. MPICH's and Intel's mpirun would then call srun for the ranks.
+_NO_SLURM_BOOTSTRAP = (
+    "unset HYDRA_BOOTSTRAP HYDRA_LAUNCHER HYDRA_RMK HYDRA_LAUNCHER_EXTRA_ARGS "
+    "I_MPI_HYDRA_BOOTSTRAP I_MPI_HYDRA_BOOTSTRAP_EXEC_EXTRA_ARGS"
 )
 
 
@@ -49,86 +48,80 @@ def with_modules(site: Site, command: Sequence[str]) -> list[str]:
 
 
 def in_image(
-    image: Path, command: Sequence[str], folders: Iterable[Path], options: Sequence[str] = ()
+    site: Site, image: Path, command: Sequence[str], folders: Iterable[Path], options: Sequence[str] = ()
 ) -> list[str]:
     """Run inside an Apptainer image that sees `folders`, by their given and their real paths."""
     binds = sorted({str(path) for folder in folders for path in (folder, folder.resolve())})
     if bad := [bind for bind in binds if {":", ",", '"'} & set(bind)]:
         raise UserError(f"{bad[0]}: Apptainer cannot bind a path with a colon, comma or quote in it")
-    return ["apptainer", "exec", *options, *(f"--bind={bind}" for bind in binds), str(image), *command]
+    return [site.apptainer, "exec", *options, *(f"--bind={bind}" for bind in binds), str(image), *command]
 
 
-def program_path(site: Site, program: str) -> Path:
-    wrf, wps = install_folders(site)
-    return wrf / "main" / f"{program}.exe" if program in ("real", "wrf") else wps / f"{program}.exe"
+def container_help(site: Site, action: str) -> str:
+    """The help of one of Apptainer's commands. Raises UserError, with the remedy, if Apptainer cannot be run."""
+    command = with_modules(site, _after([], [site.apptainer, action, "--help"]))
+    done = subprocess.run(command, capture_output=True, text=True)
+    if done.returncode:
+        raise UserError(
+            f"{site.apptainer} cannot be run ({done.stderr.strip()}). In site.yaml, add its module to `modules`, "
+            "or set `apptainer: singularity` if that is its name here"
+        )
+    return done.stdout
 
 
 def wrf_command(site: Site, command: Sequence[str], folders: Iterable[Path], ranks: int | None) -> Command:
     """Run `command` where WRF lives: on `ranks` MPI ranks, or serially if that is None."""
     install = site.wrf
     launcher = install.launcher if ranks else "none"
+    lines = [_IMAGE_SETUP] if install.image else []
+    lines += [*install.setup, _LIMITS]
     if launcher == "mpirun":
+        lines.append(_NO_SLURM_BOOTSTRAP)
         command = ["mpirun", "-np", str(ranks), *install.launcher_options, *command]
-    command = _after([*[_IMAGE_SETUP] * bool(install.image), *install.setup, _LIMITS], command)
+    command = _after(lines, command)
     if install.image:
-        command = in_image(install.image, command, folders)
-    if launcher == "srun":
-        nodes = -(-(ranks or 1) // site.cores(site.workers))
-        step = [
-            f"--ntasks={ranks}",
-            f"--nodes={nodes}-{min(ranks or 1, site.workers.nodes)}",
-            "--cpus-per-task=1",
-        ]
-        command = ["srun", *step, "--exact", "--kill-on-bad-exit", *install.launcher_options, *command]
+        command = in_image(site, install.image, command, folders)
+    if ranks and launcher == "srun":
+        command = [*_step(site, ranks), *install.launcher_options, *command]
     # Hidden from SLURM, any MPI's mpirun starts its ranks here, inside the job's limits and the container.
     environment = dict(os.environ) if launcher == "srun" else slurm.outside_job()
     return Command(with_modules(site, command), _MPI_DEFAULTS | _KEEP_MEMORY | environment)
 
 
-def rehearsed(site: Site, program: str, stand_in: Sequence[str], folders: Iterable[Path]) -> Command:
-    """Run a stand-in for `program`. It needs Python, so an image is only entered first, to look for the program."""
-    if not site.wrf.image:
+def wps_command(site: Site, command: Sequence[str], folders: Iterable[Path]) -> Command:
+    """Run a serial program. In a worker of several nodes it is a step, or the first node would run them all."""
+    serial = wrf_command(site, command, folders, None)
+    if site.workers.nodes == 1:
+        return serial
+    return Command([*_step(site, 1), "--mpi=none", *serial.arguments], serial.environment | dict(os.environ))
+
+
+def rehearsed(site: Site, stand_in: Sequence[str], folders: Iterable[Path], program: Path | None) -> Command:
+    """Run a stand-in. It needs Python, so an image is only entered first, to look for the `program` in it."""
+    if not program:
         return Command(with_modules(site, stand_in), dict(os.environ))
     script = 'test -w . && test -x "$0" || { echo "$0: command not found"; exit 127; }'
-    look = wrf_command(site, ["bash", "-c", script, str(program_path(site, program))], folders, None)
+    look = wrf_command(site, ["bash", "-c", script, str(program)], folders, None)
     return Command(_after([f"{shlex.join(look.arguments)} || exit"], stand_in), look.environment)
 
 
-def find_tables(site: Site) -> dict[str, Path]:
-    """Check that the install is whole, and return the tables that a case links to, by name."""
-    wrf, wps = install_folders(site)
-    if site.wrf.image and not site.wrf.image.exists():
-        raise UserError(f"site.yaml: wrf.image: {site.wrf.image} does not exist")
-    tables = {
-        "GEOGRID.TBL": wps / "geogrid" / "GEOGRID.TBL.ARW",
-        "METGRID.TBL": wps / "metgrid" / "METGRID.TBL.ARW",
-    }
-    programs = [program_path(site, program) for program in PROGRAMS]
-    needed = [*programs, *tables.values(), wrf / "run" / "LANDUSE.TBL"]
-    script = 'for f in "$@"; do test -r "$f" || { echo "$f is missing" >&2; exit 1; }; done'
-    if site.wrf.launcher == "mpirun":
-        script += '; command -v mpirun >/dev/null || { echo "mpirun is not on the PATH" >&2; exit 1; }'
-    script += f"; ls {shlex.quote(str(wrf / 'run'))}"
-    command = wrf_command(site, ["bash", "-c", script, "bash", *map(str, needed)], [], None)
-    try:
-        done = subprocess.run(command.arguments, env=command.environment, capture_output=True, text=True)
-    except FileNotFoundError as error:
-        raise UserError(
-            f"{error.filename} is not on the PATH; add its module to `modules` in site.yaml"
-        ) from None
-    if done.returncode:
-        raise UserError(f"site.yaml: wrf: the install cannot be used: {done.stderr.strip()}")
-    names = [name for name in done.stdout.splitlines() if any(map(Path(name or ".").match, _TABLES))]
-    return {name: wrf / "run" / name for name in names} | tables
-
-
-def install_folders(site: Site) -> tuple[Path, Path]:
-    install = site.wrf
-    if install.image:
-        return install.wrf_dir or _IMAGE_WRF, install.wps_dir or _IMAGE_WPS
-    if not (install.wrf_dir and install.wps_dir):
-        raise UserError("this needs WRF: set wrf.wrf_dir and wrf.wps_dir, or wrf.image, in site.yaml")
-    return install.wrf_dir, install.wps_dir
+def _step(site: Site, tasks: int) -> list[str]:
+    """srun for some of a worker's cores, on as few nodes as have them free."""
+    fewest_nodes = math.ceil(tasks / site.cores(site.workers))
+    step = [
+        "srun",
+        f"--ntasks={tasks}",
+        f"--nodes={fewest_nodes}-{min(tasks, site.workers.nodes)}",
+        "--distribution=block,Pack",
+        "--cpus-per-task=1",
+        "--exact",
+        "--kill-on-bad-exit",
+        "--export=ALL",
+    ]
+    if site.workers.has_option("--mem"):
+        # Otherwise each step takes all of the job's memory, and the next one waits for it.
+        step.append("--mem=0")
+    return step
 
 
 def _after(lines: Sequence[str], command: Sequence[str]) -> list[str]:

@@ -19,9 +19,10 @@ from distributed import Client, LocalCluster, Security, SpecCluster
 
 from tcsys.console import say
 from tcsys.errors import UserError
+from tcsys.lease import EXPIRY_S
 from tcsys.site import slurm
+from tcsys.site.jobs import worker_options, working_in
 from tcsys.site.settings import Site
-from tcsys.storage import read_record, write_record
 
 JOB_NAME = "tcsys-worker"
 _QUEUE_POLL_S = 10
@@ -29,7 +30,8 @@ _MAX_FALSE_STARTS = 3
 _RESUBMIT_S, _MAX_REFUSALS = 60, 60
 # Lustre and NFS may not offer file locks.
 _NO_LOCKS = "export DASK_DISTRIBUTED__WORKER__USE_FILE_LOCKING=False HDF5_USE_FILE_LOCKING=FALSE"
-_CONFIG = {
+_WORKER_TTL = "distributed.scheduler.worker-ttl"
+_CONFIG: dict[str, object] = {
     # The driver replaces ended jobs itself.
     "distributed.deploy.lost-worker-timeout": "365 days",
     "distributed.scheduler.work-stealing": False,
@@ -53,9 +55,11 @@ class Pool:
 
 
 class SlurmPool(Pool):
-    def __init__(self, cluster: SpecCluster, client: Client, cores: int, limit: int, folder: Path) -> None:
+    def __init__(self, cluster: SpecCluster, client: Client, cores: int, site: Site, folder: Path) -> None:
         super().__init__(cluster, client, cores)
-        self.limit, self.folder = limit, folder
+        self.site = site
+        self.limit = site.workers.jobs
+        self.folder = folder
         self._connected: set[str] = set()
         self._numbers = itertools.count(1)
         self._false_starts = self._refusals = 0
@@ -80,9 +84,6 @@ class SlurmPool(Pool):
                 self.cluster.sync(self._resize, unwanted, wanted)
             except RuntimeError as error:
                 self._refused(str(error).rpartition("stderr:")[2].strip())
-            finally:
-                held = [job.job_id for job in self.cluster.workers.values()]
-                write_record(self.folder / "jobs.json", {"jobs": held})
 
     def _refused(self, reason: str) -> None:
         """The job passed its trial before the run, so the controller is busy or the site allows no more jobs."""
@@ -115,7 +116,7 @@ class SlurmPool(Pool):
             return set()
         self._polled_at = time.monotonic()
         try:
-            queued = slurm.queued()
+            queued = {job.id for job in slurm.queued(self.site, self.folder)}
         except UserError:
             return set()  # A busy controller must not end the campaign.
         ended = {name for name in awaited if jobs[name] not in queued}
@@ -126,26 +127,6 @@ class SlurmPool(Pool):
                 f"Their logs are in {self.folder}; check `interface` in site.yaml"
             )
         return ended
-
-
-def cancel_worker_jobs(folder: Path) -> None:
-    """Cancel what a driver that worked in `folder` left in the queue."""
-    if jobs := (read_record(folder / "jobs.json") or {}).get("jobs"):
-        slurm.cancel(jobs, JOB_NAME)
-
-
-def worker_options(site: Site, folder: Path) -> list[str]:
-    """The sbatch options of a worker job: one MPI task for each core."""
-    workers = site.workers
-    return [
-        *slurm.job_options(site, workers),
-        f"--nodes={workers.nodes}",
-        f"--ntasks-per-node={site.cores(workers)}",
-        f"--mem-per-cpu={math.ceil(workers.memory_per_core_gb * 1024)}M",
-        f"--chdir={folder}",
-        "--output=worker-%j.log",
-        "--no-requeue",
-    ]
 
 
 @contextmanager
@@ -162,23 +143,28 @@ def open_pool(site: Site, folder: Path) -> Iterator[Pool]:
         "silence_logs": logging.CRITICAL,
     }
     try:
-        with dask.config.set(_CONFIG):
-            if site.scheduler == "local":
-                with (
-                    _local_cluster(cores, keys, common) as cluster,
-                    Client(cluster, set_as_default=False) as client,
-                ):
-                    yield Pool(cluster, client, cores)
-            else:
-                cancel_worker_jobs(folder)
-                with (
-                    _slurm_cluster(site, cores, folder, keys, common) as cluster,
-                    Client(cluster, set_as_default=False) as client,
-                ):
-                    yield SlurmPool(cluster, client, cores, site.workers.jobs, folder)
+        if site.scheduler == "local":
+            with (
+                # The worker is in the driver's own process, and nothing would replace it.
+                dask.config.set(_CONFIG | {_WORKER_TTL: None}),
+                _local_cluster(cores, keys, common) as cluster,
+                Client(cluster, set_as_default=False) as client,
+            ):
+                yield Pool(cluster, client, cores)
+        else:
+            # A driver that was killed leaves its workers in the queue.
+            slurm.cancel(slurm.queued(site, folder))
+            with (
+                # Dask looks this often for a worker that has been silent this long.
+                dask.config.set(_CONFIG | {_WORKER_TTL: f"{EXPIRY_S // 2}s"}),
+                _slurm_cluster(site, cores, folder, keys, common) as cluster,
+                Client(cluster, set_as_default=False) as client,
+            ):
+                yield SlurmPool(cluster, client, cores, site, folder)
     finally:
-        with suppress(UserError):
-            cancel_worker_jobs(folder)
+        if site.scheduler == "slurm":
+            with suppress(UserError):
+                slurm.cancel(slurm.queued(site, folder))
         shutil.rmtree(keys, ignore_errors=True)
 
 
@@ -204,10 +190,13 @@ def _slurm_cluster(site: Site, cores: int, folder: Path, keys: Path, common: dic
 
     signal.signal(signal.SIGINT, on_interrupt)
     inherited = [f"-u{name}" for name in sorted(os.environ.keys() - slurm.outside_job().keys())]
+    options = [f"--job-name={JOB_NAME}", *worker_options(site), *working_in(folder, "worker")]
 
     class Job(SLURMCluster.job_cls):  # type: ignore[misc]
         # Options go on the command line, where a quoted path is safe and no SBATCH_ variable overrides them.
-        submit_command = shlex.join(["env", *inherited, "sbatch", *worker_options(site, folder)])
+        submit_command = shlex.join(["env", *inherited, "sbatch", "--parsable", *options])
+        job_id_regexp = slurm.JOB_ID
+        cancel_command = shlex.join(["scancel", *site.workers.cluster_options])
 
     class Cluster(SLURMCluster):  # type: ignore[misc]
         def _get_worker_security(self, security: Security) -> Security:
@@ -220,7 +209,6 @@ def _slurm_cluster(site: Site, cores: int, folder: Path, keys: Path, common: dic
 
     cluster: SpecCluster = Cluster(
         job_cls=Job,
-        job_name=JOB_NAME,
         cores=cores,
         processes=1,
         job_cpu=1,

@@ -8,13 +8,14 @@ import sys
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from pathlib import Path
 from types import FrameType
 from typing import Any
 
 import psutil
 
-_PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER = 1, 36
-_prctl = ctypes.CDLL(None).prctl
+_PR_SET_CHILD_SUBREAPER = 36
+_TETHER = Path(__file__).with_name("tether.py")
 _GRACE_S = 20
 
 
@@ -30,17 +31,15 @@ def tied(command: Sequence[str], **options: Any) -> Iterator["subprocess.Popen[b
     If this process is killed first, the kernel sends the child SIGTERM.
     """
     options.setdefault("stdin", subprocess.DEVNULL)
-    child = subprocess.Popen(
-        command,
-        start_new_session=True,
-        preexec_fn=lambda: _prctl(_PR_SET_PDEATHSIG, signal.SIGTERM),
-        **options,
-    )
+    tethered = [sys.executable, "-I", "-S", str(_TETHER), str(os.getpid()), *command]
+    child = subprocess.Popen(tethered, start_new_session=True, **options)
     try:
         yield child
     finally:
         if child.poll() is None:
             child.terminate()
+            # A stopped process acts on no signal but SIGKILL.
+            child.send_signal(signal.SIGCONT)
             with suppress(subprocess.TimeoutExpired):
                 child.wait(_GRACE_S)
         # MPI ranks leave the child's process group, and orphans leave its tree, but both stay in its session.
@@ -54,7 +53,7 @@ def tied(command: Sequence[str], **options: Any) -> Iterator["subprocess.Popen[b
 @contextmanager
 def reaping_descendants() -> Iterator[None]:
     """After the block, kill all that this process started, even daemons. For a process of tcsys's own."""
-    _prctl(_PR_SET_CHILD_SUBREAPER, 1)
+    ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1)
     try:
         yield
     finally:

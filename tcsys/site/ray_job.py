@@ -1,6 +1,5 @@
 """Start a Python module on each node of the sweep's allocation, or on this machine, and wait for it."""
 
-import math
 import os
 import secrets
 import shutil
@@ -12,7 +11,7 @@ from pathlib import Path
 from tcsys import shipped
 from tcsys.errors import UserError
 from tcsys.settings import Settings
-from tcsys.site import launch, slurm
+from tcsys.site import jobs, launch, slurm
 from tcsys.site.processes import interrupt_on_sigterm, python_module, tied
 from tcsys.site.settings import Site
 from tcsys.storage import write_text
@@ -43,21 +42,6 @@ class RayPlan(Settings):
         return self.folder / "finished"
 
 
-def _layout(site: Site) -> list[str]:
-    job = site.sweep
-    gpus = [f"--gres=gpu:{job.gpus}"] if job.gpus else []
-    return [f"--nodes={job.nodes}", "--ntasks-per-node=1", f"--cpus-per-task={site.cores(job)}", *gpus]
-
-
-def sweep_options(site: Site) -> list[str]:
-    """The sbatch or srun options of the sweep's allocation."""
-    return [
-        *slurm.job_options(site, site.sweep),
-        *_layout(site),
-        f"--mem={math.ceil(site.sweep.memory_gb * 1024)}M",
-    ]
-
-
 def _in_this_job(site: Site) -> Site:
     """The site with the sweep sized to the allocation that this process is in, whatever site.yaml says."""
     if "SLURM_JOB_ID" not in os.environ:
@@ -73,6 +57,7 @@ def _in_this_job(site: Site) -> Site:
         "cores": cores,
         "gpus": told("GPUS_ON_NODE"),
         "memory_gb": memory_gb,
+        "options": (),
     }
     return site.model_copy(update={"scheduler": "slurm", "sweep": site.sweep.model_copy(update=size)})
 
@@ -92,12 +77,14 @@ def run_with_ray(
     the module gets a new allocation, or with `here` the one that this process is in. An image sees `folder`'s parent.
     """
     site = _in_this_job(site) if here else site
-    job, on_slurm = site.sweep, site.scheduler == "slurm"
+    job = site.sweep
+    on_slurm = site.scheduler == "slurm"
+    gpus = (job.gpus_in_options or job.gpus or 0) if on_slurm else job.gpus
     plan = RayPlan(
         folder=folder / "ray",
         nodes=job.nodes,
         cores=site.cores(job),
-        gpus=job.gpus or 0 if on_slurm else job.gpus,
+        gpus=gpus,
         memory_gb=job.memory_gb if on_slurm else None,
         interface=site.interface,
     )
@@ -106,11 +93,16 @@ def run_with_ray(
         if not job.image.exists():
             raise UserError(f"site.yaml: sweep.image: {job.image} does not exist")
         # The image lends its libraries. The code is this tcsys, which will load what the trials save.
-        options = [f"--bind={shipped.PACKAGE}:/opt/tcsys/tcsys:ro", *["--nv"] * bool(job.gpus)]
-        command = launch.in_image(job.image, ["python", *command[1:]], [folder.parent], options)
+        options = [f"--bind={shipped.PACKAGE}:/opt/tcsys/tcsys:ro"]
+        if gpus:
+            options.append("--nv")
+        command = launch.in_image(site, job.image, ["python", *command[1:]], [folder.parent], options)
     command, environment = launch.with_modules(site, command), dict(os.environ)
     if on_slurm:
-        options = _layout(site) if here else [f"--job-name={JOB_NAME}", *sweep_options(site)]
+        if here:
+            options = ["--export=ALL", *jobs.sweep_layout(site)]
+        else:
+            options = [f"--job-name={JOB_NAME}", *jobs.sweep_options(site)]
         command = ["srun", *options, "--mpi=none", "--kill-on-bad-exit", f"--chdir={folder}", *command]
         environment = environment if here else slurm.outside_job()
 

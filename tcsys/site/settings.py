@@ -28,6 +28,9 @@ Option = Annotated[
 ]
 Address = Annotated[str, _matching(r"https?://\S+", "an address that starts with https://")]
 
+_NOAA_GFS = "https://noaa-gfs-bdp-pds.s3.amazonaws.com/gfs.{cycle:%Y%m%d/%H}"
+_NOAA_GFS_FILE = "gfs.t{cycle:%H}z.pgrb2.0p25.f{hour:03}"
+
 
 class Job(Settings):
     """What every kind of SLURM job has."""
@@ -37,6 +40,20 @@ class Job(Settings):
     qos: Name | None = None
     walltime: Walltime = "12:00:00"
     options: Annotated[tuple[Option, ...], Several] = ()
+
+    def has_option(self, *names: str) -> bool:
+        return any(option.partition("=")[0] in names for option in self.options)
+
+    def option(self, name: str) -> str | None:
+        """The value of one of `options`. As for SLURM, the last counts."""
+        values = [option.partition("=")[2] for option in self.options if option.startswith(f"{name}=")]
+        return values[-1] if values else None
+
+    @property
+    def cluster_options(self) -> tuple[str, ...]:
+        """What squeue and scancel need to find this job."""
+        cluster = self.option("--clusters") or self.option("--cluster")
+        return (f"--clusters={cluster}",) if cluster else ()
 
     @property
     def seconds(self) -> int:
@@ -63,6 +80,17 @@ class SweepJob(Job):
     trials_per_gpu: PositiveInt = 16
     image: LocalPath | None = None
 
+    @property
+    def gpus_in_options(self) -> int | None:
+        """The GPUs on each node that `options` ask for, as in --gres=gpu:a100:2, or None if they ask for none."""
+        resources = [each.split(":") for each in (self.option("--gres") or "").split(",")]
+        if gpus := [parts for parts in resources if parts[0] == "gpu"]:
+            return sum(int(parts[-1]) if parts[-1].isdecimal() else 1 for parts in gpus)
+        for name, nodes in (("--gpus-per-node", 1), ("--gpus-per-task", 1), ("--gpus", self.nodes)):
+            if counts := re.findall(r"(?:^|[:,])(\d+)(?=,|$)", self.option(name) or ""):
+                return sum(map(int, counts)) // nodes
+        return None
+
 
 class WrfInstall(Settings):
     """WRF and WPS, already built. With an `image`, the two folders are paths inside it."""
@@ -88,6 +116,12 @@ class Downloads(Settings):
 
     parallel: Annotated[int, Field(ge=1, le=32)] = 6
     fnl: Address = "https://data.gdex.ucar.edu/d083002/grib{edition}/{time:%Y}/{time:%Y.%m}/fnl_{time:%Y%m%d_%H}_00.grib{edition}"
+    gfs: Annotated[tuple[Address, ...], Several, Field(min_length=1)] = (
+        f"{_NOAA_GFS}/atmos/{_NOAA_GFS_FILE}",
+        # NOAA's layout before March 2021.
+        f"{_NOAA_GFS}/{_NOAA_GFS_FILE}",
+        "https://data.gdex.ucar.edu/d084001/{cycle:%Y/%Y%m%d}/gfs.0p25.{cycle:%Y%m%d%H}.f{hour:03}.grib2",
+    )
     cma: Address = "https://tcdata.typhoon.org.cn/data/CMABSTdata/CH{year}BST.txt"
     jma: Address = "https://www.jma.go.jp/jma/jma-eng/jma-center/rsmc-hp-pub-eg/Besttracks/bst_all.zip"
     ibtracs: Address = (
@@ -97,9 +131,15 @@ class Downloads(Settings):
 
     @model_validator(mode="after")
     def _fields_exist(self) -> Self:
-        for key, fields in (("fnl", {"time": datetime(2000, 1, 1), "edition": 2}), ("cma", {"year": 2000})):
+        time = datetime(2000, 1, 1)
+        for key, addresses, fields in (
+            ("fnl", [self.fnl], {"time": time, "edition": 2}),
+            ("gfs", self.gfs, {"cycle": time, "hour": 0}),
+            ("cma", [self.cma], {"year": 2000}),
+        ):
             try:
-                getattr(self, key).format(**fields)
+                for address in addresses:
+                    address.format(**fields)
             except (LookupError, ValueError, AttributeError, TypeError):
                 raise KeyMistake(key, f"the fields that it may hold are {', '.join(fields)}") from None
         return self
@@ -110,6 +150,8 @@ class Site(Settings):
     account: Name | None = None
     interface: Name | None = None
     modules: Annotated[tuple[Name, ...], Several] = ()
+    apptainer: Name = "apptainer"
+    request_memory: bool = True
     scratch: LocalPath | None = None
     data: dict[str, LocalPath] = Field(default_factory=dict)
     wrf: WrfInstall = WrfInstall()
@@ -147,7 +189,10 @@ class Site(Settings):
             key: getattr(self.driver, key) or getattr(self.workers, key)
             for key in ("partition", "account", "qos")
         }
-        return self.driver.model_copy(update=shared)
+        options = self.driver.options
+        if not self.driver.cluster_options:
+            options += self.workers.cluster_options
+        return self.driver.model_copy(update={**shared, "options": options})
 
     def data_folder(self, name: str) -> Path:
         if name not in self.data:

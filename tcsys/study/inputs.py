@@ -44,7 +44,8 @@ class Inputs(NamedTuple):
     def folds(self) -> list[Fold]:
         split = self.settings.split
         if not split.folds:
-            return [Fold(None, in_seasons(self.tracks, split.train), in_seasons(self.tracks, split.test))]
+            train = in_seasons(self.tracks, split.train) if split.train else self.tracks.iloc[:0]
+            return [Fold(None, train, in_seasons(self.tracks, split.test))]
         tracks = in_seasons(self.tracks, split.span)
         held = (
             tracks["storm"].isin(storms)

@@ -22,6 +22,10 @@ class StudyPaths:
         return self.out / "sweeps"
 
     @property
+    def sweep_lease(self) -> Path:
+        return self.sweeps / "lease"
+
+    @property
     def cubes(self) -> Path:
         return self.out / "cubes"
 
@@ -33,8 +37,9 @@ class StudyPaths:
     def jobs(self) -> Path:
         return self.out / "jobs"
 
-    def submission(self, rehearsal: bool) -> Path:
-        return self.jobs / ("rehearsal.json" if rehearsal else "submitted.json")
+    def submitted(self, rehearsal: bool) -> Path:
+        """Where the study's chain of jobs works. The queue is asked for jobs by this folder."""
+        return self.jobs / "rehearsal" if rehearsal else self.jobs
 
     @property
     def guidance(self) -> Path:

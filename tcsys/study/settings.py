@@ -38,10 +38,13 @@ DataPaths = Annotated[tuple[Annotated[str, AfterValidator(_data_path)], ...], Se
 
 
 class SeasonSplit(Settings):
-    """By season, or into folds of whole storms, each of which is tested once."""
+    """By season, or into folds of whole storms, each of which is tested once.
 
-    train: SeasonRange
-    test: SeasonRange
+    A study that trains no model needs no `train`, and without `test` it scores every season.
+    """
+
+    train: SeasonRange | None = None
+    test: SeasonRange | None = None
     seasons: SeasonRange | None = None
     folds: Annotated[int, Field(ge=2, le=100)] | None = None
     seed: Seed = 0
@@ -59,13 +62,15 @@ class SeasonSplit(Settings):
 
     @model_validator(mode="after")
     def _test_is_later(self) -> Self:
-        if not self.folds and self.test.first <= self.train.last:
+        if self.train and not self.test:
+            raise KeyMistake("test", "this key is required")
+        if self.train and self.test and not self.folds and self.test.first <= self.train.last:
             raise KeyMistake("test", f"{self.test} must come after the training seasons, {self.train}")
         return self
 
     @property
-    def span(self) -> Seasons:
-        return Seasons(self.train.first, self.test.last)
+    def span(self) -> Seasons | None:
+        return Seasons((self.train or self.test).first, self.test.last) if self.test else None
 
 
 class StudyCubes(CubeSettings):
@@ -102,7 +107,7 @@ class StudySettings(Settings):
     tracks: Annotated[DataPaths, Field(min_length=1)]
     basin: str | None = None
     agency: str | None = None
-    split: SeasonSplit
+    split: SeasonSplit = SeasonSplit()
     leads: Annotated[
         tuple[SixHourly, ...], Several, AfterValidator(lambda leads: tuple(sorted({*leads})))
     ] = CORRECTOR_LEADS
@@ -138,6 +143,14 @@ class StudySettings(Settings):
             raise KeyMistake("models", "a model is named twice")
         if not self.guidance and (correctors := [name for name in self.models if MODELS[name].corrects]):
             raise KeyMistake("models", f"{correctors[0]} needs a `guidance` section")
+        if not self.split.train and (self.models or (self.guidance and self.guidance.source == "cliper")):
+            raise KeyMistake("split", "models need `train` and `test` seasons, or `seasons` and `folds`")
+        if self.runs_wrf and not (
+            self.split.span or self.cases.seasons or self.cases.only or self.cases.starts
+        ):
+            raise KeyMistake(
+                "cases", "without a `split`, choose the cases with `seasons`, `only` or `starts`"
+            )
         if not self.runs_wrf and (unused := sorted({"cases", "wrf"} & self.model_fields_set)):
             raise KeyMistake(unused[0], "this section needs `guidance: {source: wrf}`")
         if self.runs_wrf and self.leads[-1] > self.wrf.hours:

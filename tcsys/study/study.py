@@ -25,7 +25,7 @@ from tcsys.study.settings import SITE_DATA, StudySettings
 from tcsys.tracks.checked import refuse_doubled_storms
 from tcsys.tracks.matching import match_storms
 from tcsys.tracks.read import read_forecasts, read_tracks
-from tcsys.tracks.tables import in_seasons, to_csv
+from tcsys.tracks.tables import in_seasons, seasons_of, to_csv
 from tcsys.training.spaces import load_space
 from tcsys.training.trained import TrainedModel
 from tcsys.wrf.case import Case
@@ -99,7 +99,7 @@ class Study:
         correctors = [MODELS[name] for name in settings.models if MODELS[name].corrects]
         what = "cases" if settings.runs_wrf else "guidance"
         for fold in folds:
-            where = f"fold {fold.number}" if fold.number else f"the test seasons, {settings.split.test}"
+            where = f"fold {fold.number}" if fold.number else f"the test seasons, {seasons_of(fold.test)}"
             if storms.isdisjoint(fold.test["storm"]):
                 raise UserError(f"{self.path}: the study has no {what} for any storm in {where}")
             if correctors and len(storms.intersection(fold.train["storm"])) < 2:
@@ -155,8 +155,12 @@ class Study:
         return self._outcome(inputs, learning.survey(inputs, self.spaces, self.paths))
 
     def _outcome(self, inputs: Inputs, entries: list[learning.Entry]) -> Outcome:
-        cases = status_table(self.campaign().planned_states()) if self.settings.runs_wrf else None
-        return forecasting.outcome(inputs, entries, cases, self.settings.title or self.path.stem)
+        title = self.settings.title or self.path.stem
+        if not self.settings.runs_wrf:
+            return forecasting.outcome(inputs, entries, None, title)
+        campaign = self.campaign()
+        outcome = forecasting.outcome(inputs, entries, status_table(campaign.planned_states()), title)
+        return outcome._replace(notes=[*outcome.notes, *labels.campaign_notes(campaign)])
 
     @cached_property
     def _cases(self) -> list[Case]:
@@ -168,7 +172,7 @@ class Study:
         states = self.campaign().planned_states() if self.settings.runs_wrf else {}
         return (
             ""
-            if all(state.finished for state in states.values())
+            if all(state.finished and state.cause != "disk-full" for state in states.values())
             else f"the campaign has not finished ({summary(states)})"
         )
 

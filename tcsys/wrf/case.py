@@ -3,15 +3,30 @@
 import re
 from datetime import datetime, timedelta
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from tcsys.keys import work_key
 from tcsys.settings import Settings
 from tcsys.storage import fingerprint
 from tcsys.wrf.domain import OUTPUT_SECONDS, Domain
 
-Analyses = Literal["fnl", "era5", "idealised"]
+Analyses = Literal["fnl", "era5", "gfs", "idealised"]
 Namelist = dict[str, dict[str, Any]]
+
+
+class AnalysisTime(NamedTuple):
+    """When the fields that drive WRF hold. `reference` is their forecast's cycle, and for an analysis its own time."""
+
+    reference: datetime
+    valid: datetime
+
+    @property
+    def hour(self) -> int:
+        return (self.valid - self.reference) // timedelta(hours=1)
+
+    def __str__(self) -> str:
+        reference = f"{self.reference:%Y-%m-%d %H}Z"
+        return f"hour {self.hour} of the {reference} cycle" if self.hour else reference
 
 
 class Templates(Settings):
@@ -57,6 +72,11 @@ class Case(Settings):
     def times(self) -> list[datetime]:
         """The times of the analyses that it needs, and of its output."""
         return [self.init + timedelta(seconds=s) for s in range(0, self.hours * 3600 + 1, OUTPUT_SECONDS)]
+
+    @property
+    def analysis_times(self) -> list[AnalysisTime]:
+        """A forecast is driven by the cycle at its start alone, and a hindcast by the analysis of each time."""
+        return [AnalysisTime(self.init if self.analyses == "gfs" else time, time) for time in self.times]
 
     @property
     def points(self) -> int:

@@ -11,9 +11,9 @@ import numpy as np
 
 from tcsys.errors import CaseFailure
 from tcsys.wrf import intermediate
-from tcsys.wrf.case import Case
+from tcsys.wrf.case import Case, Templates
 from tcsys.wrf.namelists import Inputs, stamp
-from tcsys.wrf.wrfout import open_netcdf, read_times
+from tcsys.wrf.wrfout import is_whole, open_netcdf, read_times
 
 _UPPER_AIR = ("TT", "UU", "VV", "RH", "HGT")
 _AT_SURFACE = ("TT", "UU", "VV", "RH", "PSFC", "SOILHGT", "SKINTEMP", "LANDSEA")
@@ -38,6 +38,8 @@ def restart_name(time: datetime) -> str:
 
 @contextmanager
 def _opened(path: Path, cause: str) -> Iterator[netCDF4.Dataset]:
+    if path.exists() and not is_whole(path):
+        raise CaseFailure("lost-write", f"{path.name} is cut short")
     try:
         with open_netcdf(path) as file:
             yield file
@@ -55,22 +57,26 @@ def ungrib(path: Path, case: Case) -> Path:
     if not path.exists():
         raise CaseFailure("analysis-missing", f"ungrib wrote no {path.name}")
     levels = defaultdict(set)
-    slabs = list(intermediate.slabs(path))
-    for slab in slabs:
+    for slab in intermediate.slabs(path):
         levels[slab.field].add(slab.level)
+    analysis_fields(levels, case.templates, path.name)
+    return path
+
+
+def analysis_fields(levels: defaultdict[str, set[float]], templates: Templates, source: str) -> None:
+    """Refuse an analysis that lacks what real needs. `levels` has each field's, in pascals or as SURFACE."""
     lacking = [
         f"{field} at the surface" for field in _AT_SURFACE if intermediate.SURFACE not in levels[field]
     ]
-    top = case.templates.wrf["domains"].get("p_top_requested", 5000)
+    top = templates.wrf["domains"].get("p_top_requested", 5000)
     aloft = {level for field in _UPPER_AIR for level in levels[field] if level < intermediate.SURFACE}
     if min(aloft, default=np.inf) > top or max(aloft) < _LOWEST_LEVEL_PA:
         lacking.append(f"levels from 1000 to {top / 100:g} hPa")
     lacking += [f"{field} at {level / 100:g} hPa" for field in _UPPER_AIR for level in aloft - levels[field]]
-    if not any(slab.is_soil for slab in slabs):
+    if not any(map(intermediate.is_soil, levels)):
         lacking.append("soil layers")
     if lacking:
-        raise CaseFailure("analysis-incomplete", f"{path.name} lacks {', '.join(lacking[:4])}")
-    return path
+        raise CaseFailure("analysis-incomplete", f"{source} lacks {', '.join(lacking[:4])}")
 
 
 def metgrid(folder: Path, case: Case) -> Inputs:
@@ -81,7 +87,7 @@ def metgrid(folder: Path, case: Case) -> Inputs:
             found[Inputs(levels, int(file.NUM_METGRID_SOIL_LEVELS), int(file.NUM_LAND_CAT))] = time
             # Outside a regional analysis, metgrid fills in a flag value.
             if not (np.abs(file["TT"][0, -1] - 250) < 150).all():
-                raise CaseFailure("analysis-incomplete", f"the analysis of {time} does not cover the domain")
+                raise CaseFailure("analysis-area", f"the analysis of {time} does not cover the domain")
     if len(found) > 1:
         raise CaseFailure(
             "levels", " but ".join(f"{inputs.levels} at {time}" for inputs, time in found.items())

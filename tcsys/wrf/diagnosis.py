@@ -1,16 +1,17 @@
 """Name the cause of a failure from the programs' logs, with its remedy. To add one, add a row to CAUSES."""
 
 import re
+import signal
 from collections.abc import Iterable
-from datetime import datetime
 from pathlib import Path
 from typing import NamedTuple
 
 from tcsys.errors import CaseFailure
 from tcsys.storage import tail
+from tcsys.wrf.logs import last_step
 
 _KILLED = (-9, -15, 137, 143)
-_STEP = re.compile(r"Timing for main[^:]*: time (\d{4}-\d\d-\d\d_\d\d:\d\d:\d\d)")
+_TOO_LARGE = (-signal.SIGXFSZ, 128 + signal.SIGXFSZ)
 
 
 class Cause(NamedTuple):
@@ -26,6 +27,11 @@ CAUSES = {
         "free some space, or set `scratch` or `wrf.keep: track` in site.yaml",
         r"No space left on device|Disk quota exceeded",
     ),
+    "file-size": Cause(
+        "a file grew past the limit on a file's size",
+        "raise `ulimit -f` in the shell that runs or submits the study",
+        r"SIGXFSZ|File size limit exceeded|File too large",
+    ),
     "out-of-memory": Cause(
         "the job ran out of memory",
         "raise workers.memory_per_core_gb in site.yaml",
@@ -40,7 +46,8 @@ CAUSES = {
     "launcher": Cause(
         "MPI did not start the ranks as one run",
         "check wrf.launcher and wrf.launcher_options in site.yaml; srun often needs --mpi=pmix or --mpi=pmi2",
-        r"nproc_x \* nproc_y in namelist ne|error occurred in MPI_Init|PMI2?_Init|not enough slots",
+        r"nproc_x \* nproc_y in namelist ne|error occurred in MPI_Init|PMI2?_Init|not enough slots"
+        r"|Error setting up the bootstrap proxies",
     ),
     "namelist": Cause(
         "a namelist has a misspelt or malformed entry",
@@ -71,6 +78,11 @@ CAUSES = {
         "an analysis lacks fields or levels: it is cut short, or is not the kind that the study names",
         "get that file again, and check wrf.analyses in the study",
         r"mandatory field \w+ was not found",
+    ),
+    "analysis-area": Cause(
+        "the analyses do not cover the whole domain",
+        "get them for a larger area, or lower wrf.domain.margin_km in the study",
+        r"Missing values encountered in interpolated fields",
     ),
     "levels": Cause(
         "the analyses' levels differ between times or from the namelist",
@@ -118,6 +130,10 @@ CAUSES = {
         "the run was killed again and again before it could save its progress",
         "raise workers.walltime or workers.memory_per_core_gb, or lower wrf.restart_hours, in site.yaml",
     ),
+    "lost-write": Cause(
+        "a program's files were not whole, attempt after attempt",
+        "check the space, quota and health of the scratch folder's disk",
+    ),
     "output-times": Cause(
         "WRF stopped early, or wrote its output at other times",
         "set `wrf.stepping: fixed` in the study",
@@ -127,18 +143,14 @@ CAUSES = {
 }
 
 
-def simulated_time(log: str) -> datetime | None:
-    """The last step that a log of wrf reports."""
-    steps = _STEP.findall(log)
-    return datetime.strptime(steps[-1], "%Y-%m-%d_%H:%M:%S") if steps else None
-
-
 def diagnose(logs: Iterable[Path], exit_code: int, symptom: CaseFailure) -> CaseFailure:
     """Explain a stage whose output failed its check with `symptom`, which stands if the logs say no more."""
+    if exit_code in _TOO_LARGE:
+        return CaseFailure("file-size", f"exit code {exit_code}")
     text = "\n".join(map(tail, logs))
     fatal = re.search(r"FATAL CALLED FROM FILE.*\n(.*)", text)
     segfault = re.search(r"SIGSEGV|Segmentation fault|SIGFPE", text) or exit_code in (-11, 139)
-    stepping = simulated_time(text) is not None
+    stepping = last_step(text) is not None
     # A run survives a few CFL warnings, so they do not explain one that was stopped from outside.
     stopped = not (fatal or segfault) and (exit_code in _KILLED or (exit_code != 0 and stepping))
     for name, cause in CAUSES.items():
@@ -149,7 +161,7 @@ def diagnose(logs: Iterable[Path], exit_code: int, symptom: CaseFailure) -> Case
     if stopped:
         return CaseFailure("killed", f"exit code {exit_code}")
     if segfault and stepping:
-        return CaseFailure("blow-up", f"segmentation fault after {simulated_time(text)}")
+        return CaseFailure("blow-up", f"segmentation fault after {last_step(text)}")
     if fatal or exit_code:
         last = fatal[1] if fatal else text.strip().rpartition("\n")[2]
         return CaseFailure("crash", f"exit code {exit_code}: {' '.join(last.split())[:300]}")

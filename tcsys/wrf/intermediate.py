@@ -22,7 +22,11 @@ class Slab(NamedTuple):
 
     @property
     def is_soil(self) -> bool:
-        return self.field.startswith(("SM", "ST")) and self.field[2:].isdigit()
+        return is_soil(self.field)
+
+
+def is_soil(field: str) -> bool:
+    return field.startswith(("SM", "ST")) and field[2:].isdigit()
 
 
 def slabs(path: Path) -> Iterator[Slab]:
@@ -36,7 +40,7 @@ def slabs(path: Path) -> Iterator[Slab]:
                 head = file.read(4 + HEADER.size)
                 end += int.from_bytes(head[:4]) + 8
                 if end > size:
-                    raise CaseFailure("analysis-incomplete", f"{path.name} is cut short")
+                    raise CaseFailure("lost-write", f"{path.name} is cut short")
                 if record == 1:
                     _, _, _, field, _, _, level, *_ = HEADER.unpack(head[4:])
             yield Slab(field.decode().strip(), level, start, end)

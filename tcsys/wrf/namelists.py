@@ -8,6 +8,7 @@ import f90nml
 
 from tcsys.storage import write_text
 from tcsys.tracks.sphere import wrap_180
+from tcsys.wrf import vtable
 from tcsys.wrf.case import Case, Namelist
 from tcsys.wrf.domain import BOUNDARY_CELLS, OUTPUT_SECONDS
 from tcsys.wrf.templates import merged
@@ -59,7 +60,7 @@ def write_wps(case: Case, folder: Path, first: datetime, last: datetime) -> None
     namelist = merged(case.templates.wps, settings)
     # WPS reads the groups in this order without rewinding.
     _write(folder / "namelist.wps", {group: namelist[group] for group in settings})
-    write_text(folder / "Vtable", case.templates.vtable)
+    write_text(folder / "Vtable", vtable.for_ungrib(case.templates.vtable))
 
 
 def write_wrf(
@@ -86,6 +87,8 @@ def write_wrf(
             "input_from_file": True,
             "restart": start > case.init,
             "restart_interval": restart_hours * 60,
+            # Below 1, WRF does not log a write that failed.
+            "debug_level": max(case.templates.wrf.get("time_control", {}).get("debug_level", 0), 1),
             "history_interval": 0,
             "iofields_filename": "iofields.txt",
             "ignore_iofields_warning": False,

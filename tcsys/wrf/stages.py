@@ -6,13 +6,14 @@ from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from tcsys.errors import CaseFailure
-from tcsys.storage import read_record, tail, write_record
-from tcsys.wrf import checks, intermediate, namelists
+from tcsys.storage import read_scratch_record, write_record
+from tcsys.wrf import checks, intermediate, logs, namelists
 from tcsys.wrf.case import Case
-from tcsys.wrf.diagnosis import diagnose, simulated_time
+from tcsys.wrf.diagnosis import diagnose
+from tcsys.wrf.wrfout import is_whole
 
 # Runs a program in each of some folders at once, and returns the worst exit code. The output of all of them goes to
 # PROGRAM.stdout in the case's working folder.
@@ -22,7 +23,10 @@ _Checked = TypeVar("_Checked")
 
 @dataclass(frozen=True)
 class Chain:
-    """`links` are the tables and the geography, by the names that the programs open."""
+    """`links` are the tables and the geography, by the names that the programs open.
+
+    `made_from` names the analyses and the WRF build. Work that was saved under another name is done again.
+    """
 
     case: Case
     folder: Path
@@ -30,6 +34,7 @@ class Chain:
     links: Mapping[str, Path]
     mesh: tuple[int, int]
     restart_hours: int
+    made_from: str
 
     @property
     def _saved(self) -> Path:
@@ -51,7 +56,7 @@ class Chain:
     def prepare(self, analyses: Callable[[], Sequence[Path]]) -> None:
         """Make the initial and boundary files, unless they are there. `analyses` gives ungrib's files."""
         case, folder = self.case, self.folder
-        if read_record(self._saved):
+        if self._progress():
             # Scratch may have been purged in part.
             with suppress(CaseFailure):
                 checks.real(folder, case)
@@ -66,19 +71,21 @@ class Chain:
         self._judged("real", lambda: checks.real(folder, case), success="SUCCESS COMPLETE REAL")
         for log in folder.glob("rsl.*"):
             log.rename(folder / f"real.{log.name}")
-        return write_record(self._saved, {"inputs": inputs, "repairs": 0, "hour": 0})
+        return write_record(
+            self._saved, {"made_from": self.made_from, "inputs": inputs, "repairs": 0, "hour": 0}
+        )
 
     def forecast(self, repairs: int) -> list[Path]:
         """Run wrf with the settings for `repairs` blow-ups, from the last restart made with them."""
         case, folder = self.case, self.folder
-        saved = read_record(self._saved)
+        saved = self._progress()
         assert saved is not None
         start = self._restart_time(saved["hour"]) if saved["repairs"] == repairs else case.init
         # What came after the restart is redone, and must not be mistaken for this attempt's work.
         stale = [folder / checks.output_name(time) for time in case.times if time > start]
         stale += [path for path in folder.glob("wrfrst_*") if path.name != checks.restart_name(start)]
         write_record(self._saved, saved | {"repairs": repairs, "hour": case.hour_of(start)})
-        for path in [*stale, *_logs("wrf", folder)]:
+        for path in [*stale, *logs.all_logs("wrf", folder)]:
             path.unlink(missing_ok=True)
         inputs = namelists.Inputs(*saved["inputs"])
         namelists.write_wrf(case, folder, inputs, self.mesh, repairs, start, self.restart_hours)
@@ -87,25 +94,27 @@ class Chain:
 
     def saved_hour(self) -> float | None:
         """The hour from which another attempt would resume, or None if it would begin with geogrid."""
-        saved = read_record(self._saved)
+        saved = self._progress()
         return self.case.hour_of(self._restart_time(saved["hour"])) if saved else None
 
     def simulated_hour(self) -> float:
-        time = simulated_time(
-            "".join(tail(self.folder / name, 8000) for name in ("wrf.stdout", "rsl.error.0000"))
-        )
+        time = logs.simulated_time(self.folder)
         return max(self.case.hour_of(time), 0) if time else 0
 
+    def _progress(self) -> dict[str, Any] | None:
+        """What an earlier attempt saved, unless that was made from other analyses or by another WRF."""
+        saved = read_scratch_record(self._saved)
+        return saved if saved and saved.get("made_from") == self.made_from else None
+
     def _restart_time(self, started_hour: float) -> datetime:
-        """A restart file is whole if wrf has stepped past it, or has already started from it."""
-        reached, start = self.simulated_hour(), self.case.init
+        """The last whole restart file that wrf has stepped past or started from, with whole output up to it."""
+        start = self.case.init
+        reached = started_hour if logs.lost_a_write("wrf", self.folder) else self.simulated_hour()
         for time in self.case.times:
-            if not (self.folder / checks.output_name(time)).exists():
+            if not is_whole(self.folder / checks.output_name(time)):
                 break
             hour = self.case.hour_of(time)
-            if (hour < reached or hour == started_hour) and (
-                self.folder / checks.restart_name(time)
-            ).exists():
+            if (hour < reached or hour == started_hour) and is_whole(self.folder / checks.restart_name(time)):
                 start = time
         return start
 
@@ -138,13 +147,14 @@ class Chain:
     ) -> _Checked:
         """Run a program and check its files. real and wrf must report `success` too: their last file may be partial."""
         code = self.run(program, parts or [self.folder])
-        logs = _logs(program, self.folder)
         try:
+            if logs.lost_a_write(program, self.folder):
+                raise CaseFailure("lost-write", f"{program} could not write all of its files")
             checked = check()
-            if code or not any(success in tail(log, 8000) for log in logs[:2]):
+            if code or (success and not logs.ends_with(program, self.folder, success)):
                 raise CaseFailure("crash", f"{program} did not finish")
         except CaseFailure as symptom:
-            raise diagnose(logs, code, symptom) from None
+            raise diagnose(logs.all_logs(program, self.folder), code, symptom) from None
         return checked
 
     def _link_analyses(self, analyses: Sequence[Path]) -> None:
@@ -157,16 +167,7 @@ class Chain:
                 intermediate.copy_with_soil_of(analyses[0], path, self.folder / path.name)
 
 
-def silent_seconds(program: str, folder: Path) -> float:
-    """How long ago a running program last wrote to its logs."""
-    return datetime.now().timestamp() - max(log.stat().st_mtime for log in _logs(program, folder))
-
-
 def _link(folder: Path, links: Mapping[str, Path]) -> None:
     for name, target in links.items():
         (folder / name).unlink(missing_ok=True)
         (folder / name).symlink_to(target)
-
-
-def _logs(program: str, folder: Path) -> list[Path]:
-    return [folder / f"{program}.stdout", *sorted(folder.glob("rsl.error.*"))]

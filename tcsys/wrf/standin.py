@@ -90,7 +90,8 @@ def _wrf(case: dict[str, Any], times: list[datetime], seconds_per_day: float, bl
             if now > start or now == times[0]:
                 write_frame(now)
             if now > start and not (now - start) % restart_every:
-                Path(f"wrfrst_d01_{now:{_STAMP}}").touch()
+                with _netcdf(f"wrfrst_d01_{now:{_STAMP}}", [now]):
+                    pass
         log.write("wrf: SUCCESS COMPLETE WRF\n")
 
 

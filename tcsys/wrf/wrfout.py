@@ -1,5 +1,6 @@
 """Read from WRF output only what the tracker needs: the lowest levels, in a window round the storm."""
 
+import mmap
 from collections.abc import Container, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
@@ -87,6 +88,23 @@ def open_netcdf(path: Path) -> netCDF4.Dataset:
     return file
 
 
+def is_whole(path: Path) -> bool:
+    """Whether a netCDF file has all its bytes. From disk, the library reads a classic file's lost end as zeros."""
+    try:
+        with path.open("rb") as file:
+            mapped = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+        with netCDF4.Dataset(path.name, memory=mapped) as dataset:
+            dataset.set_auto_maskandscale(False)
+            # netCDF-4 checks its own length as it opens.
+            if dataset.data_model.startswith("NETCDF3"):
+                for variable in dataset.variables.values():
+                    if variable.size:
+                        variable[(-1,) * variable.ndim]
+    except (OSError, ValueError, RuntimeError):
+        return False
+    return True
+
+
 def read_times(file: netCDF4.Dataset) -> list[datetime]:
     return [datetime.strptime(row.tobytes().decode(), _TIME_FORM) for row in file["Times"][:]]
 
@@ -107,6 +125,8 @@ class Output:
 def scan(path: Path) -> Output:
     try:
         with open_netcdf(path) as file:
+            if not is_whole(path):
+                raise UserError(f"{path} is cut short; leave it out, or wait until WRF has written it")
             if missing := [name for name in NEEDED if name not in file.variables]:
                 raise UserError(f"{path}: the tracker needs WRF output with {', '.join(missing)}")
             start, resumed = (

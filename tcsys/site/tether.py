@@ -1,0 +1,30 @@
+"""`tether.py PARENT_PID COMMAND...` becomes COMMAND, which the kernel sends SIGTERM when that parent dies.
+
+It is a program because a threaded parent cannot safely run Python between fork and exec, and because the
+`setpriv` of Enterprise Linux 8 is too old for this. It imports only the standard library.
+"""
+
+import ctypes
+import os
+import signal
+import sys
+
+_PR_SET_PDEATHSIG = 1
+
+
+def main(parent: str, *command: str) -> None:
+    ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGTERM)
+    if os.getppid() != int(parent):
+        sys.exit(128 + signal.SIGTERM)
+    # Python ignores these two, and the command would inherit that.
+    signal.signal(signal.SIGPIPE, signal.SIG_DFL)
+    signal.signal(signal.SIGXFSZ, signal.SIG_DFL)
+    try:
+        os.execvp(command[0], command)
+    except FileNotFoundError:
+        print(f"{command[0]}: command not found", file=sys.stderr)
+        sys.exit(127)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
