@@ -79,3 +79,20 @@ def synthetic_outcome(tracks, folds=3, seeds=2, leads=(6, 12, 24, 48, 72), sigma
     return Outcome(
         "Synthetic", tracks, forecasts, leads, models, pd.DataFrame(trials), cases, notes, provenance
     )
+
+
+def plain_outcome(tracks, parts, corrects, cases=None):
+    """These forecasts under test, with no folds, seeds or validation. `corrects` gives each model's guidance."""
+    forecasts = pd.concat(parts, ignore_index=True).assign(split="test", fold=None, seed=None)
+    rows = [{"model": name, "state": "done", "corrects": aid} for name, aid in corrects.items()]
+    return Outcome(
+        title="Plain",
+        tracks=tracks,
+        forecasts=forecasts.astype({"fold": "Int64", "seed": "Int64"}),
+        leads=(24, 48),
+        models=pd.DataFrame(rows, columns=MODEL_COLUMNS),
+        trials=None,
+        cases=cases,
+        notes=[],
+        provenance={},
+    )

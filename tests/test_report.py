@@ -3,6 +3,7 @@
 import io
 import re
 import shutil
+import subprocess
 from pathlib import Path
 
 import numpy as np
@@ -22,7 +23,6 @@ from tcsys.verify import long_csv, page
 from tcsys.verify.display import Table, number
 from tcsys.verify.maps import _clipped, draw_forecasts, forecast_map
 from tcsys.verify.report import write_report
-from tcsys.verify.sweeps import importance
 
 TRACKS = synthetic_tracks(per_season=8, seasons=range(2017, 2020))
 # The last storm doubles back.
@@ -101,7 +101,7 @@ def test_the_page_stands_alone_and_every_file_says_its_basis(written):
     folder = written.result("report.html").parent
     html = (folder / "report.html").read_text()
     pictures = list(folder.glob("figures/*.png"))
-    assert len(pictures) == html.count('<img src="data:image/png') == html.count("src=") == 11
+    assert len(pictures) == html.count('<img src="data:image/png') == html.count("src=") == 10
     assert all(each.with_suffix(".pdf").read_bytes().startswith(b"%PDF") for each in pictures)
     assert all((folder / link).is_file() for link in re.findall(r'<a href="([^#"]+)"', html))
     assert "<b>" not in html
@@ -165,10 +165,33 @@ def test_studies_are_joined_only_where_they_share_their_truth(undrawn):
     assert Path("all/tables/3-b/errors.tex").exists()
 
 
-def test_the_setting_that_matters_is_found():
-    found = importance(OUTCOME.trials).groupby("setting")[["share", "p_value"]].max()
-    assert found.loc["learning_rate", "p_value"] < 0.01
-    assert found["share"].drop("learning_rate").max() < 0.3 < 0.7 < found.loc["learning_rate", "share"]
+def test_a_report_claims_nothing_about_which_settings_matter(written):
+    # An adaptive search's late trials are both good and alike, even in the settings that have no effect.
+    assert [path.name for path in written.result("figures").glob("sweep-*.png")] == ["sweep-history.png"]
+
+
+def test_a_users_file_under_any_of_a_reports_names_is_found_before_the_report_is_made(written):
+    folder = written.result("report.html").parent
+    names = [path.relative_to(folder) for path in folder.rglob("*.*") if path.is_file()]
+    for name in (name for name in names if not name.parts[0].startswith(".")):
+        mine = Path("results", name)
+        mine.parent.mkdir(parents=True, exist_ok=True)
+        mine.touch()
+        with pytest.raises(UserError, match=f"{name} is not from a report"):
+            results.refuse_to_overwrite(StudyPaths(Path()), [])
+        mine.unlink()
+
+
+def test_the_model_table_shows_a_failure_and_missing_seeds(undrawn):
+    models = SMALL.models.assign(seeds=[None, 1, 0, None], seeds_wanted=[None, 3, 3, None])
+    models.loc[models["model"] == "gru", ["state", "reason"]] = "failed", "every trial diverged"
+    write(SMALL._replace(models=models))
+    tidy = pd.read_csv("results/models.csv", index_col="model")
+    assert tidy.loc["gru", ["state", "seeds", "seeds_wanted"]].tolist() == ["failed", 0, 3]
+    html = Path("results/report.html").read_text()
+    assert "<td>correct-gru [synthetic]</td><td>done</td><td>1 of 3</td>" in html
+    assert "<td>gru</td><td>failed</td><td>0 of 3</td><td>every trial diverged</td>" in html
+    assert "<td>cliper [synthetic]</td><td>done</td><td></td>" in html
 
 
 def test_a_long_table_is_written_as_a_short_one_is(monkeypatch):
@@ -187,6 +210,32 @@ def test_a_users_words_stay_text_in_every_form():
     assert pd.read_csv(io.StringIO(shown.csv())).to_dict("records") == [
         {f"'{HOSTILE}": f"'{HOSTILE}", "x": -1.25}
     ]
+
+
+def foreign_table(rows):
+    names = [["Ω-λ", number(1)], ["台風 ά", number(2)], ["Météo", number(3)]]
+    return Table("t", "Title", "Basis: 再分析.", [("β", "模型"), ("", "x")], names * rows)
+
+
+def test_greek_and_chinese_names_are_spelled_for_latex():
+    latex = foreign_table(1).latex()
+    assert r"$\Omega$-$\lambda$ & 1.0" in latex
+    assert r"\tcsysletter{台}{53F0}\tcsysletter{風}{98A8}" in latex
+    assert latex.index(r"\providecommand{\tcsysletter}") < latex.index(r"\begin{table}")
+
+
+@pytest.mark.skipif(not shutil.which("pdflatex"), reason="pdflatex is not installed")
+def test_pdflatex_accepts_greek_and_chinese_names():
+    Path("short.tex").write_text(foreign_table(1).latex())
+    Path("long.tex").write_text(foreign_table(20).latex())
+    Path("paper.tex").write_text(
+        r"\documentclass{article}\usepackage{booktabs,graphicx,longtable}"
+        r"\begin{document}\listoftables\input{short}\input{long}\end{document}"
+    )
+    # The second pass reads the list of tables.
+    for _ in range(2):
+        done = subprocess.run(["pdflatex", "-halt-on-error", "paper"], input=b"", capture_output=True)
+        assert done.returncode == 0, done.stdout
 
 
 @pytest.mark.parametrize(("lon", "side"), [(180, 1), (360, -1)])
@@ -236,7 +285,7 @@ def test_a_browser_shows_the_page_with_no_other_file(written):
         tab.on("request", lambda request: asked.append(request.url))
         tab.goto(address)
         assert tab.inner_text("h1") == HOSTILE
-        assert tab.evaluate("[...document.images].filter(image => image.naturalWidth > 1000).length") == 11
+        assert tab.evaluate("[...document.images].filter(image => image.naturalWidth > 1000).length") == 10
     assert [url for url in asked if not url.startswith("data:")] == [address]
 
 

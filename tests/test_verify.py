@@ -1,5 +1,7 @@
 """Each score against a case worked by hand or an independent library, and the statistics against simulations."""
 
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pyproj
@@ -12,9 +14,10 @@ from sklearn import metrics
 from support import DATA, table, tcsys
 
 from tcsys import UserError, predict, read_tracks, score, train
+from tcsys.cli.main import main
 from tcsys.tracks.tables import to_csv
 from tcsys.verify.assessment import Assessment
-from tcsys.verify.bootstrap import storm_ratio
+from tcsys.verify.bootstrap import positive_ratio, storm_ratio
 from tcsys.verify.breakdowns import regions
 from tcsys.verify.longitudes import unbroken
 from tcsys.verify.metrics import mse_split
@@ -140,7 +143,7 @@ def test_skill_and_intensity_as_worked_by_hand():
     assert list(scores["pressure_bias_hpa"][1:]) == [-10, -4]
 
 
-def test_an_ensembles_spread_and_crps_as_worked_by_hand():
+def test_an_ensembles_crps_as_worked_by_hand():
     # The members lie -1, 1 and 3 degrees from the truth: 5/3 on average, and 2, 2 and 4 from each other.
     members = forecasts(("m1", 0, 24, 358.5), ("m2", 0, 24, 0.5), ("m3", 0, 24, 2.5))
     for made, ensembles in [
@@ -148,8 +151,8 @@ def test_an_ensembles_spread_and_crps_as_worked_by_hand():
         (pd.concat([members.assign(model="m-" + members["model"]), forecasts(("m-mean", 0, 24, 0.5))]), {}),
     ]:
         row = score(made, TRUTH, models=["m-mean"], ensembles=ensembles).iloc[0]
-        found = row[["tpe_km", "spread_km", "crps_km"]] / DEGREE_KM
-        assert list(found) == pytest.approx([1, np.sqrt(8 / 3), 5 / 3 - 8 / 6])
+        found = row[["tpe_km", "crps_km"]] / DEGREE_KM
+        assert list(found) == pytest.approx([1, 5 / 3 - 8 / 6])
     with pytest.raises(UserError, match="no model matches 'x'"):
         score(members, TRUTH, ensembles={"mean": ["m1", "x"]})
 
@@ -163,9 +166,9 @@ def simulated(storms, runs, random):
     return (errors * (np.arange(35)[:, None, None] < counts)).sum(axis=0), counts.astype(float)
 
 
-@pytest.mark.parametrize("storms", [20, 40, 100])
+@pytest.mark.parametrize("storms", [10, 20, 40, 100])
 def test_intervals_cover_the_truth_when_errors_are_correlated_within_storms(storms):
-    found = storm_ratio(*simulated(storms, 3000, np.random.default_rng(storms)))
+    found = positive_ratio(*simulated(storms, 3000, np.random.default_rng(storms)))
     assert 0.93 <= np.mean((found.low <= 1) & (found.high >= 1)) <= 0.97
 
 
@@ -183,7 +186,8 @@ def test_a_paired_test_holds_its_level_and_agrees_with_students():
 
 def test_repeating_a_storms_forecasts_does_not_narrow_the_interval():
     totals, counts = simulated(30, 1, np.random.default_rng(0))
-    assert storm_ratio(4 * totals, 4 * counts).high == pytest.approx(storm_ratio(totals, counts).high)
+    for ratio in (storm_ratio, positive_ratio):
+        assert ratio(4 * totals, 4 * counts).high == pytest.approx(ratio(totals, counts).high)
 
 
 def test_best_is_marked_only_where_the_difference_is_significant(tracks):
@@ -255,6 +259,27 @@ def test_regions(lat, lon, region):
     assert [name for name, inside in regions(np.array([lat]), np.array([lon])).items() if inside[0]] == [
         region
     ]
+
+
+def test_verify_takes_the_agency_and_basin_of_ibtracs():
+    rows = ["SID,BASIN,ISO_TIME,LAT,LON,USA_LAT,USA_LON,USA_WIND"]
+    made = ["storm,init,lead,model,lat,lon,wind_kt"]
+    for storm, basin, lon in (("A", "WP", 140), ("B", "EP", -120)):
+        rows += [f"{storm},{basin},2031-09-0{day} 00:00:00,15,{lon},15.5,{lon},70" for day in (1, 2)]
+        made += [f"{storm},2031-09-01T00:00,{lead},a,16.5,{lon},40" for lead in (0, 24)]
+    Path("ibtracs.csv").write_text("\n".join([*rows, ""]))
+    Path("a.csv").write_text("\n".join([*made, ""]))
+    options = "--tracks ibtracs.csv --agency usa --basin WP --lead 24"
+    row = table(tcsys("verify", "a.csv", *options.split())).iloc[0]
+    assert list(row[["n", "tpe_km", "wind_bias_kt"]]) == pytest.approx([1, DEGREE_KM, -30])
+
+
+def test_running_out_of_memory_is_one_clear_message(monkeypatch, capsys):
+    monkeypatch.setattr("tcsys.read_forecasts", lambda paths: np.empty(2**58))
+    monkeypatch.setattr("sys.argv", ["tcsys", "verify", "a.csv", "--tracks", "b.csv"])
+    with pytest.raises(SystemExit, match="1"):
+        main()
+    assert capsys.readouterr().err.startswith("error: out of memory")
 
 
 @pytest.mark.needs("data")

@@ -29,3 +29,9 @@ def main() -> None:
     except (UserError, OSError) as error:
         say(f"error: {error}")
         sys.exit(1)
+    except MemoryError:
+        say(
+            "error: out of memory. Give the command fewer files, or more memory: "
+            "a login node may limit it (see `ulimit -v`), and a job asks for it with --mem"
+        )
+        sys.exit(1)

@@ -8,6 +8,8 @@ import typer
 
 import tcsys
 from tcsys.cli.common import (
+    Agency,
+    Basin,
     OwnTracks,
     SiteFile,
     SomeSeasons,
@@ -70,16 +72,20 @@ def verify(
         Path | None,
         typer.Option(metavar="DIR", help="Also write report.html here, with all tables and figures."),
     ] = None,
+    basin: Basin = None,
+    agency: Agency = None,
 ) -> None:
     """Print each model's scores at each lead, on the samples that they share."""
     ensembles = dict(map(_ensemble, ensemble or ()))
     choices: dict[str, Any] = {"seasons": seasons, "models": model or (), "leads": lead or ()}
     choices |= {"history": history, "against": against, "ensembles": ensembles}
-    tables = tcsys.read_forecasts(forecasts), tcsys.read_tracks(tracks)
+    tables = tcsys.read_forecasts(forecasts), tcsys.read_tracks(tracks, basin, agency)
     if report:
         from tcsys.verify.report import write_report
 
-        scores = write_report(*tables, report, **choices, sources={"forecasts": forecasts, "tracks": tracks})
+        named = {"forecasts": forecasts, "tracks": tracks, "basin": basin, "agency": agency}
+        sources = {name: value for name, value in named.items() if value}
+        scores = write_report(*tables, report, **choices, sources=sources, inputs=[*forecasts, *tracks])
     else:
         scores = tcsys.score(*tables, **choices)
     given = [name for name in _BRIEF_IF_GIVEN if (scores[name].notna() & scores[name].ne("")).any()]
@@ -116,7 +122,13 @@ def report(
     stems = [path.stem for path in studies]
     names = stems if len(set(stems)) == len(stems) else map(str, studies)
     outcomes = {name: study.outcome() for name, study in zip(names, opened, strict=True)}
-    _print_results(out / "results", combine(outcomes, out / "results"))
+    inputs = [path for study in opened for path in _input_paths(study)]
+    _print_results(out / "results", combine(outcomes, out / "results", inputs))
+
+
+def _input_paths(study: "tcsys.Study") -> list[str]:
+    guidance = study.settings.guidance.paths if study.settings.guidance else ()
+    return study._located([*(study.own_tracks or study.settings.tracks), *guidance])
 
 
 def print_scores(study: "tcsys.Study", scores: "pd.DataFrame") -> None:

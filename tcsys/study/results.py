@@ -1,29 +1,44 @@
 """A study's last stage: score its forecasts, and write the tables and the report."""
 
 import hashlib
-import json
-from collections.abc import Mapping
-from importlib.resources import files
+import time
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 import pandas as pd
 
+from tcsys import lease
+from tcsys.keys import work_key
 from tcsys.study.outcome import OWN, Outcome
 from tcsys.study.paths import StudyPaths
 from tcsys.tracks.tables import FORECAST_COLUMNS, FORECAST_EXTRAS
-from tcsys.verify import folder
+from tcsys.verify import folder, software
 from tcsys.verify.assessment import Assessment
 from tcsys.verify.basis import basis_by_model
 from tcsys.verify.combined import joined
 from tcsys.verify.ensembles import find_ensembles
 from tcsys.verify.fairness import Rules
 from tcsys.verify.long_csv import long_csv
+from tcsys.verify.names import REPORT_FILES
 from tcsys.verify.subject import Subject
 
+_LEASE = ".report.lease"
+# Another writer needs only a moment, since it has drawn its report before it takes the lease.
+_WAIT_S = 30
 
-def write(outcome: Outcome, paths: StudyPaths) -> pd.DataFrame:
-    """Write the files under results/, unless they are of this very outcome, and return the score table."""
-    results, digest = paths.result(folder.PAGE).parent, _digest(outcome)
+
+def refuse_to_overwrite(paths: StudyPaths, inputs: Iterable[str]) -> None:
+    """Refuse if results/ has an input, or a file that no report wrote, where a report might put one of its own."""
+    folder.refuse_loss(paths.result(folder.PAGE).parent, REPORT_FILES, inputs)
+
+
+def write(outcome: Outcome, paths: StudyPaths, inputs: Sequence[str] = ()) -> pd.DataFrame:
+    """Write the files under results/, unless they are of this very outcome, and return the score table.
+
+    `inputs` are the paths that the study reads, none of whose files is ever replaced or removed.
+    """
+    results = paths.result(folder.PAGE).parent
+    digest = _digest(outcome)
     if folder.holds(results, digest):
         return pd.read_parquet(results / "scores.parquet")
     # Matplotlib is slow to import, and an unchanged study draws nothing.
@@ -34,19 +49,32 @@ def write(outcome: Outcome, paths: StudyPaths) -> pd.DataFrame:
     finished = subject.forecasts[subject.forecasts["seed"].isna()]
     extras = [name for name in FORECAST_EXTRAS if name in finished and finished[name].notna().any()]
     contents = {"forecasts.csv": long_csv(finished[FORECAST_COLUMNS + extras])} | contents
-    folder.write_files(results, contents, digest, ours=True)
+    _write_alone(results, contents, inputs, digest)
     return scores
 
 
-def combine(outcomes: Mapping[str, Outcome], results: Path) -> pd.DataFrame:
+def combine(outcomes: Mapping[str, Outcome], results: Path, inputs: Sequence[str] = ()) -> pd.DataFrame:
     """Write one report on these studies, by name, and return their score tables with a `study` column."""
     from tcsys.verify.report import make_report
 
     studies = {name: _subject(outcome) for name, outcome in outcomes.items()}
     parts = {each.title: each for each in joined(studies)} | studies
     scores, contents = make_report({name: Assessment(each) for name, each in parts.items()})
-    folder.write_files(results, contents)
+    _write_alone(results, contents, inputs)
     return scores
+
+
+def _write_alone(
+    results: Path, contents: Mapping[str, bytes], inputs: Sequence[str], digest: str = ""
+) -> None:
+    """`tcsys report` may run beside `tcsys run`, so a second writer waits for the first."""
+    # A folder that is refused gains no lease either.
+    folder.refuse_loss(results, contents, inputs)
+    deadline = time.monotonic() + _WAIT_S
+    while lease.holder(results / _LEASE) and time.monotonic() < deadline:
+        time.sleep(0.1)
+    with lease.exclusive(results / _LEASE, f"another report is being written in {results}"):
+        folder.write_files(results, contents, inputs, digest)
 
 
 def _subject(outcome: Outcome) -> Subject:
@@ -62,8 +90,7 @@ def _subject(outcome: Outcome) -> Subject:
     rules = Rules(
         models=order,
         # A campaign has far fewer starts than a forecaster, and is what the study is about.
-        kept=[*guidance.values(), *(aids if outcome.cases is not None else ())][:1],
-        unranked={name for name in order if name.endswith(OWN)},
+        kept=aids if outcome.cases is not None else (),
         guidance=guidance,
         ensembles=find_ensembles(aids, {}),
         basis=basis_by_model(test),
@@ -84,16 +111,13 @@ def _subject(outcome: Outcome) -> Subject:
 
 
 def _digest(outcome: Outcome) -> str:
-    """Of the outcome, and of the code that turns it into a report."""
-    digest = hashlib.sha256(Path(__file__).read_bytes())
-    for source in sorted(files("tcsys.verify").iterdir(), key=lambda source: source.name):
-        if source.is_file():
-            digest.update(source.read_bytes())
+    """Of the outcome, and of the software that turns it into a report."""
     # Inference is timed afresh in every run, and the first timing is as good.
-    for part in outcome._replace(models=outcome.models.drop(columns="inference_ms")):
-        if isinstance(part, pd.DataFrame):
-            digest.update(repr(list(part.columns)).encode())
-            digest.update(pd.util.hash_pandas_object(part, index=False).to_numpy().tobytes())
-        else:
-            digest.update(json.dumps(part, default=str).encode())
-    return digest.hexdigest()
+    untimed = outcome._replace(models=outcome.models.drop(columns="inference_ms"))
+    parts = [_table_digest(part) if isinstance(part, pd.DataFrame) else part for part in untimed]
+    return work_key("report", software.versions(), software.source_checksums(), parts)
+
+
+def _table_digest(table: pd.DataFrame) -> tuple[list[str], str]:
+    rows = pd.util.hash_pandas_object(table, index=False).to_numpy()
+    return list(table.columns), hashlib.sha256(rows.tobytes()).hexdigest()

@@ -11,8 +11,8 @@ from tcsys.verify.basis import tagged
 from tcsys.verify.breakdowns import breakdown_rows, breakdown_table
 from tcsys.verify.dropped import FATES, Fates
 from tcsys.verify.fairness import Comparison
-from tcsys.verify.pairing import Pairing, Panel
-from tcsys.verify.scores import SCORE_COLUMNS, Row, cautions, score_rows, score_table
+from tcsys.verify.pairing import Panel
+from tcsys.verify.scores import SCORE_COLUMNS, Row, cautions, compare, score_rows, score_table
 from tcsys.verify.significance import differences
 from tcsys.verify.subject import Subject
 from tcsys.verify.truth import ABSENT, Truth
@@ -61,11 +61,12 @@ class Assessment:
 
     @cached_property
     def standing(self) -> list[str]:
-        """The compared models from the least error at the focus lead, less the unranked."""
+        """The compared models from the least error at the focus lead, less the unranked if there are others."""
         if self.focus is None:
             return []
-        ordered = (self.focus.models[index] for index in self.focus.error.sum(axis=0).argsort(kind="stable"))
-        return [model for model in ordered if model not in self.rules.unranked]
+        totals = self.focus.error.sum(axis=0)
+        ordered = [model for _, model in sorted(zip(totals, self.focus.models, strict=True))]
+        return [model for model in ordered if model not in self.rules.unranked] or ordered
 
     @cached_property
     def principals(self) -> list[str]:
@@ -114,11 +115,7 @@ class Assessment:
         return table.assign(basis=table["model"].map(self.rules.basis))
 
     def _compare(self, forecasts: pd.DataFrame, by_fold: bool) -> dict[int, Comparison]:
-        if forecasts.empty:
-            return {}
-        pairing = Pairing(forecasts, self.truth, self.rules.needed, by_fold)
-        found = {lead: Comparison.of(pairing.panel(lead), self.rules) for lead in self.subject.leads}
-        return {lead: comparison for lead, comparison in sorted(found.items()) if comparison.scored}
+        return {each.panel.lead: each for each in compare(self.subject, forecasts, self.truth, by_fold)}
 
     def _rows(self, split: str, comparisons: dict[int, Comparison]) -> Iterator[Row]:
         """Each fold and seed keeps the whole split's choice of models and samples, so the parts add up to it."""

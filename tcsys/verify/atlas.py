@@ -27,13 +27,18 @@ def track_maps(assessment: Assessment, focus: Panel) -> Iterator[Drawing]:
     turn = np.nan_to_num(taken(truth.sharp_turn, truth.find(focus.about("key"), focus.lead // 12 * 6)))
     whose = f"{assessment.label(model)} at {focus.lead} h"
     choices = {
-        "typical": (np.argsort(np.abs(error - np.median(error))), f"Starts with the median error of {whose}"),
+        "typical": (
+            np.argsort(np.abs(error - np.median(error))),
+            f"Starts nearest the median error of {whose}",
+        ),
         "worst": (np.argsort(-error), f"The largest errors of {whose}"),
         "turns": (
             np.argsort(-turn)[: (turn > 0).sum()],
             "Starts before the best tracks' plainest sharp turns, chosen without regard to error",
         ),
     }
+    if len(focus) == 1:
+        choices = {"typical": (np.arange(1), f"The only start in the common sample at {focus.lead} h")}
     styles = {each: assessment.featured.index(each) for each in assessment.principals}
     for name, (order, caption) in choices.items():
         if not len(chosen := _one_a_storm(focus, order)):
@@ -47,7 +52,8 @@ def track_maps(assessment: Assessment, focus: Panel) -> Iterator[Drawing]:
                 axes, rows, truth.fixes, styles, assessment.rules.basis, 1 if len(chosen) > 1 else 0.6
             )
         style.add_legend(figure, panels)
-        yield Drawing(f"tracks-{name}", f"{caption}, one a storm. Marks are 24 h apart.", figure)
+        several = ", one a storm" if len(chosen) > 1 else ""
+        yield Drawing(f"tracks-{name}", f"{caption}{several}. Marks are 24 h apart.", figure)
 
 
 def mse_maps(assessment: Assessment, focus: Panel) -> Iterator[Drawing]:
@@ -85,8 +91,9 @@ def mse_maps(assessment: Assessment, focus: Panel) -> Iterator[Drawing]:
         )
     figure.suptitle(f"{assessment.label(model)} at {focus.lead} h")
     caption = (
-        f"The MSE and its parts within each {size}° cell of the observed position that has {_LEAST_IN_CELL} samples. "
-        "A cell's observed values hardly vary, so more of its error counts as distribution than in the whole sample."
+        f"The MSE and its parts within each {size}° cell of the observed position that has {_LEAST_IN_CELL} samples "
+        "or more. A cell's observed values hardly vary, so more of its error counts as distribution than in the whole "
+        "sample."
     )
     yield Drawing("mse-maps", caption, figure)
 

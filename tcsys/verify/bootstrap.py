@@ -2,8 +2,10 @@
 
 The method is the symmetric bootstrap-t: each resample's shift is divided by that resample's own standard error.
 With a few dozen storms of unequal length, percentiles of the resampled means give intervals that are too narrow.
+A mean distance, or a ratio of two, is studentised on its logarithm, so that its interval stays above 0.
 """
 
+from collections.abc import Callable
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -12,12 +14,23 @@ import numpy as np
 from tcsys.tracks.sphere import Floats
 
 LEVEL = 0.05
-LEAST_STORMS = 5
+LEAST_STORMS = 10
 # With one more, 5% of them is a whole number, and so a test and its interval always agree.
 RESAMPLES = 1999
 _COLUMNS_AT_ONCE = 512
 # Where only a storm or two differ from 0, many resamples have no spread but rounding, and there is no interval.
 _UNBOUNDED = 1e4
+# An interval that reaches further from its value rests on one or two of the storms, and is not given.
+WIDEST_FACTOR = 10
+_ROUNDING = 1e-9
+
+
+class Interval(NamedTuple):
+    """A value and its 95% interval. Too few storms leave only the value."""
+
+    value: Floats
+    low: Floats
+    high: Floats
 
 
 class Estimate(NamedTuple):
@@ -29,25 +42,47 @@ class Estimate(NamedTuple):
     p_value: Floats
 
 
+class _Resampled(NamedTuple):
+    """Each column's value and standard error, and (columns, resamples) each resample's shift and own error."""
+
+    value: Floats
+    error: Floats
+    shift: Floats
+    drawn_error: Floats
+
+
 def storm_ratio(totals: Floats, weights: Floats) -> Estimate:
     """The sum of `totals` over the sum of `weights`, for each column of these (storms, columns) arrays.
 
-    A mean has counts for weights. A paired test has differences for totals.
+    A paired test has differences for totals, and counts for weights.
     """
-    blocks = range(_COLUMNS_AT_ONCE, totals.shape[1], _COLUMNS_AT_ONCE)
-    parts = zip(
-        *(np.split(each, blocks, axis=1) for each in np.broadcast_arrays(totals, weights)), strict=True
-    )
-    with np.errstate(divide="ignore", invalid="ignore"):
-        return Estimate(*np.concatenate([_estimate(*part) for part in parts], axis=1))
+    return Estimate(*_by_column(totals, weights, _signed, outputs=4))
 
 
-def _estimate(totals: Floats, weights: Floats) -> Floats:
+def positive_ratio(totals: Floats, weights: Floats) -> Interval:
+    """As `storm_ratio`, for totals that cannot be negative. The interval is the value over and times one factor."""
+    return Interval(*_by_column(totals, weights, _positive, outputs=3))
+
+
+def _by_column(
+    totals: Floats, weights: Floats, infer: Callable[[_Resampled], list[Floats]], outputs: int
+) -> Floats:
+    """(outputs, columns) the value, and below it what `infer` gives for the columns with enough storms."""
+    totals, weights = np.broadcast_arrays(totals, weights)
+    found = np.full((outputs, totals.shape[1]), np.nan)
+    weight = weights.sum(axis=0)
+    np.divide(totals.sum(axis=0), weight, out=found[0], where=weight > 0)
+    enough = np.flatnonzero(np.count_nonzero(weights, axis=0) >= LEAST_STORMS)
+    with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
+        for first in range(0, len(enough), _COLUMNS_AT_ONCE):
+            columns = enough[first : first + _COLUMNS_AT_ONCE]
+            found[1:, columns] = infer(_resample(totals[:, columns], weights[:, columns]))
+    return found
+
+
+def _resample(totals: Floats, weights: Floats) -> _Resampled:
     weight = weights.sum(axis=0)
     value = totals.sum(axis=0) / weight
-    enough = np.count_nonzero(weights, axis=0) >= LEAST_STORMS
-    if not enough.any():
-        return np.vstack([value, np.full((3, len(value)), np.nan)])
     residual = totals - value * weights
     error = np.sqrt((residual**2).sum(axis=0)) / weight
     terms = np.hstack([residual, weights, residual**2, residual * weights, weights**2]).T
@@ -55,13 +90,37 @@ def _estimate(totals: Floats, weights: Floats) -> Floats:
     drawn, drawn_weight, squares, products, weight_squares = np.split(terms @ _draws(len(totals)).T, 5)
     shift = drawn / drawn_weight
     spread = np.sqrt(np.abs(squares - 2 * shift * products + shift**2 * weight_squares))
+    return _Resampled(value, error, shift, spread / drawn_weight)
+
+
+def _signed(sample: _Resampled) -> list[Floats]:
+    """The interval's ends and the p-value."""
     # Where models are the same, these are 0 over 0, which is no sign of a difference.
-    t, observed = np.fmax(np.abs(drawn) / spread, 0), np.fmax(np.abs(value) / error, 0)
-    rank = RESAMPLES - round(LEVEL * (RESAMPLES + 1))
-    critical = np.partition(t, rank)[:, rank]
-    half = np.where(error > 0, np.where(critical < _UNBOUNDED, critical, np.nan) * error, 0)
+    t = np.fmax(np.abs(sample.shift) / sample.drawn_error, 0)
+    observed = np.fmax(np.abs(sample.value) / sample.error, 0)
+    critical = _critical(t)
+    half = np.where(sample.error > 0, np.where(critical < _UNBOUNDED, critical, np.nan) * sample.error, 0)
     p_value = (1 + (t >= observed[:, None]).sum(axis=1)) / (RESAMPLES + 1)
-    return np.vstack([value, np.where(enough, [value - half, value + half, p_value], np.nan)])
+    return [sample.value - half, sample.value + half, p_value]
+
+
+def _positive(sample: _Resampled) -> list[Floats]:
+    """The interval's ends. The standard error of a logarithm is the value's, over the value."""
+    value = sample.value[:, None]
+    drawn = value + sample.shift
+    t = np.abs(np.log(drawn / value)) * drawn / sample.drawn_error
+    # A resample whose totals are all 0 has no logarithm, and is as far from the value as any can be.
+    t[~(drawn > _ROUNDING * value)] = np.inf
+    factor = np.exp(_critical(t) * sample.error / sample.value)
+    factor[sample.error <= _ROUNDING * sample.value] = 1
+    factor[factor > WIDEST_FACTOR] = np.nan
+    return [sample.value / factor, sample.value * factor]
+
+
+def _critical(t: Floats) -> Floats:
+    """The size that 5% of each row's resamples exceed."""
+    rank = RESAMPLES - round(LEVEL * (RESAMPLES + 1))
+    return np.partition(t, rank)[:, rank]
 
 
 @lru_cache(maxsize=4)

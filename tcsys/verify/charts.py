@@ -18,6 +18,7 @@ from tcsys.verify.style import Drawing
 Draw = Callable[[Assessment, Panel], Iterator[Drawing]]
 AXIS_NAMES = {"lat": "latitude", "lon": "longitude"}
 _ERROR = "mean position error, km"
+_INTERVALS = ", with 95% intervals where there are enough storms"
 _MOST_POINTS = 4000
 
 
@@ -48,10 +49,12 @@ def error_by_lead(assessment: Assessment, focus: Panel) -> Iterator[Drawing]:
     right.set(xlabel=f"error at {focus.lead} h, km", ylim=(len(ranked) - 0.5, -0.5))
     right.grid(axis="x")
     style.add_legend(figure, [left])
-    caption = (
-        "Mean position error on the common sample, with 95% intervals over storms. Errors rise and fall together, so "
-        "two models whose intervals overlap may still differ: the paired tests are in differences.csv."
-    )
+    caption = f"Mean position error on the common sample of each lead{_INTERVALS}."
+    if ranked["tpe_low_km"].count() > 1:
+        caption += (
+            " Errors rise and fall together, so two models whose intervals overlap may still differ: the paired "
+            "tests are in differences.csv."
+        )
     yield Drawing("error-by-lead", caption, figure)
 
 
@@ -78,7 +81,7 @@ def error_by_season(assessment: Assessment, focus: Panel) -> Iterator[Drawing]:
     axes.xaxis.set_major_locator(MaxNLocator(12, integer=True, min_n_ticks=1))
     axes.grid(axis="y")
     style.add_legend(figure, [axes])
-    bars_told = ", with 95% intervals where a season has enough storms" if len(seasons) <= 25 else ""
+    bars_told = _INTERVALS if len(seasons) <= 25 else ""
     yield Drawing(
         "error-by-season", f"Mean position error at {focus.lead} h in each season{bars_told}.", figure
     )
@@ -104,9 +107,7 @@ def error_by_group(assessment: Assessment, focus: Panel) -> Iterator[Drawing]:
     axes.set_xlim(0, min(axes.get_xlim()[1], top) or 1)
     axes.grid(axis="x")
     style.add_legend(figure, [axes])
-    caption = (
-        "Error by sharp turns, intensity and region, with 95% intervals. Brackets give the number of samples."
-    )
+    caption = f"Error by sharp turns, intensity and region{_INTERVALS}. Brackets give the number of samples."
     yield Drawing("error-by-group", caption, figure)
 
 
@@ -122,7 +123,7 @@ def forecast_against_observed(assessment: Assessment, focus: Panel) -> Iterator[
                 "markeredgewidth": 0,
             }
             r2, rmse = (scores[f"{axis}_{score}"][model] for score in ("r2", "rmse"))
-            fit = f"R² {r2:.3f}, RMSE {rmse:.2f}°"
+            fit = f"RMSE {rmse:.2f}°" if pd.isna(r2) else f"R² {r2:.3f}, RMSE {rmse:.2f}°"
             points = observed[::stride, 0], forecast[::stride, focus.models.index(model)]
             label = f" {assessment.label(model)}: {fit}"
             axes.plot(*points, **look, markersize=3, alpha=0.5, label=label, rasterized=True)

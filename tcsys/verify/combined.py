@@ -54,8 +54,7 @@ def _join(studies: dict[str, Subject], storms: set[str]) -> Subject:
     rules = [(new, old, name, studies[name].rules) for (name, old), new in names.items()]
     joint = Rules(
         models=list(dict.fromkeys(names.values())),
-        kept=[new for new, old, _, own in rules if old in own.kept][:1],
-        unranked={new for new, old, _, own in rules if old in own.unranked},
+        kept=[new for new, old, _, own in rules if old in own.kept],
         guidance={
             new: names[name, own.guidance[old]]
             for new, old, name, own in rules

@@ -9,24 +9,9 @@ from itertools import groupby
 import pandas as pd
 
 from tcsys.tracks.tables import to_csv
+from tcsys.verify.latex import LETTER, LETTER_DEFINITION, latex_text
 from tcsys.verify.significance import BEST, TIED
 
-_LATEX = {
-    **{mark: "\\" + mark for mark in "&%$#_{}"},
-    "\\": r"\textbackslash{}",
-    "~": r"\textasciitilde{}",
-    "^": r"\textasciicircum{}",
-    "<": r"\textless{}",
-    ">": r"\textgreater{}",
-    "|": r"\textbar{}",
-    # After a row's end, these would be read as its options.
-    "[": "{[}",
-    "]": "{]}",
-    "*": "{*}",
-    "±": r"$\pm$",
-    "°": r"$^\circ$",
-    "²": r"$^2$",
-}
 _MARKDOWN_MARKS, _LATEX_MARKS = {BEST: "**", TIED: "*"}, {BEST: r"\textbf", TIED: r"\textit"}
 # A LaTeX table with more rows is split over pages.
 _PAGE_ROWS = 44
@@ -41,11 +26,14 @@ class Cell:
     mark: str = ""
 
 
-def number(value: float, decimals: int = 1, mark: str = "", margin: float = math.nan) -> Cell:
+def number(
+    value: float, decimals: int = 1, mark: str = "", low: float = math.nan, high: float = math.nan
+) -> Cell:
+    """`low` and `high` are the ends of its interval, if it has one."""
     if pd.isna(value):
         return Cell(math.nan, "")
-    text = f"{value:z.{decimals}f}" + ("" if pd.isna(margin) else f" ± {margin:.{decimals}f}")
-    return Cell(value, text, mark)
+    interval = "" if pd.isna(low) else f" [{low:z.{decimals}f}, {high:z.{decimals}f}]"
+    return Cell(value, f"{value:z.{decimals}f}{interval}", mark)
 
 
 @dataclass(frozen=True)
@@ -106,13 +94,21 @@ class Table:
     def latex(self) -> str:
         """For `\\input`. It needs the booktabs, graphicx and longtable packages."""
         head = [
-            " & ".join(rf"\multicolumn{{{n}}}{{c}}{{{_latex(group)}}}" for group, n in self.spans) + r" \\"
+            " & ".join(rf"\multicolumn{{{n}}}{{c}}{{{latex_text(group)}}}" for group, n in self.spans)
+            + r" \\"
         ]
         head = head if self.spans else []
-        head = [r"\toprule", *head, " & ".join(_latex(name) for _, name in self.header) + r" \\", r"\midrule"]
+        head = [
+            r"\toprule",
+            *head,
+            " & ".join(latex_text(name) for _, name in self.header) + r" \\",
+            r"\midrule",
+        ]
         body = [" & ".join(map(_latex_cell, row)) + r" \\" for row in self.cells] + [r"\bottomrule"]
         columns = "".join("r" if right else "l" for right in self.numeric)
-        caption = rf"\caption{{{_latex(f'{self.title}. {self.caption}')}}}\label{{tab:{self.name}}}"
+        # Only the title goes to a list of tables, where the caption's letters may not be defined yet.
+        caption = rf"\caption[{latex_text(self.title)}]{{{latex_text(f'{self.title}. {self.caption}')}}}"
+        caption += rf"\label{{tab:{self.name}}}"
         if len(self.rows) > _PAGE_ROWS:
             lines = [
                 rf"{{\footnotesize\begin{{longtable}}{{{columns}}}",
@@ -131,6 +127,8 @@ class Table:
                 rf"\begin{{tabular}}{{{columns}}}",
             ]
             lines += [*head, *body, r"\end{tabular}}", r"\end{table}"]
+        if any(LETTER in line for line in lines):
+            lines.insert(0, LETTER_DEFINITION)
         return "\n".join([r"% Needs \usepackage{booktabs,graphicx,longtable}", *lines, ""])
 
 
@@ -139,10 +137,6 @@ def markdown_text(text: str) -> str:
     return re.sub(r"([\\`*<>|&$~]|(?<=\])[(:]|(?<!\w)_|_(?!\w))", r"\\\1", " ".join(text.split()))
 
 
-def _latex(text: str) -> str:
-    return "".join(_LATEX.get(letter, letter) for letter in " ".join(text.split()))
-
-
 def _latex_cell(cell: Cell) -> str:
-    text = _latex(cell.text) if isinstance(cell.value, str) else _latex(cell.text).replace("-", "$-$")
+    text = latex_text(cell.text) if isinstance(cell.value, str) else latex_text(cell.text).replace("-", "$-$")
     return f"{_LATEX_MARKS[cell.mark]}{{{text}}}" if cell.mark else text

@@ -43,15 +43,28 @@ def members_mean(forecasts: pd.DataFrame, name: str, members: Sequence[str]) -> 
 
 
 def ensemble_scores(mean: Panel, members: Panel) -> dict[str, float]:
-    """`spread_km` is the members' root-mean-square distance from the mean. `crps_km` is the energy score, which
+    """On the starts that have at least 2 members. Both scores allow for the number at each start.
+
+    `spread_km` is the RMS error that the mean would have if the truth were one more member. For M members, that
+    is their RMS distance from their mean times the root of (M + 1) / (M - 1). `crps_km` is the energy score, which
     is CRPS for a position, in its fair form: it does not favour an ensemble for having more members.
     """
-    lat, lon = members.forecast("lat"), members.forecast("lon")
+    several = members.verified.sum(axis=1) > 1
+    members = members.where(several)
     size = members.verified.sum(axis=1)
-    apart = sum(
-        np.nansum(distance_km(lat[:, [i]], lon[:, [i]], lat[:, :i], lon[:, :i]), axis=1)
-        for i in range(1, lat.shape[1])
-    )
-    crps = known_mean(members.error.T) - apart / np.maximum(size * (size - 1), 1)
-    squares = known_mean(distance_km(mean.forecast("lat"), mean.forecast("lon"), lat, lon).T ** 2)
-    return {"spread_km": float(np.sqrt(known_mean(squares))), "crps_km": float(known_mean(crps))}
+    lat = members.forecast("lat")
+    lon = members.forecast("lon")
+    distances = np.zeros(len(members))
+    squares = np.zeros(len(members))
+    for i in range(1, len(members.models)):
+        apart = distance_km(lat[:, [i]], lon[:, [i]], lat[:, :i], lon[:, :i])
+        distances += np.nansum(apart, axis=1)
+        squares += np.nansum(apart**2, axis=1)
+    pairs = size * (size - 1)
+    variance = squares / pairs
+    return {
+        "n_ensemble": len(members),
+        "spread_km": float(np.sqrt(known_mean(variance * (size + 1) / size))),
+        "ensemble_rmse_km": float(np.sqrt(known_mean(mean.error[several, 0] ** 2))),
+        "crps_km": float(known_mean(known_mean(members.error.T) - distances / pairs)),
+    }

@@ -1,9 +1,11 @@
 """The scores of a panel that has no gaps. Each function gives, by column name, an array with a value a model."""
 
+from itertools import compress
+
 import numpy as np
 
 from tcsys.tracks.sphere import Floats, wrap_180
-from tcsys.verify.bootstrap import storm_ratio
+from tcsys.verify.bootstrap import positive_ratio
 from tcsys.verify.fairness import compatible
 from tcsys.verify.longitudes import unbroken
 from tcsys.verify.pairing import Panel
@@ -16,12 +18,12 @@ MSE_PARTS = ("bias2", "distribution", "sequence")
 def mean_error(panel: Panel) -> Columns:
     """The mean great-circle error, its 95% interval, and the counts behind it."""
     counts = panel.by_storm(panel.verified)
-    mean = storm_ratio(panel.by_storm(panel.error), counts)
+    mean = positive_ratio(panel.by_storm(panel.error), counts)
     return {
         "n": counts.sum(axis=0),
         "tpe_km": mean.value,
         "storms": np.count_nonzero(counts, axis=0).astype(float),
-        "tpe_low_km": np.maximum(mean.low, 0),
+        "tpe_low_km": mean.low,
         "tpe_high_km": mean.high,
     }
 
@@ -84,7 +86,7 @@ def mse_split(forecast: Floats, observed: Floats) -> Columns:
 
 def radii(panel: Panel) -> Columns:
     """The per cent of storms' positions within each radius, and its mean size; and an ensemble's stated spread."""
-    columns = {"spread_km": np.sqrt(known_mean(panel.forecast("spread_km") ** 2))}
+    columns = {"stated_spread_km": np.sqrt(known_mean(panel.forecast("spread_km") ** 2))}
     for share in (67, 90):
         radius = panel.forecast(f"radius{share}_km")
         columns[f"cover{share}_pct"] = 100 * known_mean(
@@ -101,7 +103,8 @@ def intensity(panel: Panel) -> Columns:
         error = panel.forecast(f"{name}_{unit}") - panel.observed(f"{name}_{unit}")
         has = ~np.isnan(error)
         gives = np.asarray(has.any(axis=0))
-        gives[gives] = compatible(panel, has[:, gives], np.zeros(gives.sum(), bool))
+        givers = panel.of(list(compress(panel.models, gives)))
+        gives[gives] = compatible(givers, has[:, gives], np.zeros(gives.sum(), bool))
         error = np.where(has[:, gives].all(axis=1, keepdims=True) & gives, error, np.nan)
         columns |= {
             f"n_{name}": (~np.isnan(error)).sum(axis=0),

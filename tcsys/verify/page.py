@@ -2,23 +2,19 @@
 
 import base64
 import json
-import platform
 from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
-from importlib.metadata import version
 from importlib.resources import files
 from typing import NamedTuple
 
 import jinja2
 
-from tcsys.verify import atlas, charts, style, summaries, sweeps
+from tcsys.verify import atlas, charts, software, style, summaries, sweeps
 from tcsys.verify.assessment import Assessment
 from tcsys.verify.basis import footnote
-from tcsys.verify.bootstrap import LEAST_STORMS, RESAMPLES
+from tcsys.verify.bootstrap import LEAST_STORMS, RESAMPLES, WIDEST_FACTOR
 from tcsys.verify.display import Table, markdown_text
 from tcsys.verify.papers import PUBLISHED, paper_tables
-
-_LIBRARIES = ("tcsys", "numpy", "pandas", "matplotlib")
 
 
 class Picture(NamedTuple):
@@ -66,7 +62,7 @@ class Chapter:
                 "The papers' tables": [*paper_tables(assessment)],
                 "Models and costs": [
                     *summaries.study_tables(assessment),
-                    *self._pictures([*sweeps.sweep_history(assessment), *sweeps.sweep_settings(assessment)]),
+                    *self._pictures(sweeps.sweep_history(assessment)),
                 ],
             }
         self.sections = {heading: items for heading, items in sections.items() if items}
@@ -112,14 +108,14 @@ def html(title: str, chapters: Sequence[Chapter], downloads: Sequence[str]) -> s
     template = jinja2.Environment(
         autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True
     ).from_string(source)
-    versions = {"Python": platform.python_version()} | {name: version(name) for name in _LIBRARIES}
     return template.render(
         title=title,
         chapters=chapters,
         downloads=downloads,
         made=f"{datetime.now(UTC):%Y-%m-%d %H:%M} UTC",
-        versions=", ".join(map(" ".join, versions.items())),
+        versions=", ".join(map(" ".join, software.versions().items())),
         published=PUBLISHED,
         resamples=RESAMPLES,
         least_storms=LEAST_STORMS,
+        widest_factor=WIDEST_FACTOR,
     )

@@ -78,9 +78,11 @@ def paper_tables(assessment: Assessment) -> Iterator[Table]:
             columns = [column for column in printed[0] if column not in labels]
             if rows := _rows(assessment, printed, labels, columns):
                 caption = (
-                    f"Ours are on the common sample. The published figures are from other data ({paper.source}), so "
-                    "they give a scale and no ranking."
+                    f"The published figures are from other data ({paper.source}), so they give a scale and no "
+                    "ranking."
                 )
+                if columns != ["inference_ms"]:
+                    caption = f"Ours are on the common sample ({_sizes(assessment, columns)}). {caption}"
                 if any(isinstance(cell, Cell) and cell.mark for row in rows for cell in row):
                     caption += " Bold is significantly better than each of our other rows of the same basis."
                 more = (_REMARKS.get(name), footnote(assessment.rules.basis))
@@ -114,6 +116,13 @@ def _rows(
         if columns[0] in row:
             rows.append([row["model"], *parts, PUBLISHED, *(Cell(float(row[c]), row[c]) for c in columns)])
     return rows if any_own else []
+
+
+def _sizes(assessment: Assessment, columns: list[str]) -> str:
+    """The test's common samples at these columns' leads."""
+    sizes = assessment.scores.groupby("lead")["n"].max()
+    leads = sorted({int(column.split()[1]) for column in columns})
+    return "tested: " + ", ".join(f"n={sizes.get(lead, 0)} at {lead} h" for lead in leads)
 
 
 def _our_names(assessment: Assessment, model: str, printed: list[dict[str, str]]) -> list[str]:

@@ -1,7 +1,7 @@
 """Every file of a report: the tidy tables, the displayed tables, the figures and the page."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple, Unpack
@@ -14,6 +14,9 @@ from tcsys.verify.assessment import Assessment
 from tcsys.verify.folder import PAGE, write_files
 from tcsys.verify.page import Chapter, html
 from tcsys.verify.subject import Options, Subject
+
+# The tidy tables that are written even with no rows, and also as Parquet.
+_ALWAYS = ("scores", "all_scores")
 
 
 class Report(NamedTuple):
@@ -28,11 +31,13 @@ def write_report(
     seasons: str | None = None,
     models: Sequence[str] = (),
     sources: Mapping[str, object] | None = None,
+    inputs: Iterable[str | Path] = (),
     **options: Unpack[Options],
 ) -> pd.DataFrame:
     """Do as `score` does, and write report.html in `folder` with all its tables and figures.
 
-    `sources` says where the inputs came from, for the page's provenance.
+    `sources` says where the inputs came from, for the page's provenance. `inputs` are the paths that were read,
+    none of whose files is ever replaced or removed.
     """
     subject = Subject.of(forecasts, tracks, seasons, models, **options)
     choices = {"seasons": seasons, "models": models, **options}
@@ -46,7 +51,7 @@ def write_report(
     for caution in assessment.cautions:
         say(f"warning: {caution}")
     report = make_report({"": assessment})
-    write_files(Path(folder), report.files)
+    write_files(Path(folder), report.files, inputs)
     return report.scores
 
 
@@ -60,11 +65,11 @@ def make_report(parts: Mapping[str, Assessment]) -> Report:
     pieces: dict[str, list[pd.DataFrame]] = {}
     for study, part in parts.items():
         for name, table in _tidy(part).items():
-            if table is not None:
+            if table is not None and (len(table) or name in _ALWAYS):
                 pieces.setdefault(name, []).append(table.assign(study=study) if several else table)
     tables = {name: pd.concat(each, ignore_index=True) for name, each in pieces.items()}
     files = {f"{name}.csv": to_csv(table).encode() for name, table in tables.items()}
-    files |= {f"{name}.parquet": tables[name].to_parquet(index=False) for name in ("scores", "all_scores")}
+    files |= {f"{name}.parquet": tables[name].to_parquet(index=False) for name in _ALWAYS}
     page = html("Combined report" if several else chapters[0].title, chapters, sorted(files))
     files["scores.md"] = "\n".join(chapter.markdown() for chapter in chapters).encode()
     for chapter in chapters:

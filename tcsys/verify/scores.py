@@ -1,6 +1,6 @@
 """The score table: a row for each model and lead, on the samples that the models share."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, Unpack
 
 import numpy as np
@@ -29,8 +29,9 @@ SCORE_COLUMNS = [
     *("cover67_pct", "cover90_pct", "radius67_km", "radius90_km", "spread_km", "crps_km"),
     *("n_wind", "wind_bias_kt", "wind_mae_kt", "wind_rmse_kt"),
     *("n_pressure", "pressure_bias_hpa", "pressure_mae_hpa", "pressure_rmse_hpa"),
+    *("n_skill_cliper", "n_skill_guidance", "n_ensemble", "ensemble_rmse_km", "stated_spread_km"),
 ]
-_COUNTS = ("n", "storms", "n_own", "n_wind", "n_pressure")
+_COUNTS = ("n", "storms", *(name for name in SCORE_COLUMNS if name.startswith("n_")))
 _TEXT = ("model", "rank", "basis")
 
 
@@ -49,8 +50,7 @@ def score(
     """
     subject = Subject.of(forecasts, tracks, seasons, models, **options)
     rules = subject.rules
-    pairing = Pairing(subject.forecasts, Truth(subject.tracks), rules.needed)
-    comparisons = (Comparison.of(pairing.panel(lead), rules) for lead in subject.leads)
+    comparisons = compare(subject, subject.forecasts, Truth(subject.tracks))
     table = score_table((row for each in comparisons for row in score_rows(each, rules)), rules)
     subject.refuse_unverified(table)
     for caution in cautions(table, rules):
@@ -58,11 +58,22 @@ def score(
     return table
 
 
+def compare(
+    subject: Subject, forecasts: pd.DataFrame, truth: Truth, by_fold: bool = False
+) -> Iterator[Comparison]:
+    """The comparison at each lead that has something to verify. `forecasts` are one of the subject's two tables."""
+    if forecasts.empty:
+        return
+    pairing = Pairing(forecasts, truth, subject.rules.needed, by_fold)
+    for lead in sorted(subject.leads):
+        comparison = Comparison.of(pairing.panel(lead), subject.rules)
+        if comparison.scored:
+            yield comparison
+
+
 def score_rows(comparison: Comparison, rules: Rules) -> list[Row]:
     """A row for each scored model. Unlike a data frame, these cost nothing to make for every fold and seed."""
     panel, shared = comparison.panel, comparison.shared
-    if not comparison.scored:
-        return []
     rows: dict[str, Row] = {model: {"model": model, "lead": panel.lead} for model in comparison.scored}
 
     def put(models: Sequence[str], columns: Mapping[str, Any]) -> None:
@@ -75,8 +86,7 @@ def score_rows(comparison: Comparison, rules: Rules) -> list[Row]:
     clipers = dict.fromkeys(rules.models, rules.cliper) if rules.cliper else {}
     for name, references in (("cliper", clipers), ("guidance", rules.guidance)):
         if references:
-            names = (f"skill_{name}{end}_pct" for end in ("", "_low", "_high"))
-            put(comparison.scored, dict(zip(names, skill(comparison, references), strict=False)))
+            put(comparison.scored, skill(panel, comparison.scored, references, name))
     if len(shared):
         for metric in METRICS:
             put(shared.models, metric(shared))

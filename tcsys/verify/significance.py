@@ -1,12 +1,13 @@
 """Paired comparisons of models: skill against a reference, differences, and which is best."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import pandas as pd
 
-from tcsys.verify.bootstrap import LEVEL, Estimate, storm_ratio
-from tcsys.verify.fairness import Comparison, Rules
+from tcsys.verify.bootstrap import LEVEL, positive_ratio, storm_ratio
+from tcsys.verify.fairness import Rules
+from tcsys.verify.metrics import Columns
 from tcsys.verify.pairing import Panel
 
 BEST, TIED = "best", "tied"
@@ -18,7 +19,7 @@ def ranks(shared: Panel, rules: Rules) -> dict[str, str]:
     """
     found: dict[str, str] = {}
     for label in {rules.basis.get(model) for model in shared.models}:
-        names = [m for m in shared.models if rules.basis.get(m) == label and m not in rules.unranked]
+        names = [m for m in sorted(shared.models) if rules.basis.get(m) == label and m not in rules.unranked]
         if len(names) < 2 or not len(shared):
             continue
         error = shared.error[:, [shared.models.index(name) for name in names]]
@@ -30,19 +31,21 @@ def ranks(shared: Panel, rules: Rules) -> dict[str, str]:
     return found
 
 
-def skill(comparison: Comparison, references: Mapping[str, str]) -> Estimate:
-    """For each scored model, the per cent by which its error is under its reference's, on starts that both have.
-
-    A compared model is held to the common sample too.
+def skill(panel: Panel, models: Sequence[str], references: Mapping[str, str], name: str) -> Columns:
+    """For each of `models`, the per cent by which its error is under its reference's, on all the starts that
+    both have. No third model has a say in that sample. `name` is the references' in the columns' names.
     """
-    panel, models = comparison.panel, comparison.scored
-    own, theirs = (
-        panel.error[:, [panel.models.index(name) for name in names]]
-        for names in (models, [references.get(model, model) for model in models])
-    )
-    allowed = comparison.common[:, None] | [model not in comparison.compared for model in models]
-    used = allowed & ~np.isnan(own + theirs) & [references.get(model, model) != model for model in models]
-    return storm_ratio(*(panel.by_storm(np.where(used, each, 0)) for each in (100 * (theirs - own), theirs)))
+    rivals = [references.get(model, model) for model in models]
+    own = panel.error[:, [panel.models.index(model) for model in models]]
+    theirs = panel.error[:, [panel.models.index(rival) for rival in rivals]]
+    used = ~np.isnan(own + theirs) & np.not_equal(models, rivals)
+    ratio = positive_ratio(panel.by_storm(np.where(used, own, 0)), panel.by_storm(np.where(used, theirs, 0)))
+    return {
+        f"skill_{name}_pct": 100 * (1 - ratio.value),
+        f"skill_{name}_low_pct": 100 * (1 - ratio.high),
+        f"skill_{name}_high_pct": 100 * (1 - ratio.low),
+        f"n_skill_{name}": used.sum(axis=0),
+    }
 
 
 def differences(shared: Panel) -> pd.DataFrame:

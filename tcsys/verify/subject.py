@@ -19,7 +19,7 @@ class Options(TypedDict, total=False):
     """
     leads: score only these.
     history: score only starts with this many hours of best track behind them. 0 leaves out those before genesis.
-    against: the raw guidance, for skill.
+    against: the raw guidance, for skill. It is never set aside.
     ensembles: each mean's members, as shell patterns. A mean that the forecasts lack is made.
     """
 
@@ -87,12 +87,13 @@ class Subject:
                 raise UserError(f"no start has {history} h of best track behind it")
         order = list(dict.fromkeys(models)) or present
         guidance = dict.fromkeys(order, against) if against else {}
-        rules = Rules(order, models, (), guidance, members, basis_by_model(forecasts))
+        rules = Rules(order, models, guidance, members, basis_by_model(forecasts))
         return cls(forecasts, tracks, sorted(set(leads)) or offered, rules)
 
     def refuse_unverified(self, scores: pd.DataFrame) -> None:
+        """A campaign's storms are the tracks' own, and its report says how its cases ended, so it is not refused."""
         running = self.models is not None and (self.models["state"] == "running").any()
-        if scores.empty and len(self.forecasts) and not running:
+        if scores.empty and len(self.forecasts) and not running and self.cases is None:
             raise UserError(
                 "no forecast has a best-track fix at its valid time. Check the seasons, and that both name "
                 f"storms alike: the forecasts have {self.forecasts['storm'].iloc[-1]!r}, and the tracks "

@@ -8,68 +8,80 @@ import pandas as pd
 
 from tcsys.verify.assessment import Assessment
 from tcsys.verify.basis import footnote
+from tcsys.verify.bootstrap import LEAST_STORMS
 from tcsys.verify.breakdowns import SHARP
 from tcsys.verify.display import Cell, Table, number
 from tcsys.verify.dropped import FATES
+from tcsys.verify.fairness import OWN
 from tcsys.verify.metrics import MSE_PARTS
 from tcsys.verify.truth import LEAST_LEG_KM, LEG_HOURS, SHARP_DEGREES
 
 Record = Mapping[Any, Any]
 Rows = list[list[Cell | str]]
-MARKS = (
-    "Bold is significantly better than every rival; where none is, italics mark the lowest and those not "
-    "significantly worse (paired, 5%)."
-)
+_INTERVALS = f"Square brackets give the 95% interval over storms, which needs {LEAST_STORMS} of them."
 # Each table's name, title and caption, and for each group of columns its heading, score and decimals.
 _BY_LEAD = [
     (
         "skill",
         "Skill",
-        "Per cent by which the mean error is under the reference's, on starts that both have, ± the 95% interval.",
+        "Per cent by which the mean error is under the reference's, on all the n starts that both have, which "
+        f"differ between models. {_INTERVALS}",
         [("against CLIPER", "skill_cliper_pct", 1), ("against the guidance", "skill_guidance_pct", 1)],
+    ),
+    (
+        "own-samples",
+        "Each model on its own samples",
+        "Mean position error in km on all the samples that a model has. It cannot be compared between models.",
+        [("error", "tpe_own_km", 1), ("samples", "n_own", 0)],
     ),
     (
         "quantiles",
         "Median and 90th percentile",
-        "Position error in km.",
+        "Position error in km, on the common sample.",
         [("median", "tpe_median_km", 1), ("90th percentile", "tpe_p90_km", 1)],
     ),
     (
         "along-track",
         "Along-track error",
-        "In km. A positive bias is ahead of the storm.",
+        "In km, on the common samples where the storm moves. A positive bias is ahead of the storm.",
         [("bias", "along_bias_km", 1), ("MAE", "along_mae_km", 1)],
     ),
     (
         "cross-track",
         "Cross-track error",
-        "In km. A positive bias is to the right of the storm's motion.",
+        "In km, on the common samples where the storm moves. A positive bias is to the right of the storm's motion.",
         [("bias", "cross_bias_km", 1), ("MAE", "cross_mae_km", 1)],
     ),
     (
         "coverage",
         "Coverage of the radii",
-        "Per cent of observed positions within the forecast's radius.",
+        "Per cent of observed positions within the forecast's radius, on the common samples that have one.",
         [("67% radius", "cover67_pct", 1), ("90% radius", "cover90_pct", 1)],
     ),
     (
         "ensembles",
         "Ensembles",
-        "In km. A reliable ensemble's spread is near the RMS error of its mean. CRPS is the fair energy score.",
-        [("spread", "spread_km", 0), ("RMS error", "tpe_rmse_km", 0), ("CRPS", "crps_km", 0)],
+        "In km, on the common samples with at least 2 members. The spread allows for the number of members, so a "
+        "reliable ensemble's is near the RMS error of its mean. CRPS is the fair energy score.",
+        [("spread", "spread_km", 0), ("RMS error", "ensemble_rmse_km", 0), ("CRPS", "crps_km", 0)],
     ),
-    ("wind", "Wind error", "In knots.", [("bias", "wind_bias_kt", 1), ("MAE", "wind_mae_kt", 1)]),
+    (
+        "wind",
+        "Wind error",
+        "In knots, on the common samples where the best track and each of these models has a wind.",
+        [("bias", "wind_bias_kt", 1), ("MAE", "wind_mae_kt", 1)],
+    ),
     (
         "pressure",
         "Pressure error",
-        "In hPa.",
+        "In hPa, on the common samples where the best track and each of these models has a pressure.",
         [("bias", "pressure_bias_hpa", 1), ("MAE", "pressure_mae_hpa", 1)],
     ),
 ]
 _COORDINATE_SCORES = {"bias": "bias", "mae": "MAE", "rmse": "RMSE", "mape": "MAPE", "r2": "R²", "mse": "MSE"}
 _GROUPINGS = {
     "intensity": "the best track's wind at the start",
-    "region": "the storm's position at the start",
+    "region": "the storm's position at the start, or at the valid time if the best track begins later",
     "month": "the month of the start",
     "season": "season",
 }
@@ -89,13 +101,9 @@ def headline(assessment: Assessment) -> Iterator[Table]:
         [name, *(number(n, 0) for n in counts[each])]
         for name, each in (("samples", "n"), ("storms", "storms"))
     ]
-    caption = (
-        f"In km, on the samples common to the models at each lead, ± the 95% interval over storms. {MARKS}"
-    )
+    caption = f"In km, on the samples common to the models at each lead. {_key(assessment, scores)}"
     if (scores.loc[scores["lead"].isin(leads), "n"] == 0).any():
-        caption += " A bracket is a model's error on its own n samples, and cannot be compared with the rest."
-    if len({assessment.rules.basis.get(model) for model in models}) > 1:
-        caption += " Only models with the same basis are rivals."
+        caption += " Round brackets give a model's error on its own n samples, which cannot be compared with the rest."
     yield _table(
         assessment, "errors", "Mean position error", caption, ["model"], _lead_header([""], leads), rows
     )
@@ -106,8 +114,9 @@ def score_tables(assessment: Assessment) -> Iterator[Table]:
     found = _records(scores, "model", "lead")
     rows: Rows
     for name, title, caption, groups in _BY_LEAD:
-        # Every model has an RMS error, so it does not call for a row.
-        telling = scores[[column for _, column, _ in groups if column != "tpe_rmse_km"]].notna().any(axis=1)
+        if name == "own-samples" and scores["n_own"].equals(scores["n"]):
+            continue
+        telling = scores[[column for _, column, _ in groups]].notna().any(axis=1)
         given = scores[telling & scores["lead"].isin(leads)]
         columns = [
             (heading, lead, score, decimals)
@@ -141,7 +150,10 @@ def coordinate_tables(assessment: Assessment) -> Iterator[Table]:
             ]
             for model in focus.models
         ]
-        caption = "In degrees, forecast minus observed, and MAPE in per cent. The last three columns add up to the MSE."
+        caption = (
+            "Forecast minus observed, on the common sample. Bias, MAE and RMSE are in degrees, and MAPE in per cent. "
+            "The MSE is in square degrees, and the last three columns add up to it."
+        )
         header = [("", name) for name in names.values()]
         yield _table(assessment, word, f"Error of {word} at {focus.lead} h", caption, ["model"], header, rows)
 
@@ -166,7 +178,7 @@ def breakdown_tables(assessment: Assessment) -> Iterator[Table]:
     caption = (
         f"Mean position error in km. A forecast spans a sharp turn if, from its start until its valid time, the "
         f"best track bends by {SHARP_DEGREES}° or more between two {LEG_HOURS} h legs of at least "
-        f"{LEAST_LEG_KM} km. {MARKS}"
+        f"{LEAST_LEG_KM} km. {_key(assessment, turns)}"
     )
     yield _table(assessment, "by-turn", "Sharp turns", caption, ["model"], _lead_header(groups, leads), rows)
 
@@ -184,7 +196,9 @@ def breakdown_tables(assessment: Assessment) -> Iterator[Table]:
             for (group,), each in _records(part, "group").items()
         ]
         header = [("", name) for name in ("samples", "storms", *map(assessment.label, models))]
-        caption = f"Mean position error in km by {meaning}. {MARKS}"
+        caption = f"Mean position error in km by {meaning}. {_key(assessment, part)}"
+        if len(models) < len(assessment.standing):
+            caption += " Some of the rivals are only in breakdowns.csv."
         yield _table(assessment, f"by-{by}", f"Error at {focus.lead} h by {by}", caption, [by], header, rows)
 
 
@@ -201,7 +215,8 @@ def sample_tables(assessment: Assessment) -> Iterator[Table]:
     ]
     caption = (
         "Each start counts once, under the first column that applies. No truth: the best track has no fix at the "
-        "valid time. Not shared: outside the common sample. Lost track: the forecast ends before this lead."
+        "valid time. Not shared: outside the common sample, or the model is set aside. Lost track: the forecast ends "
+        "before this lead."
     )
     header = [("", column.replace("_", " ")) for column in columns]
     yield _table(
@@ -216,12 +231,7 @@ def sample_tables(assessment: Assessment) -> Iterator[Table]:
         [
             assessment.label(model),
             number(seeds[model], 0),
-            *(
-                number(each["mean"], margin=each["std"])
-                if (each := found.get((model, lead)))
-                else number(math.nan)
-                for lead in assessment.leads
-            ),
+            *(_between_seeds(found.get((model, lead))) for lead in assessment.leads),
         ]
         for model in _models(assessment, seeded)
     ]
@@ -235,8 +245,10 @@ def study_tables(assessment: Assessment) -> Iterator[Table]:
     """The state and cost of a study's models and cases."""
     models, cases = assessment.subject.models, assessment.subject.cases
     if models is not None and len(models):
+        models = models.assign(seeds=_seeds(models))
         words = {
             "state": "state",
+            "seeds": "seeds",
             "reason": "reason",
             "corrects": "corrects",
             "fallback_leads": "falls back at, h",
@@ -286,6 +298,28 @@ def _table(
     return Table(name, title, caption, [*(("", label) for label in labels), *header], rows)
 
 
+def _key(assessment: Assessment, shown: pd.DataFrame) -> str:
+    """What the intervals and marks mean, in a table of these rows of mean errors."""
+    if shown["storms"].max() < LEAST_STORMS:
+        return f"With fewer than {LEAST_STORMS} storms there are no intervals, and no model is marked as the best."
+    rules = assessment.rules
+    key = (
+        f"{_INTERVALS} Bold is significantly better than every rival; where none is, italics mark the lowest and "
+        "those not significantly worse (paired, 5%)."
+    )
+    if len({rules.basis.get(model) for model in shown["model"]}) > 1:
+        key += " Only models with the same basis are rivals."
+    if rules.unranked:
+        key += f" An{OWN} row is no rival."
+    return key
+
+
+def _seeds(models: pd.DataFrame) -> list[str]:
+    """Such as "2 of 3", for each model that has seeds."""
+    counts = models.reindex(columns=["seeds", "seeds_wanted"]).astype(float).fillna(0)
+    return [f"{had:.0f} of {wanted:.0f}" if wanted else "" for had, wanted in counts.to_numpy()]
+
+
 def _lead_header(groups: Sequence[str], leads: Sequence[int]) -> list[tuple[str, str]]:
     return [(group, f"{lead} h") for group in groups for lead in leads]
 
@@ -304,11 +338,20 @@ def _error(row: Record | None) -> Cell:
         return number(math.nan)
     if not row["n"]:
         return Cell(math.nan, f"({row['tpe_own_km']:.1f}, n={row['n_own']})")
-    return number(row["tpe_km"], 1, row["rank"], row["tpe_high_km"] - row["tpe_km"])
+    return number(row["tpe_km"], 1, row["rank"], row["tpe_low_km"], row["tpe_high_km"])
 
 
 def _score(row: Record | None, column: str, decimals: int) -> Cell:
     if row is None:
         return number(math.nan)
-    high = row[column.replace("_pct", "_high_pct")] if column.startswith("skill") else math.nan
-    return number(row[column], decimals, margin=high - row[column])
+    if not column.startswith("skill") or pd.isna(row[column]):
+        return number(row[column], decimals)
+    stem = column.removesuffix("_pct")
+    cell = number(row[column], decimals, low=row[f"{stem}_low_pct"], high=row[f"{stem}_high_pct"])
+    return Cell(cell.value, f"{cell.text}, n={row[f'n_{stem}']}")
+
+
+def _between_seeds(row: Record | None) -> Cell:
+    if row is None or pd.isna(row["std"]):
+        return number(math.nan)
+    return Cell(row["mean"], f"{row['mean']:.1f} ± {row['std']:.1f}")
