@@ -30,6 +30,7 @@ ABSENT = {
     "apptainer": lambda: not shutil.which("apptainer") and "Apptainer is not installed",
     "chromium": lambda: not shutil.which("chromium") and "Chromium is not installed",
     "mpich": lambda: not shutil.which("mpirun.mpich") and "Debian's MPICH is not installed",
+    "pdflatex": lambda: not shutil.which("pdflatex") and "pdflatex is not installed",
     "strace": lambda: (
         not (shutil.which("strace") and shutil.which("ip") and os.geteuid() == 0)
         and "needs strace, ip and root"
@@ -71,6 +72,8 @@ def _own_folder(tmp_path, monkeypatch):
     monkeypatch.delenv("TCSYS_SITE", raising=False)
     for name in ("OMPI_ALLOW_RUN_AS_ROOT", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM", "APPTAINER_NO_PRIVS"):
         monkeypatch.setenv(name, "1")
+    # Ranks that spin while they wait are very slow on a busy machine.
+    monkeypatch.setenv("OMPI_MCA_mpi_yield_when_idle", "1")
     monkeypatch.setenv("OMPI_MCA_btl", "self,tcp")
     monkeypatch.setenv("OMPI_MCA_btl_tcp_if_include", "lo")
     monkeypatch.setenv("TCSYS_PYTHON", sys.executable)

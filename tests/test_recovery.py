@@ -11,12 +11,13 @@ from pathlib import Path
 
 import pytest
 from installs import stand_in_install
-from support import tcsys, wait_for
+from support import HERE, tcsys, wait_for
 
 from tcsys import UserError, lease, shipped
 from tcsys.storage import read_record, write_record, write_text
 from tcsys.study.labels import campaign_notes
 from tcsys.study.submit import cancel
+from tcsys.tracks.tables import to_csv
 from tcsys.wrf import idealised
 
 
@@ -177,3 +178,30 @@ def test_a_full_disk_is_named_and_init_leaves_no_empty_file(small_disk):
     shipped.init(small_disk / "new")
     for path in small_disk.glob("new/**/*.*"):
         assert path.read_bytes() == (shipped.ROOT / path.relative_to(small_disk / "new")).read_bytes()
+
+
+@pytest.mark.parametrize("name", ["guidance.csv", "results/scores.csv"])
+def test_a_users_file_in_the_way_is_refused_before_the_campaign(project, name):
+    project.campaign_study(1, hours=6)
+    install(project)
+    write_text(project.out / name, "mine")
+    with pytest.raises(UserError, match=f"{name} is not from .* would be overwritten"):
+        project.open().run()
+    assert (project.out / name).read_text() == "mine"
+    assert not (project.out / "campaign").exists()
+
+
+def test_a_campaign_of_the_first_release_is_found_whole_and_joined_by_another_build(project):
+    released = HERE / "data/release-0.1.0/campaign"
+    shutil.copytree(released, project.folder, dirs_exist_ok=True)
+    project.out = project.folder / "out"
+    # The site has no WRF, so nothing can be run again.
+    assert {state.state for state in project.open().campaign().run().values()} == {"done"}
+    assert to_csv(project.open().wrf_guidance()) == (released / "out/guidance.csv").read_text()
+
+    project.study_file.write_text(project.study_file.read_text().replace("S201901", "S201901, S201801"))
+    campaign = install(project)
+    campaign.run()
+    (note,) = campaign_notes(campaign)
+    assert "2 from WRF V4.2.1" in note
+    assert campaign.retry(outdated=True) == 2

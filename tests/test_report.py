@@ -224,7 +224,7 @@ def test_greek_and_chinese_names_are_spelled_for_latex():
     assert latex.index(r"\providecommand{\tcsysletter}") < latex.index(r"\begin{table}")
 
 
-@pytest.mark.skipif(not shutil.which("pdflatex"), reason="pdflatex is not installed")
+@pytest.mark.needs("pdflatex")
 def test_pdflatex_accepts_greek_and_chinese_names():
     Path("short.tex").write_text(foreign_table(1).latex())
     Path("long.tex").write_text(foreign_table(20).latex())

@@ -14,16 +14,14 @@ from tcsys.site.settings import Site
 from tcsys.storage import read_record, read_scratch_record, write_record
 from tcsys.wrf.case import AnalysisTime, Case
 
-# What a case's provenance may say of its WRF, the most telling first.
-_BUILD_FACTS = ("wrf_checksum", "image_digest", "wrf")
-
 Provenance = Mapping[str, Any]
 
 
 def same_build(one: Provenance, other: Provenance) -> bool:
-    """Judged by the most telling fact that both have. With none, nothing shows a difference."""
-    shared = [fact for fact in _BUILD_FACTS if fact in one and fact in other]
-    return not shared or bool(one[shared[0]] == other[shared[0]])
+    """Judged by the programs' checksums, or where one is not on record, by the images and versions that are."""
+    if "wrf_checksum" in one and "wrf_checksum" in other:
+        return bool(one["wrf_checksum"] == other["wrf_checksum"])
+    return all(one[fact] == other[fact] for fact in ("image_digest", "wrf") if fact in one and fact in other)
 
 
 def builds(states: Sequence[CaseState]) -> list[tuple[str, int]]:

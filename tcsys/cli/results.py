@@ -122,13 +122,8 @@ def report(
     stems = [path.stem for path in studies]
     names = stems if len(set(stems)) == len(stems) else map(str, studies)
     outcomes = {name: study.outcome() for name, study in zip(names, opened, strict=True)}
-    inputs = [path for study in opened for path in _input_paths(study)]
+    inputs = [path for study in opened for path in study.input_paths]
     _print_results(out / "results", combine(outcomes, out / "results", inputs))
-
-
-def _input_paths(study: "tcsys.Study") -> list[str]:
-    guidance = study.settings.guidance.paths if study.settings.guidance else ()
-    return study._located([*(study.own_tracks or study.settings.tracks), *guidance])
 
 
 def print_scores(study: "tcsys.Study", scores: "pd.DataFrame") -> None:

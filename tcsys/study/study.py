@@ -59,9 +59,17 @@ class Study:
 
     @cached_property
     def tracks(self) -> pd.DataFrame:
-        return read_tracks(
-            self.own_tracks or self._located(self.settings.tracks), self.settings.basin, self.settings.agency
-        )
+        return read_tracks(self._track_paths, self.settings.basin, self.settings.agency)
+
+    @property
+    def input_paths(self) -> list[str]:
+        """The tracks and guidance that the study reads."""
+        guidance = self.settings.guidance.paths if self.settings.guidance else ()
+        return [*self._track_paths, *self._located(guidance)]
+
+    @property
+    def _track_paths(self) -> list[str]:
+        return list(self.own_tracks) or self._located(self.settings.tracks)
 
     def cases(self) -> pd.DataFrame:
         """The case table: a row for each storm, start time and member."""
@@ -75,17 +83,18 @@ class Study:
             settings.model_dump(include={"tracks", "basin", "agency", "split", "cases", "wrf"})
         )
         return Campaign(
-            lambda: self._cases,
+            (lambda: self._cases) if rehearse else self._cases_to_run,
             inputs,
             self.site,
             self.paths.campaign(self.site.scratch, rehearse),
             rehearse,
-            lambda: plan.file_stamps(settings.wrf, self.own_tracks or self._located(settings.tracks)),
+            lambda: plan.file_stamps(settings.wrf, self._track_paths),
         )
 
     def check(self) -> None:
         """Refuse now what would otherwise fail after the campaign has been paid for."""
         settings = self.settings
+        results.refuse_to_overwrite(self.paths, self.input_paths)
         refuse_doubled_storms(in_seasons(self.tracks, settings.split.span))
         # Each of these refuses what it cannot find.
         sources, inputs = self._cube_sources, self._inputs(None if settings.runs_wrf else self._guidance())
@@ -127,7 +136,7 @@ class Study:
             self.campaign().run()
         inputs = self._inputs(self._guidance())
         entries = learning.learn(inputs, self.spaces, self.site, self.paths, here=False)
-        return results.write(self._outcome(inputs, entries), self.paths)
+        return results.write(self._outcome(inputs, entries), self.paths, self.input_paths)
 
     def wrf_guidance(self) -> pd.DataFrame:
         """The finished campaign's tracks as the forecast table, which is also written to guidance.csv."""
@@ -145,7 +154,7 @@ class Study:
 
     def report(self) -> pd.DataFrame:
         """Score the test storms with all that has finished, write the tables, and return the score table."""
-        return results.write(self.outcome(), self.paths)
+        return results.write(self.outcome(), self.paths, self.input_paths)
 
     def outcome(self) -> Outcome:
         """The forecasts and records of all that has finished."""
@@ -167,6 +176,15 @@ class Study:
         settings = self.settings
         chosen = settings.cases.model_copy(update={"seasons": settings.cases.seasons or settings.split.span})
         return plan.plan_cases(self.tracks, chosen, settings.wrf)
+
+    def _cases_to_run(self) -> list[Case]:
+        """A campaign stores its plan before it writes its tracks, so a file that is there first is the user's."""
+        if self.paths.guidance.exists() and not self.paths.campaign(None, rehearsal=False).plan.exists():
+            raise UserError(
+                f"{self.paths.guidance} is not from this study's campaign, and would be overwritten; "
+                "move it, or choose another folder"
+            )
+        return self._cases
 
     def _campaign_left(self) -> str:
         states = self.campaign().planned_states() if self.settings.runs_wrf else {}
