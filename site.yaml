@@ -5,17 +5,19 @@ scheduler: local            # or slurm
 # account: my-project
 # interface: ib0            # the network between nodes, if their host names lead to another
 # modules: [openmpi, netcdf]
+# request_memory: false     # for a site that refuses --mem
 # scratch: $SCRATCH/tcsys   # working files; every node must see it
 
 data:
 #  cma: data/cma            # best tracks, which a study names as `site:cma`
 #  jma: data/jma
 #  fnl: data/fnl            # NCEP FNL analyses, in any subfolders
+#  gfs: data/gfs            # GFS cycles, for `wrf.analyses: gfs`
 #  geog: data/WPS_GEOG      # WPS's static geography
 
 wrf:
-#  wrf_dir: /apps/WRF-4.2.1   # holds main/wrf.exe and run/
-#  wps_dir: /apps/WPS-4.2     # holds geogrid.exe, ungrib.exe and metgrid.exe
+#  wrf_dir: /apps/WRF-4.6.1   # a built tree, or its CMake install
+#  wps_dir: /apps/WPS-4.6.0
 #  image: wrf.sif             # or an image built from containers/wrf.def
 #  launcher: mpirun           # or srun, or none for a serial build
 #  launcher_options: []       # such as [--mpi=pmix]
