@@ -82,7 +82,7 @@ def write_off_the_hour(folder):
         ("real", cut("wrfbdy_d01"), "lost-write"),
         ("ungrib", cut(checks.analysis_name(CASE.init)), "lost-write"),
         ("wrf", cut(checks.output_name(CASE.times[1])), "lost-write"),
-        ("wrf", log(bytes(4096)), "lost-write"),
+        ("wrf", log(b"d01 2 points exceeded cfl=2\n" + bytes(4096)), "lost-write"),
         ("wrf", log(b"d01 NetCDF error: No space left on device\n"), "disk-full"),
         ("wrf", write_off_the_hour, "output-times"),
         ("wrf", lambda folder: (folder / checks.output_name(CASE.times[-1])).unlink(), "output-times"),

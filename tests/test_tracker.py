@@ -5,11 +5,13 @@ import shutil
 import subprocess
 import sys
 from datetime import datetime, timedelta
+from pathlib import Path
 
 import netCDF4
 import numpy as np
 import pandas as pd
 import pytest
+import xarray as xr
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from support import DATA, HERE, table, tcsys
@@ -137,3 +139,13 @@ def test_locate_is_within_a_cell_of_the_listed_minima():
     track = locate(DATA / "wrf", 20, 137)
     assert len(track) == 9
     assert distance_km(track["lat"], track["lon"], listed[4], listed[5]).max() < 27
+
+
+@pytest.mark.parametrize("form", ["NETCDF3_64BIT", "NETCDF4"])
+def test_output_that_is_cut_short_is_refused(form):
+    with xr.open_dataset(HERE / "data/wrfout_idealised.nc", decode_cf=False) as output:
+        output.to_netcdf("wrfout", format=form, unlimited_dims=["Time"])
+    assert len(locate("wrfout", 20, 137))
+    os.truncate("wrfout", Path("wrfout").stat().st_size - 4)
+    with pytest.raises(UserError, match="cannot be read as WRF output"):
+        locate("wrfout", 20, 137)

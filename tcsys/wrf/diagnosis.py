@@ -153,9 +153,10 @@ def diagnose(logs: Iterable[Path], exit_code: int, symptom: CaseFailure) -> Case
     stepping = last_step(text) is not None
     # A run survives a few CFL warnings, so they do not explain one that was stopped from outside.
     stopped = not (fatal or segfault) and (exit_code in _KILLED or (exit_code != 0 and stepping))
+    survived = symptom.cause == "lost-write" and exit_code == 0
     for name, cause in CAUSES.items():
         match = cause.pattern and re.search(cause.pattern, text, re.MULTILINE)
-        if match and not (name == "blow-up" and stopped):
+        if match and not (name == "blow-up" and (stopped or survived)):
             line = text[text.rfind("\n", 0, match.start()) + 1 :].partition("\n")[0]
             return CaseFailure(name, " ".join(line.split())[:300])
     if stopped:

@@ -2,6 +2,7 @@
 
 import mmap
 from collections.abc import Container, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from functools import cached_property
@@ -16,6 +17,7 @@ from tcsys.tracks.sphere import Floats
 from tcsys.wrf.pressure import REFERENCE_DEPTH_PA, sea_level_hpa
 
 NEEDED = ("Times", "XLAT", "XLONG", "HGT", "P", "PB", "PH", "PHB", "T", "QVAPOR")
+UNREADABLE = (OSError, ValueError, RuntimeError)
 _BASE_THETA_K = 300
 _TIME_FORM = "%Y-%m-%d_%H:%M:%S"
 
@@ -81,28 +83,43 @@ def is_netcdf(path: Path) -> bool:
         return sources.is_netcdf(file.read(4))
 
 
-def open_netcdf(path: Path) -> netCDF4.Dataset:
-    file = netCDF4.Dataset(path)
+def open_netcdf(path: Path, memory: mmap.mmap | None = None) -> netCDF4.Dataset:
+    file = netCDF4.Dataset(path, memory=memory)
     file.set_auto_maskandscale(False)
     file.set_auto_chartostring(False)
     return file
 
 
+@contextmanager
+def open_whole(path: Path) -> Iterator[netCDF4.Dataset]:
+    """Raises one of UNREADABLE unless the file has all its bytes.
+
+    The library reads a classic file's lost end as zeros from disk, but refuses to from memory.
+    """
+    with path.open("rb") as raw:
+        memory = mmap.mmap(raw.fileno(), 0, access=mmap.ACCESS_READ)
+    with open_netcdf(path, memory) as file:
+        # netCDF-4 checks its own length. A classic file ends with its last variable that has times, if any has.
+        variables = list(file.variables.values())
+        if variables and file.data_model.startswith("NETCDF3"):
+            unlimited = {name for name, dimension in file.dimensions.items() if dimension.isunlimited()}
+            last = next(
+                (each for each in reversed(variables) if unlimited & {*each.dimensions}), variables[-1]
+            )
+            try:
+                if last.size:
+                    last[(-1,) * last.ndim]
+            except RuntimeError:
+                raise ValueError("it is cut short") from None
+        yield file
+
+
 def is_whole(path: Path) -> bool:
-    """Whether a netCDF file has all its bytes. From disk, the library reads a classic file's lost end as zeros."""
     try:
-        with path.open("rb") as file:
-            mapped = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
-        with netCDF4.Dataset(path.name, memory=mapped) as dataset:
-            dataset.set_auto_maskandscale(False)
-            # netCDF-4 checks its own length as it opens.
-            if dataset.data_model.startswith("NETCDF3"):
-                for variable in dataset.variables.values():
-                    if variable.size:
-                        variable[(-1,) * variable.ndim]
-    except (OSError, ValueError, RuntimeError):
+        with open_whole(path):
+            return True
+    except UNREADABLE:
         return False
-    return True
 
 
 def read_times(file: netCDF4.Dataset) -> list[datetime]:
@@ -124,9 +141,7 @@ class Output:
 
 def scan(path: Path) -> Output:
     try:
-        with open_netcdf(path) as file:
-            if not is_whole(path):
-                raise UserError(f"{path} is cut short; leave it out, or wait until WRF has written it")
+        with open_whole(path) as file:
             if missing := [name for name in NEEDED if name not in file.variables]:
                 raise UserError(f"{path}: the tracker needs WRF output with {', '.join(missing)}")
             start, resumed = (
@@ -141,7 +156,7 @@ def scan(path: Path) -> Output:
             told = f"{getattr(file, 'TITLE', '')} {getattr(file, 'comment', '')}"
             grid, synthetic = int(getattr(file, "GRID_ID", 1)), "synthetic" in told.lower()
             return Output(path, grid, float(file.DX) / 1000, start, resumed, times, synthetic)
-    except (OSError, ValueError, AttributeError, OverflowError, RuntimeError) as error:
+    except (*UNREADABLE, AttributeError, OverflowError) as error:
         raise UserError(f"{path}: cannot be read as WRF output ({error})") from None
 
 
