@@ -129,7 +129,7 @@ def test_pressure_agrees_with_wrf_python():
         "import netCDF4, numpy, wrf; numpy.save('slp', wrf.getvar(netCDF4.Dataset('hilly.nc'), 'slp', None))"
     )
     subprocess.run([os.environ.get("TCSYS_WRF_PYTHON", sys.executable), "-c", script], check=True)
-    ours = [frame.surface((slice(None), slice(None))).slp_hpa for frame in wrfout.frames(["hilly.nc"])]
+    ours = [frame.surface((slice(None), slice(None))).slp_hpa for frame in wrfout.frames([Path("hilly.nc")])]
     assert np.abs(np.load("slp.npy") - ours).max() < 0.01
 
 
