@@ -124,6 +124,7 @@ def old_cds(z):
 
 def in_pascals_and_decametres(z):
     z = (z / 10).assign_attrs(units="dam").rename("hgt").rename(level="plev")
+    z.attrs |= {"statistic": "Individual Obs", "long_name": "4xDaily Geopotential height"}
     z = z.assign_coords(plev=("plev", z["plev"].values * 100.0, {"units": "Pa"}))
     z.to_netcdf("in/a.nc", encoding={"time": {"units": "days since 1800-01-01", "dtype": "f8"}})
 
@@ -280,6 +281,10 @@ def test_an_incomplete_cube_is_left_out_and_counted(kind, capsys, expected):
         (lambda z: z, {"variables": ["vorticity"]}, "no vo1000"),
         (lambda z: z.assign_attrs(units="furlong"), {}, "z has the unit 'furlong'"),
         (lambda z: z.assign_attrs(cell_methods="time: mean"), {}, "mean over time"),
+        (lambda z: z.assign_attrs(statistic="Mean"), {}, "mean over time"),
+        (lambda z: z.assign_attrs(long_name="Daily mean height"), {}, "mean over time"),
+        (lambda z: z.assign_coords(time=("time", TIMES, {"time_shift": "0 days"})), {}, "mean over time"),
+        (lambda z: z.convert_calendar("noleap"), {}, "not real dates"),
         (lambda z: z.sel(level=500, drop=True), {}, "put it in the file's name"),
         (lambda z: z.expand_dims(step=2), {}, "dimension 'step'"),
         (lambda z: z.sel(lat=slice(30, 0)), {}, "spans 30 degrees"),
@@ -355,6 +360,52 @@ def test_the_store_reads_each_field_once_and_notices_changes(monkeypatch, expect
     moved = cubes("in", FIXES.assign(lat=FIXES["lat"] + 1))
     assert np.abs(moved.values[:3, :, :-1] - expected[:3, :, 1:]).max() < 0.01
     assert np.abs(first.values - expected).max() < 0.01
+
+
+def zero_the_second_half(content):
+    return content[: len(content) // 2].ljust(len(content), b"\0")
+
+
+def flip_a_bit(content):
+    return content[:999] + bytes([content[999] ^ 1]) + content[1000:]
+
+
+@pytest.mark.parametrize(
+    "damage", [zero_the_second_half, flip_a_bit, lambda content: content[:999], lambda _: b""]
+)
+@pytest.mark.parametrize("stored", [["cubes-*"], ["cubes-*", "parts/*"], ["parts/*", "made/*"]])
+def test_damaged_cubes_and_parts_are_made_again(stored, damage, expected):
+    heights().to_netcdf("a.nc")
+    cubes("a.nc")
+    for path in (path for pattern in stored for path in Path("store").glob(pattern)):
+        path.write_bytes(b"{" if path.suffix == ".json" else damage(path.read_bytes()))
+    assert np.abs(cubes("a.nc").values - expected).max() < 0.01
+
+
+def test_parts_of_the_first_release_are_found_unless_they_have_holes(monkeypatch, expected):
+    """The names are those that it gave, with the file's folder and time of change left out."""
+    monkeypatch.setattr(files, "identity", lambda path: "a file")
+    monkeypatch.setattr(Path, "absolute", lambda path: path)
+    heights().to_netcdf("a.nc")
+    cubes("a.nc")
+    parts = sorted(Path("store/parts").iterdir())
+    assert [part.name for part in parts] == ["2430-dca81a4c13.npy", "2433-b2b6fa4978.npy"]
+    for part in parts:
+        np.save(part, np.load(part) + 7)
+    parts[1].write_bytes(zero_the_second_half(parts[1].read_bytes()))
+    shutil.rmtree("store/made")
+    assert (cubes("a.nc").values - expected).mean(axis=(1, 2, 3)) == pytest.approx([7, 7, 7, 0], abs=0.01)
+
+
+def test_the_command_centres_cubes_on_the_chosen_agencys_storms(expected):
+    heights().to_netcdf("a.nc")
+    table = FIXES[:2].rename(columns={"storm": "SID", "time": "ISO_TIME", "lat": "USA_LAT", "lon": "USA_LON"})
+    table.assign(LAT=5, LON=100, BASIN=["WP", "NA"]).to_csv("ibtracs.csv", index=False)
+    options = ["--tracks", "ibtracs.csv", "--agency", "usa", "--basin", "NA", "--out", "c.nc"]
+    assert CliRunner().invoke(commands, ["a.nc", *options]).exit_code == 0
+    made = xr.load_dataset("c.nc")
+    assert list(made["storm"]) == ["B"]
+    assert np.abs(made["z"].values[0] - expected[1]).max() < 0.01
 
 
 def test_workers_give_the_same_cubes_and_the_same_messages(monkeypatch, expected):

@@ -13,6 +13,7 @@ from support import DATA, HERE
 
 from tcsys import locate
 from tcsys.errors import NoCubes
+from tcsys.fields import forecast
 from tcsys.fields.dataset import cubes_dataset
 from tcsys.fields.forecast import WrfOutput, wrf_cubes
 from tcsys.fields.getvar import check_wrf_fields
@@ -73,6 +74,18 @@ def test_cubes_match_a_plain_calculation_and_mark_the_edge(east, capsys):
     dataset = cubes_dataset(made, run.track.assign(storm="A", init=run.init, lead=[0, 6, 12]))
     assert list(dataset["lon"]) == list(run.track["lon"][[0, 2]])
     assert np.array_equal(dataset["wrf_z_850"], made.values[:, 2])
+
+
+def test_damaged_parts_and_cubes_are_made_again(monkeypatch):
+    def ones(centres, *_):
+        return (np.ones((2, 31, 31), np.float32) for _ in centres)
+
+    monkeypatch.setattr(forecast, "getvar_cubes", ones)
+    run = run_of(SAMPLE)
+    cubes(run, ["slp"])
+    for path in Path().rglob("*.npy"):
+        path.write_bytes(path.read_bytes()[:999].ljust(path.stat().st_size, b"\0"))
+    assert (cubes(run, ["slp"]).values == 1).all()
 
 
 @pytest.mark.needs("wrf-python")

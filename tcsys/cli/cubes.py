@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from tcsys.cli.common import SomeSeasons, Tracks
+from tcsys.cli.common import Agency, Basin, SomeSeasons, Tracks
 from tcsys.console import say
 from tcsys.errors import UserError
 
@@ -18,6 +18,8 @@ def cubes(
     tracks: Tracks,
     out: Annotated[Path, typer.Option(metavar="FILE.nc", help="The netCDF file to write.")],
     seasons: SomeSeasons = None,
+    basin: Basin = None,
+    agency: Agency = None,
     variables: Annotated[str | None, typer.Option(metavar="z,u,v", help="By default z.")] = None,
     levels: Annotated[
         str | None, typer.Option(metavar="HPA,...", help="By default 1000,700,500,250.")
@@ -46,6 +48,6 @@ def cubes(
         option = getattr(cause, "key", None) or mistake["loc"][0]
         raise UserError(f"--{option}: {cause or mistake['msg']}") from None
     refuse_to_replace(out)
-    dataset = read_cubes(paths, in_seasons(read_tracks(tracks), seasons), settings, store)
+    dataset = read_cubes(paths, in_seasons(read_tracks(tracks, basin, agency), seasons), settings, store)
     write_cubes(dataset, out)
     say(f"Wrote {out}.")

@@ -16,9 +16,10 @@ from tcsys.fields.files import Paths, field_files
 from tcsys.fields.parallel import run_all
 from tcsys.fields.planes import Plane
 from tcsys.fields.settings import SIZE, STEP, CubeSettings
-from tcsys.fields.store import VERSION, Values, load_part, save_cubes
+from tcsys.fields.store import Values, has_part, load_part, made_cubes, part_key, save_cubes
+from tcsys.keys import work_key
 from tcsys.samples.cubes import Cubes
-from tcsys.storage import fingerprint, read_record, write_record
+from tcsys.storage import write_record
 from tcsys.tracks.basis import joined_basis
 from tcsys.tracks.sphere import distance_km, wrap_180
 from tcsys.tracks.tables import TIME_TYPE
@@ -60,14 +61,14 @@ def analysis_cubes(paths: Paths, fixes: pd.DataFrame, settings: CubeSettings, st
             for n, *rest in zip(*(rows[name].tolist() for name in ("source", *Cut._fields[1:])), strict=True)
         ]
         files = [sources[n].file.identity for n in rows["source"].unique()]
-        parts[week] = store / "parts" / f"{week}-{fingerprint(VERSION, files, own, size, step)}.npy"
+        parts[week] = store / "parts" / f"{week}-{part_key(files, own, size, step)}.npy"
         jobs.append(partial(extract, own, size, step, parts[week]))
 
-    key = fingerprint(list(parts.values()), cuts[["source", "fix"]].to_numpy().tolist(), channels)
+    key = work_key("cubes", list(parts.values()), cuts[["source", "fix"]].to_numpy().tolist(), channels)
     index = store / "made" / f"{key}.json"
-    made = read_record(index)
-    if not (made and (store / made["file"]).exists()):
-        run_all("extracting cubes", [job for job in jobs if not job.args[-1].exists()])
+    made = made_cubes(store, index)
+    if not made:
+        run_all("extracting cubes", [job for job in jobs if not has_part(job.args[-1])])
         chosen = _first_complete(cuts, parts, len(channels))
         if chosen.empty:
             raise NoCubes(_why_none(sources, fixes, cuts, channels, size, step))

@@ -10,11 +10,14 @@ from typing import Any, NamedTuple
 from tcsys.fields.files import FieldFile, opened, readable_parts
 from tcsys.fields.parallel import run_all
 from tcsys.fields.planes import Inventory, Plane
-from tcsys.fields.store import VERSION
-from tcsys.storage import fingerprint, read_record, write_record
+from tcsys.fields.store import stored_record
+from tcsys.keys import work_key
+from tcsys.storage import fingerprint, write_record
 
 # A record for each of an archive's files would use up a quota of inodes.
 _FILES_A_RECORD, _BYTES_A_RECORD = 64, 2**30
+# Raise this when the readers would list other fields of the same files. Parts and cubes keep their names.
+_LISTING = 3
 
 
 class Source(NamedTuple):
@@ -26,7 +29,8 @@ class Source(NamedTuple):
 
 
 def catalogue(files: Sequence[FieldFile], channels: Sequence[str], store: Path) -> list[Source]:
-    folder, unpacked = store / "inventories" / fingerprint(VERSION, sorted(channels)), store / "unpacked"
+    folder = store / "inventories" / work_key("cubes", _LISTING, sorted(channels))
+    unpacked = store / "unpacked"
     known = _load(folder, unpacked)
     batches: list[list[FieldFile]] = []
     room = 0
@@ -64,7 +68,7 @@ def _load(folder: Path, unpacked: Path) -> dict[str, list[dict[str, Any]]]:
     return {
         identity: parts
         for path in folder.glob("[!.]*.json")
-        for identity, parts in (read_record(path) or {}).get("files", {}).items()
+        for identity, parts in (stored_record(path) or {}).get("files", {}).items()
         if all((unpacked / part["copy"]).exists() for part in parts if part["copy"])
     }
 

@@ -19,9 +19,10 @@ from tcsys.fields.files import identity
 from tcsys.fields.getvar import Centre, Python, getvar_cubes
 from tcsys.fields.parallel import run_all, worker_count
 from tcsys.fields.settings import INSIDE, SIZE, STEP, CubeSettings
-from tcsys.fields.store import VERSION, Values, load_part, save_cubes, save_part
+from tcsys.fields.store import Values, has_part, load_part, made_cubes, part_key, save_cubes, save_part
+from tcsys.keys import work_key
 from tcsys.samples.cubes import Cubes
-from tcsys.storage import fingerprint, read_record, write_record
+from tcsys.storage import write_record
 from tcsys.tracks.basis import joined_basis
 from tcsys.tracks.tables import TIME_TYPE
 from tcsys.wrf.wrfout import latest_copies, scan
@@ -72,7 +73,7 @@ def wrf_cubes(
     wanted = [_want(run, leads, (channels, size, step), store) for run in runs]
     wanted = [each for each in wanted if each.centres]
     # Importing wrf-python takes longer than a run's fields, so each worker starts it once.
-    missing = [each for each in wanted if not each.part.exists()]
+    missing = [each for each in wanted if not has_part(each.part)]
     shares = worker_count(len(missing))
     jobs = [partial(_extract, missing[n::shares], settings, size, step, python) for n in range(shares)]
     run_all("extracting WRF's fields", jobs)
@@ -101,12 +102,12 @@ def wrf_cubes(
         for row, (each, number, *_) in enumerate(rows):
             values[row] = load_part(each.part)[number]
 
-    index = store / "made" / f"{fingerprint([(each.part.name, number) for each, number, *_ in rows])}.json"
-    made = read_record(index)
-    if not (made and (store / made["file"]).exists()):
-        write_record(
-            index, made := {"file": save_cubes(store, (len(rows), len(channels), size, size), fill).name}
-        )
+    key = work_key("cubes", [(each.part.name, number) for each, number, *_ in rows])
+    index = store / "made" / f"{key}.json"
+    made = made_cubes(store, index)
+    if not made:
+        made = {"file": save_cubes(store, (len(rows), len(channels), size, size), fill).name}
+        write_record(index, made)
     return Cubes(
         storm=np.array([each.run.storm for each, *_ in rows]),
         time=np.array([each.run.init for each, *_ in rows], TIME_TYPE),
@@ -131,7 +132,7 @@ def _want(run: WrfOutput, leads: Sequence[int], layout: object, store: Path) -> 
         if lead in leads and fix["time"] in frames:
             centres[int(lead)] = Centre(*frames[fix["time"]], fix["lat"], fix["lon"])
     centres = dict(sorted(centres.items()))
-    key = fingerprint(VERSION, layout, [(identity(path), *rest) for path, *rest in centres.values()])
+    key = part_key(layout, [(identity(path), *rest) for path, *rest in centres.values()])
     return _Wanted(run, centres, basis, store / "parts" / f"wrf-{run.init:%Y%m%d%H}-{key}.npy")
 
 

@@ -25,6 +25,10 @@ _SYNTHETIC = re.compile(r"\b(synthetic|ideali[sz]ed)\b", re.IGNORECASE)
 _DESCRIPTIONS = ("title", "source", "comment", "summary", "description", "long_name")
 _LEVEL_IN_TEXT = re.compile(r"(?<![\d.])(\d{1,4})[ _-]?(?:hpa|mb)", re.IGNORECASE)
 _LEVEL_NAMES = ("level", "lev", "plev", "levelist", "pressure_level", "isobaricinhpa")
+_MEAN_IN_TEXT = re.compile(r"\b((daily|monthly)[ _-](mean|average)|mean (daily|monthly))", re.IGNORECASE)
+# The values of NOAA PSL's `statistic` that are of one moment.
+_INSTANT_STATISTICS = ("", "individual obs", "instantaneous", "ensemble mean", "other")
+_REAL_CALENDARS = ("standard", "gregorian", "proleptic_gregorian")
 _NO_TIME = np.iinfo(np.int64).min
 
 
@@ -108,10 +112,19 @@ class _Field:
         if not (to_unit := conversion(unit, wanted)):
             raise _Unusable(f"has the unit {unit!r}, which cannot be turned into {wanted}")
         self._to_unit = to_unit
-        if _text(variable, "GRIB_stepType", "instant") != "instant" or re.search(
-            r"time: *(?!point)\w", _text(variable, "cell_methods")
-        ):
+        if self._is_over_time():
             raise _Unusable("is a mean over time, not an analysis")
+
+    def _is_over_time(self) -> bool:
+        """Each producer marks a mean in its own way. `time_shift` is on the CDS's daily statistics."""
+        variable = self._variable
+        return bool(
+            _text(variable, "GRIB_stepType", "instant") != "instant"
+            or re.search(r"time: *(?!point)\w", _text(variable, "cell_methods"))
+            or _text(variable, "statistic").lower() not in _INSTANT_STATISTICS
+            or _text(self._time, "time_shift")
+            or _MEAN_IN_TEXT.search(f"{_text(variable, 'long_name')} {_text(self._file, 'title')}")
+        )
 
     def _angle(self, name: str, toward: str) -> Any:
         for other in self._coordinates:
@@ -268,11 +281,14 @@ def _seconds(clock: Any) -> list[int]:
     numbers = _numbers(clock)
     known, times = np.isfinite(numbers), np.full(len(numbers), _NO_TIME)
     calendar: Any = _text(clock, "calendar", "standard").lower()
+    if calendar not in _REAL_CALENDARS:
+        raise _Unusable(f"has times that are not real dates (its calendar is {calendar})")
     try:
-        dates = netCDF4.num2date(numbers[known], _text(clock, "units"), calendar, False, True)
+        # Python's own dates cannot count from before 1582, as older NCEP/NCAR files do.
+        dates = netCDF4.num2date(numbers[known], _text(clock, "units"), calendar)
+        seconds = netCDF4.date2num(dates, "seconds since 1970-01-01", calendar)
     except (ValueError, OverflowError) as error:
         raise _Unusable(f"has times that are not real dates ({error})") from None
     # Fractions of a day in floating point fall a little to either side of the hour.
-    minutes = (np.asarray(dates, "datetime64[s]") + np.timedelta64(30, "s")).astype("datetime64[m]")
-    times[known] = minutes.astype(np.int64) * 60
+    times[known] = (np.asarray(seconds) + 30) // 60 * 60
     return list(times.tolist())

@@ -1,32 +1,75 @@
 """The folder in which cubes are kept: parts as they are extracted, and the files that models read."""
 
+import hashlib
+import io
 import os
 import secrets
 from collections.abc import Callable
 from pathlib import Path
+from tokenize import TokenError
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tcsys.errors import UserError
-from tcsys.storage import checksum, replacing
+from tcsys.keys import work_key
+from tcsys.storage import checksum, read_record, replacing
 
-# Part of every stored name. Raise it when the same files would give other values.
-VERSION = 2
+# The second layout of parts is the one that the stage's version 1 stores.
+_LAYOUT = 2
+_DIGEST_BYTES = 32
+# What a crash or a lost block leaves in a file.
+_HOLE = bytes(512)
 
 Values = NDArray[np.float32]
 
 
+def part_key(*inputs: object) -> str:
+    return work_key("cubes", _LAYOUT, *inputs)
+
+
+def stored_record(path: Path) -> dict[str, Any] | None:
+    """None for a record that is absent or cannot be read, since the store can make any of its own again."""
+    try:
+        return read_record(path)
+    except UserError:
+        return None
+
+
 def save_part(path: Path, values: Values) -> None:
+    """A .npy file, followed by its SHA-256."""
+    content = io.BytesIO()
+    np.save(content, values)
     with replacing(path) as aside, aside.open("wb") as file:
-        np.save(file, values)
+        file.write(content.getbuffer())
+        file.write(hashlib.sha256(content.getbuffer()).digest())
 
 
 def load_part(path: Path) -> Values:
+    return np.asarray(np.load(path, mmap_mode="r"))
+
+
+def has_part(path: Path) -> bool:
+    """Whether the part is there and whole. One that was stored without a digest must have no hole."""
     try:
-        return np.asarray(np.load(path, mmap_mode="r"))
-    except (ValueError, EOFError):
-        raise UserError(f"{path} is damaged; remove it to redo that step") from None
+        content = path.read_bytes()
+    except FileNotFoundError:
+        return False
+    if hashlib.sha256(content[:-_DIGEST_BYTES]).digest() == content[-_DIGEST_BYTES:]:
+        return True
+    stream = io.BytesIO(content)
+    try:
+        np.load(stream)
+    except (ValueError, EOFError, TokenError):
+        return False
+    return not stream.read() and _HOLE not in content
+
+
+def made_cubes(store: Path, index: Path) -> dict[str, Any] | None:
+    """The record at `index`, if the file of cubes that it names is whole."""
+    made = stored_record(index)
+    return made if made and _is_whole(store / made["file"]) else None
 
 
 def save_cubes(store: Path, shape: tuple[int, ...], fill: Callable[[Values], None]) -> Path:
@@ -40,7 +83,15 @@ def save_cubes(store: Path, shape: tuple[int, ...], fill: Callable[[Values], Non
                 os.posix_fallocate(file.fileno(), 0, aside.stat().st_size)
             fill(values)
             values.flush()
-        path = store / f"cubes-{checksum(draft).removeprefix('sha256:')[:20]}.npy"
-        return path if path.exists() else draft.replace(path)
+        path = store / _name_by_contents(draft)
+        return path if _is_whole(path) else draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def _name_by_contents(path: Path) -> str:
+    return f"cubes-{checksum(path).removeprefix('sha256:')[:20]}.npy"
+
+
+def _is_whole(path: Path) -> bool:
+    return path.exists() and path.name == _name_by_contents(path)
