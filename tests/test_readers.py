@@ -295,9 +295,6 @@ def test_a_spreadsheets_csv_reads_like_a_clean_one(content):
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        (CMA.replace("1815", "18x5"), "line 3: not a storm's header"),
-        (CMA.replace("2018010100 2", "2018023000 2"), "line 3: there is no such date"),
-        (BDECK.replace("126S", "126"), "line 4: field 7"),
         (CLEAN.replace("14.5", "114.5"), "line 2: the latitude"),
         (CLEAN.replace("990", "99000"), "line 3: .*pascals"),
         (CLEAN.replace("135.2", "135,2"), "line 3: 8 cells"),
@@ -315,7 +312,6 @@ def test_a_spreadsheets_csv_reads_like_a_clean_one(content):
         (GUIDANCE, "a table of forecasts"),
         (CLEAN[:-11], "line 3: the file stops"),
         (CLEAN.replace("14T00", "13T06"), "line 3: A is far from"),
-        (HURDAT.replace("25.6N", "25.6"), "line 3: not a storm's header"),
         (b"\x89HDF and no more", "cannot be read"),
         ("Dear colleague,\n", "not a format"),
         (ADECK, "found no best tracks"),

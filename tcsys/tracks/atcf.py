@@ -10,26 +10,25 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from tcsys.console import say
-from tcsys.tracks.lines import Lines, stamp_times
+from tcsys.tracks.damage import CUT_SHORT, impossible
+from tcsys.tracks.lines import Lines, stamp_times, whole_numbers
+from tcsys.tracks.matching import SAME_STORM_KM
 from tcsys.tracks.sources import Source
-from tcsys.tracks.tables import SAME_STORM_GAP, WIND_MINUTES, season_of
+from tcsys.tracks.tables import SAME_STORM_GAP, STEP_HOURS, WIND_MINUTES, season_of, steps
 
 _START = re.compile(r"\s*[A-Z]{2}\s*,\s*\d{1,2}\s*,\s*\d{10}\s*,[\s\d]*,\s*\w*[A-Z]\w*\s*,\s*-?\d+\s*,", re.I)
 _FILE_NAME = re.compile(r"[ab]([a-z]{2}\d\d)(\d{4})\b", re.IGNORECASE)
 _BASIN, _NUMBER, _TIME, _MINUTES, _AID, _LEAD, _LAT, _LON, _WIND, _PRESSURE = range(10)
 _NAME = 27
+# A line is torn or mistyped if one of these fields has another form.
 _FORMS = {
     _BASIN: r"[A-Z]{2}",
     _NUMBER: r"\d{1,2}",
     _TIME: r"\d{10}",
-    _MINUTES: r"\d{0,2}",
     _AID: r".+",
     _LEAD: r"-?\d{1,4}",
     _LAT: r"\d{1,4}[NS]",
     _LON: r"\d{1,4}[EW]",
-    _WIND: r"(-?\d{1,4})?",
-    _PRESSURE: r"(-?\d{1,5})?",
-    _NAME: r".*",
 }
 # What a deck calls a system before it has a name.
 _UNNAMED = r"INVEST|GENESIS\d*|NONAME|"
@@ -44,29 +43,43 @@ def is_atcf(source: Source) -> bool:
 def read_best(sources: Sequence[Source]) -> pd.DataFrame:
     """The BEST lines, as a track table."""
     fields = _Fields(sources, _NAME)
-    deck = _deck(fields, stamp_times(fields.numbers(_TIME), fields.numbers(_MINUTES)))
-    deck = _with_seasons(sources, deck.assign(name=fields.text(_NAME))[deck["model"] == "BEST"])
-    names = deck["name"].mask(deck["name"].str.fullmatch(_UNNAMED)).groupby(deck["storm"]).transform("last")
+    best = np.asarray(fields.text(_AID) == "BEST")
+    # An a-deck has its aid's number in the place of the minutes.
+    times = stamp_times(fields.numbers(_TIME), np.where(best, fields.numbers(_MINUTES), 0))
+    file = fields.lines.file
+    in_b_deck = (2 * np.bincount(file, best) > np.bincount(file))[file]
+    fields.bad |= in_b_deck & ~best
+    deck = _deck(fields, times).assign(name=fields.text(_NAME))[best & ~fields.bad]
+    deck = _with_seasons(sources, deck)
+    deck = _without_strays(sources, deck, deck["stray"] & ~deck["file"].isin(_renumbered_files(deck)))
+    names = deck["name"].mask(deck["name"].str.fullmatch(_UNNAMED))
+    names = names.take(np.argsort(deck["time"], kind="stable")).groupby(deck["storm"]).transform("last")
     return deck.assign(name=names.fillna(""), wind_minutes=WIND_MINUTES["usa"])
 
 
 def read_aids(sources: Sequence[Source]) -> pd.DataFrame:
     """The aids' lines from lead 0 on, as a forecast table. Negative leads are CARQ's past positions."""
     fields = _Fields(sources, _PRESSURE)
-    deck = _deck(fields, fields.each(_TIME, lambda text: stamp_times(_integers(text))))
+    deck = _deck(fields, fields.each(_TIME, lambda text: stamp_times(whole_numbers(text))))
     # One byte is found many times faster than a word, and decks are mostly in capitals.
     if any(b"b" in source.utf8 and _BASIS.encode() in source.utf8 for source in sources):
         labels = pc.extract_regex(fields.lines.text, f"{_BASIS}(?P<label>[^,]*)")
         deck["basis"] = pc.struct_field(labels, "label").to_pandas().fillna("")
-    deck = deck[(deck["model"] != "BEST") & (deck["lead"] >= 0)]
-    return _with_seasons(sources, deck).rename(columns={"time": "init"})
+    deck = _with_seasons(sources, deck[(deck["model"] != "BEST") & (deck["lead"] >= 0) & ~fields.bad])
+    return _without_strays(sources, deck, deck["stray"]).rename(columns={"time": "init"})
 
 
 class _Fields:
-    """The comma-separated fields of every line. A field has few values, so each is checked and parsed once."""
+    """The comma-separated fields of every line. A field has few values, so each is checked and parsed once.
+
+    `bad` marks the lines that the fields read so far show to be torn or mistyped.
+    """
 
     def __init__(self, sources: Sequence[Source], last: int) -> None:
+        for source in sources:
+            _refuse_if_cut(source)
         self.lines = Lines.of(sources)
+        self.bad = np.zeros(len(self.lines.text), bool)
         cells = pc.split_pattern(self.lines.text, ",", max_splits=last + 1)
         self._cells, self._edges = cells.flatten(), cells.offsets.to_numpy()
 
@@ -75,14 +88,14 @@ class _Fields:
         # A line may stop after any field from the longitude on.
         field = self._cells.take(pa.array(at, mask=at >= self._edges[1:])).fill_null("").dictionary_encode()
         values, places = pc.ascii_upper(pc.ascii_trim_whitespace(field.dictionary)), field.indices.to_numpy()
-        bad = pc.index(pc.match_substring_regex(values, f"^(?:{_FORMS[index]})$"), False).as_py()
-        if bad >= 0:
-            problem = f"field {index + 1} of an ATCF line cannot be {values[bad].as_py()[:40]!r}"
-            raise self.lines.error(np.argmax(places == bad), problem)
+        good = pc.match_substring_regex(values, f"^(?:{_FORMS.get(index, '.*')})$")
+        if good.false_count:
+            self.bad |= ~np.asarray(good)[places]
+            values = pc.if_else(good, values, "0")
         return parse(values).take(places)
 
     def numbers(self, index: int) -> Any:
-        return self.each(index, _integers)
+        return self.each(index, whole_numbers)
 
     def text(self, index: int) -> Any:
         return self.each(index, lambda text: text).to_pandas()
@@ -91,17 +104,31 @@ class _Fields:
         return self.each(
             index,
             lambda text: (
-                _integers(pc.ascii_rtrim(text, "NSEW")) / np.where(pc.ends_with(text, negative), -10, 10)
+                whole_numbers(pc.ascii_rtrim(text, "NSEW")) / np.where(pc.ends_with(text, negative), -10, 10)
             ),
         )
 
 
-def _integers(text: pa.Array) -> Any:
-    """An empty field is 0, which is ATCF's own sign for unknown."""
-    return pc.if_else(pc.equal(text, ""), "0", text).cast(pa.int64()).to_numpy()
+def _refuse_if_cut(source: Source) -> None:
+    """A line may have any number of fields, so a last line with no newline is judged against the others."""
+    if source.utf8.rstrip(b" \t").endswith(b"\n"):
+        return
+    *others, last = (line.split(b",") for line in source.utf8.split(b"\n") if line.strip())
+    end = len(last) - 1
+    if not others or len(last) >= len(others[-1]) or not last[0].strip().isalpha():
+        return
+    narrow = len(last[end]) < len(others[-1][end])
+    if end > _PRESSURE:
+        cut = (narrow and bool(last[end].strip())) or len(last) < min(map(len, others))
+    else:
+        cut = narrow or end < _PRESSURE
+    if cut:
+        problem = f"{CUT_SHORT}, or if it is whole, end it with a newline"
+        raise source.error(source.utf8.count(b"\n") + 1, problem)
 
 
 def _deck(fields: _Fields, times: Any) -> pd.DataFrame:
+    """A row for each line. The bad ones are reported, and marked in `fields.bad`."""
     number = fields.each(_NUMBER, lambda text: pc.ascii_lpad(text, 2, "0")).to_pandas()
     lat, lon = fields.degrees(_LAT, "S"), fields.degrees(_LON, "W")
     # 0N 0W stands for no position.
@@ -116,13 +143,16 @@ def _deck(fields: _Fields, times: Any) -> pd.DataFrame:
         "lon": lon,
     }
     columns |= {"wind_kt": fields.numbers(_WIND), "pressure_hpa": fields.numbers(_PRESSURE)}
-    if np.isnat(times).any():
-        raise fields.lines.error(np.isnat(times).argmax(), "there is no such date")
+    fields.bad |= impossible(times, lat, lon)
+    fields.lines.report(fields.bad)
     return pd.DataFrame(columns, copy=False)
 
 
 def _with_seasons(sources: Sequence[Source], deck: pd.DataFrame) -> pd.DataFrame:
-    """Complete `WP04` to `WP042019`. The lines do not hold the season, but a standard file name does."""
+    """Complete `WP04` to `WP042019`. The lines do not hold the season, but a standard file name does.
+
+    Such a file is of the storm that it names. `stray` marks its lines that carry a second number.
+    """
     # Neighbouring lines of one storm and day have one answer.
     day = deck["time"].to_numpy().astype(np.int64) // 86400
     starts = (np.diff(day, prepend=-1) != 0) | (np.diff(deck["file"], prepend=-1) != 0)
@@ -131,14 +161,31 @@ def _with_seasons(sources: Sequence[Source], deck: pd.DataFrame) -> pd.DataFrame
     names = {
         file: name for file, source in enumerate(sources) if (name := _FILE_NAME.match(source.file_name))
     }
-    own = cycles["storm"] == cycles["file"].map({file: name[1].upper() for file, name in names.items()})
+    filed_as = cycles["file"].map({file: name[1].upper() for file, name in names.items()}).astype("str")
+    # A storm from another basin may keep its first number on every line.
+    one_number = cycles.groupby("file")["storm"].transform("nunique") == 1
+    own = (cycles["storm"] == filed_as) | (one_number & filed_as.notna())
     named = own.groupby(cycles["file"]).transform("any")
     years = cycles["file"].map({file: int(name[2]) for file, name in names.items()})
     season = (years if named.all() else years.where(named).fillna(_seasons_by_date(cycles))).astype(int)
     cycle = np.cumsum(starts) - 1
-    storm = (cycles["storm"] + season.astype("str")).array.take(cycle)
-    deck = deck.assign(storm=storm, season=season.to_numpy()[cycle])
-    stray = pd.Series((named & ~own).to_numpy()[cycle], deck.index, bool)
+    storm = (cycles["storm"].mask(named, filed_as) + season.astype("str")).array.take(cycle)
+    return deck.assign(storm=storm, season=season.to_numpy()[cycle], stray=(named & ~own).to_numpy()[cycle])
+
+
+def _renumbered_files(deck: pd.DataFrame) -> list[int]:
+    """The b-decks whose track goes straight on wherever its number changes, as at a basin's edge."""
+    files = []
+    for file in deck["file"][deck["stray"]].unique():
+        fixes = deck[deck["file"] == file].sort_values("time", kind="stable")
+        gap, km = steps(fixes)
+        goes_on = (gap <= pd.Timedelta(hours=STEP_HOURS)) & (km < SAME_STORM_KM)
+        if goes_on[fixes["stray"].astype(int).diff().abs() == 1].all():
+            files.append(file)
+    return files
+
+
+def _without_strays(sources: Sequence[Source], deck: pd.DataFrame, stray: "pd.Series[bool]") -> pd.DataFrame:
     if not stray.any():
         return deck
     file, line = deck[stray][["file", "line"]].to_numpy()[0]

@@ -13,13 +13,15 @@ from tcsys.tracks.tables import TIME_TYPE
 
 # Raises the file's error for the first marked cell.
 Refuse = Callable[["pd.Series[bool]", str], NoReturn]
-_MISSING = ["", "-", "--", "\u2013", "\u2014", ".", "?", "NA", "N/A", "#N/A", "<NA>", "NAN", "NULL", "NONE"]
+MISSING = ["", "-", "--", "\u2013", "\u2014", ".", "?", "NA", "N/A", "#N/A", "<NA>", "NAN", "NULL", "NONE"]
 _NUMERIC_DATE = r"^(\d{1,2})[/.-](\d{1,2})[/.-](\d{4}|\d{2})(?:[ T,]|$)"
 _WHOLE_DATE = r"\d{8}|\d{4}\D+\d\d?\D+\d|(?:\d\D+\d\d?|\d\D*[A-Za-z]{3}|[A-Za-z]{3}\D*\d\d?\D)\D*\d{4}"
 _COMPACT = {8: "%Y%m%d", 10: "%Y%m%d%H", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
 _SEXAGESIMAL = (
     r"^(-?)(\d+)\s*°\s*(\d+(?:[.,]\d+)?)\s*['\u2032](?:\s*(\d+(?:[.,]\d+)?)\s*(?:\"|''|\u2032\u2032))?$"
 )
+# The end of a time that names its own zone.
+ZONED = r"(?:Z|UTC|GMT|:\d\d(?:\.\d+)?\s*[+-]\d\d:?\d*)$"
 _EXAMPLE = "write it as 2018-09-15T06:00"
 # Spellings of a time that pandas does not know, and what it does know.
 _RESPELT = {
@@ -45,7 +47,7 @@ def _tidy(cells: "pd.Series[str]") -> "pd.Series[str]":
     """In upper case, with ASCII digits and minus signs, and nothing for a missing value."""
     text = cells if cells.str.isascii().all() else cells.str.replace("º", "°").str.normalize("NFKC")
     text = text.str.upper()
-    return text.mask(text.isin(_MISSING), "").str.replace("^[\u2212\u2013]", "-", regex=True).str.lstrip("'")
+    return text.mask(text.isin(MISSING), "").str.replace("^[\u2212\u2013]", "-", regex=True).str.lstrip("'")
 
 
 def _numbers(text: "pd.Series[str]", refuse: Refuse) -> "pd.Series[float]":
@@ -144,7 +146,7 @@ def times(cells: "pd.Series[str]", hours_ahead: float, refuse: Refuse) -> "pd.Se
     for spelling, known in _RESPELT.items():
         text = text.str.replace(spelling, known, regex=True)
     parsed = _parse_times(text, refuse).dt.tz_localize(None).dt.round("s").astype(TIME_TYPE)
-    zoned = text.str.contains(r"(?:Z|UTC|GMT|:\d\d\s*[+-]\d\d:?\d*)$")
+    zoned = text.str.contains(ZONED)
     parsed = parsed.where(zoned, parsed - pd.Timedelta(hours=hours_ahead))
     return parsed.iloc[places].set_axis(cells.index)
 

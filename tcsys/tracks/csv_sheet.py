@@ -13,16 +13,24 @@ import pyarrow.csv
 from tcsys.console import say
 from tcsys.tracks.csv_cells import Refuse
 from tcsys.tracks.csv_header import UNITS, Column, Header, plain
+from tcsys.tracks.damage import CUT_SHORT
 from tcsys.tracks.sources import Source
 
 _TOTAL = r"(?i)(grand )?(total|sum|average|mean)s?\b"
 
 
 class Sheet:
-    """`text` has the wanted `columns`, indexed by line number, and `units` has each one's unit."""
+    """`text` has the wanted `columns`, indexed by line number, and `units` has each one's unit.
 
-    def __init__(self, source: Source, header: Header, columns: Mapping[str, Column]) -> None:
+    In a file `from_agency`, the lines that have too many cells or too few are left out and listed in `torn`.
+    """
+
+    def __init__(
+        self, source: Source, header: Header, columns: Mapping[str, Column], from_agency: bool = False
+    ) -> None:
         self.source, self.header = source, header
+        self.torn: list[int] = []
+        self._from_agency = from_agency
         for column, (position, _) in columns.items():
             if header.headings.count(header.headings[position]) > 1:
                 raise source.error(header.line, f"there are two columns for {column!r}")
@@ -45,6 +53,10 @@ class Sheet:
         comment.loc[last.index[totals]] = True
         if comment.any():
             self.text = self.text[~comment]
+        if self.text.empty:
+            raise source.error(
+                header.line, "there are no rows under the header; get the file again or remove it"
+            )
 
     def _grid(self, body: bytes, positions: list[int]) -> pd.DataFrame:
         """Arrow reads a plain rectangle of cells many times faster; `csv` reads, or explains, all else."""
@@ -79,12 +91,15 @@ class Sheet:
                     "\n" in cell and cell.count(delimiter) >= width - 1 for cell in row
                 ):
                     raise self.source.error(line, "a quotation mark is not closed")
-                if any(map(str.strip, row[width:])) and not row[0].startswith("#"):
+                too_long = any(map(str.strip, row[width:])) and not row[0].startswith("#")
+                if self._from_agency and (too_long or 0 < len(row) < width):
+                    self.torn.append(line)
+                elif too_long:
                     raise self.source.error(line, f"{len(row)} cells under a header of {width}")
-                if row:
+                elif row:
                     cut = len(rows) > 0 and not short and 2 < len(row) < width and not body.endswith(b"\n")
                     if cut and after > self.header.line + body.count(b"\n") + 1:
-                        raise self.source.error(line, "the file stops in the middle of this line")
+                        raise self.source.error(line, CUT_SHORT)
                     short |= len(row) < width
                     row += [""] * (width - len(row))
                     rows[line] = [row[position] for position in positions]

@@ -1,12 +1,17 @@
 """IBTrACS, as CSV or netCDF. It holds a merged position, and beside it each agency's own track."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 
 from tcsys.console import say
 from tcsys.errors import UserError, unknown
+from tcsys.tracks.csv_cells import MISSING
 from tcsys.tracks.csv_header import Column, find_header, plain
+from tcsys.tracks.csv_sheet import Sheet
 from tcsys.tracks.csv_table import read_track_columns
+from tcsys.tracks.damage import GARBAGE, impossible, report_bad_lines
 from tcsys.tracks.sources import MAX_LINES, Source, is_netcdf
 from tcsys.tracks.tables import WIND_MINUTES
 
@@ -14,6 +19,9 @@ _OTHER_NAMES = {"jtwc": "usa", "nhc": "usa", "jma": "tokyo", "imd": "newdelhi"}
 # The WMO_AGENCY column names the American centres one by one.
 _WMO_MINUTES = WIND_MINUTES | dict.fromkeys(["hurdat_atl", "hurdat_epa", "cphc", "atcf"], 1)
 _TEXT = ("storm", "name", "basin", "time", "wmo_agency", "track_type")
+_UNITS = {"wind_kt": "kt", "time": "utc"}
+_ISO_TIME = r"\d{4}-\d\d-\d\d( \d\d:\d\d:\d\d)?"
+_NUMBER = r"(-?\d+(\.\d*)?(e-\d+)?)?"
 
 
 def agency_name(given: str | None) -> str:
@@ -55,11 +63,35 @@ def _read_csv(source: Source, names: dict[str, str]) -> pd.DataFrame:
     if missing := [names[column] for column in ("lat", "lon") if plain(names[column]) not in header.headings]:
         raise source.error(header.line, f"this IBTrACS file has no column {missing[0].upper()}")
     columns = {
-        column: Column(header.headings.index(plain(name)), "kt" if column == "wind_kt" else "")
+        column: Column(header.headings.index(plain(name)), _UNITS.get(column, ""))
         for column, name in names.items()
         if plain(name) in header.headings
     }
-    return read_track_columns(source, header, columns)
+    sheet = Sheet(source, header, columns, from_agency=True)
+    for column in sheet.text.columns.intersection(["lat", "lon", "wind_kt", "pressure_hpa"]):
+        sheet.text[column] = sheet.text[column].mask(sheet.text[column].str.upper().isin(MISSING), "")
+    bad = sorted([*sheet.torn, *_mistyped(sheet)])
+    if bad:
+        report_bad_lines(source, bad, len(sheet.text) + len(sheet.torn))
+        sheet.text = sheet.text.drop(bad, errors="ignore")
+    for column in sheet.text.columns.intersection(["wind_kt", "pressure_hpa"]):
+        cells = sheet.text[column]
+        sheet.text[column] = cells.where(cells.str.fullmatch(r"[-\d., ]*\d|"), str(GARBAGE))
+    return read_track_columns(sheet)
+
+
+def _mistyped(sheet: Sheet) -> list[int]:
+    """The lines with no such time or place. A file that a spreadsheet has respelt is read as its CSV is."""
+    text = sheet.text
+    as_published = text["time"].str.fullmatch(_ISO_TIME) & text["lat"].str.fullmatch(_NUMBER)
+    as_published &= text["lon"].str.fullmatch(_NUMBER)
+    if as_published.mean() <= 0.5 or sheet.header.delimiter != ",":
+        return []
+    rows = text[as_published]
+    times = pd.to_datetime(rows["time"], format="ISO8601", errors="coerce")
+    lat, lon = (rows[column].mask(rows[column] == "").astype(float) for column in ("lat", "lon"))
+    half = lat.isna() != lon.isna()
+    return [*text.index[~as_published], *rows.index[half | impossible(times.to_numpy(), lat, lon)]]
 
 
 def _read_netcdf(source: Source, names: dict[str, str]) -> pd.DataFrame:
@@ -78,10 +110,14 @@ def _read_netcdf(source: Source, names: dict[str, str]) -> pd.DataFrame:
         if file["lat"].size > MAX_LINES:
             raise UserError(f"{source.name}: more than the limit of {MAX_LINES:,} places for fixes")
         file.set_auto_chartostring(False)
-        storm, fix = np.nonzero(np.arange(file["lat"].shape[1]) < file["numobs"][:].filled(0)[:, None])
+        # A file of one storm may have lost that dimension, as it does in xarray's `isel(storm=0)`.
+        storms = slice(None) if file["numobs"].ndim else np.newaxis
+        counts = np.ma.filled(file["numobs"][...], 0)[storms]
+        storm, fix = np.nonzero(np.arange(file["lat"].shape[-1]) < counts[:, None])
         columns = {}
         for column, name in names.items():
-            values = file[name][:][(storm, fix) if "date_time" in file[name].dimensions else storm]
+            values: Any = np.ma.asarray(file[name][...])[storms]
+            values = values[(storm, fix) if "date_time" in file[name].dimensions else storm]
             if column in _TEXT:
                 columns[column] = values.filled(b"").view(f"S{values.shape[1]}")[:, 0].astype(str)
             else:

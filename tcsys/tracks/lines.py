@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from tcsys.errors import UserError
+from tcsys.tracks.damage import GARBAGE, report_bad_lines
 from tcsys.tracks.sources import Source
 from tcsys.tracks.tables import TIME_TYPE
 
@@ -45,6 +46,22 @@ class Lines:
     def error(self, row: int | np.integer[Any], problem: str) -> UserError:
         return self.sources[int(self.file[row])].error(self.number[row], problem)
 
+    def report(self, bad: NDArray[np.bool_]) -> None:
+        """Say which lines of each file are left out as `bad`, or refuse the file."""
+        for file in np.unique(self.file[bad]):
+            own = self.file == file
+            report_bad_lines(self.sources[file], self.number[own & bad].tolist(), int(own.sum()))
+
+
+def whole_numbers(cells: pa.Array) -> Integers:
+    """An empty cell is 0, the agencies' own sign for unknown, and any other that is no number is `GARBAGE`."""
+    try:
+        return np.asarray(cells.cast(pa.int64()))
+    except pa.ArrowInvalid:
+        instead = pc.if_else(pc.equal(cells, ""), "0", str(GARBAGE))
+        cells = pc.if_else(pc.match_substring_regex(cells, r"^-?\d{1,18}$"), cells, instead)
+        return np.asarray(cells.cast(pa.int64()))
+
 
 def stamp_times(stamps: Integers, minutes: Integers | int = 0) -> NDArray[np.datetime64]:
     """Times from numbers such as 2018091506, with NaT where there is no such time."""
@@ -56,5 +73,6 @@ def stamp_times(stamps: Integers, minutes: Integers | int = 0) -> NDArray[np.dat
     times[edge] = np.where(
         times[edge].astype("datetime64[M]") == start[edge], times[edge], np.datetime64("NaT")
     )
-    times[(year < 1) | (month < 1) | (month > 12) | (hour > 23) | (minutes > 59)] = np.datetime64("NaT")
+    no_such_clock = (hour > 23) | (minutes < 0) | (minutes > 59)
+    times[(year < 1) | (month < 1) | (month > 12) | no_such_clock] = np.datetime64("NaT")
     return times

@@ -52,7 +52,8 @@ class Source:
             from charset_normalizer import from_bytes
 
             decoded = str(
-                from_bytes(text, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1).best() or ""
+                from_bytes(text, cp_isolation=["utf_8", "utf_16", "cp1252", "latin_1"], threshold=1).best()
+                or ""
             )
             for mark, plain in _UNSEEN.items():
                 decoded = decoded.replace(mark, plain)
@@ -83,7 +84,7 @@ def is_netcdf(start: bytes) -> bool:
 
 def open_sources(path: str | Path) -> Iterator[Source]:
     """Yield each file under `path`, unpacked, in name order. Hidden files are passed over."""
-    for file in find_files(path):
+    for file in find_files(path, broken_links=True):
         try:
             _Allowance(file).take(file.stat().st_size)
             with file.open("rb") as stream:
@@ -94,8 +95,11 @@ def open_sources(path: str | Path) -> Iterator[Source]:
             raise UserError(f"{file}: cannot be read ({error})") from None
 
 
-def find_files(path: str | Path) -> list[Path]:
-    """The file, the files anywhere under the folder, or those that the glob matches."""
+def find_files(path: str | Path, broken_links: bool = False) -> list[Path]:
+    """The file, the files anywhere under the folder, or those that the glob matches.
+
+    With `broken_links`, a folder's links to nothing are listed too, so that a lost file is noticed.
+    """
     path = os.path.expanduser(path)  # noqa: PTH111
     if path.startswith(BUNDLED):
         return [_bundled_ibtracs(path.removeprefix(BUNDLED))]
@@ -104,7 +108,10 @@ def find_files(path: str | Path) -> list[Path]:
         raise UserError(f"{path}: no such file or folder")
     files: list[Path] = []
     for match in map(Path, matches):
-        files += _files_under(match, set()) if match.is_dir() else [match]
+        if match.is_dir():
+            files += [file for file in _files_under(match, set()) if broken_links or file.exists()]
+        else:
+            files.append(match)
     if not files:
         raise UserError(f"{path}: the folder is empty")
     return list(dict.fromkeys(files))
@@ -114,7 +121,7 @@ def _files_under(folder: Path, seen: set[Path]) -> Iterator[Path]:
     """Linked folders are entered too, once each: data on a cluster is often gathered by links."""
     seen.add(folder.resolve())
     for entry in sorted(entry for entry in folder.iterdir() if _visible(entry.name)):
-        if entry.is_file():
+        if entry.is_file() or not entry.exists():
             yield entry
         elif entry.is_dir() and entry.resolve() not in seen:
             yield from _files_under(entry, seen)

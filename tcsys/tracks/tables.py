@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from tcsys.errors import UserError
 from tcsys.seasons import Seasons
+from tcsys.tracks.sphere import distance_km
 
 TRACK_COLUMNS = ["storm", "name", "time", "lat", "lon", "wind_kt", "pressure_hpa"]
 # The readers add these. `wind_minutes` is the period over which the source averages the wind.
@@ -63,6 +64,12 @@ def storm_time_keys(storm: ArrayLike, time: ArrayLike) -> NDArray[np.int64]:
 def synoptic(tracks: pd.DataFrame) -> pd.DataFrame:
     """The fixes at 00, 06, 12 and 18 UTC."""
     return tracks[tracks["time"].eq(tracks["time"].dt.floor(f"{STEP_HOURS}h"))]
+
+
+def steps(fixes: pd.DataFrame) -> "tuple[pd.Series[pd.Timedelta], pd.Series[float]]":
+    """The time and the kilometres from the row before to each row."""
+    km = distance_km(fixes["lat"].shift(), fixes["lon"].shift(), fixes["lat"], fixes["lon"])
+    return fixes["time"].diff(), pd.Series(km, fixes.index)
 
 
 def to_csv(table: pd.DataFrame) -> str:
