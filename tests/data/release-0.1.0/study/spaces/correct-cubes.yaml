@@ -1,0 +1,3 @@
+width: 4
+channels: 2
+learning_rate: 0.03

@@ -1,0 +1,1 @@
+storm_hours: [24, 48]

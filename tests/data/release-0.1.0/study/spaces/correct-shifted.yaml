@@ -1,0 +1,1 @@
+degrees: {uniform: [0, 2]}
