@@ -21,10 +21,11 @@ import tcsys
 class Tiny(torch.nn.Module):
     def __init__(self, shape, settings):
         super().__init__()
-        if settings["trouble"] == "memory":
+        if settings["trouble"] == "memory" and not os.path.exists("ran out"):
+            open("ran out", "w").close()
             torch.empty(2**60)
-        if settings["trouble"] == "death":
-            os._exit(9)
+        if settings["trouble"] == "divergence":
+            raise FloatingPointError("it diverged")
         self.layer = torch.nn.Linear(shape.wide, shape.leads * shape.outputs)
         self.leads = shape.leads
 
@@ -62,8 +63,8 @@ def test_a_study_runs_once_and_carries_on(project):
     sweep_study(project, 2, ["lstm", "correct-lightgbm", "correct-convgru-nfm"], seeds=2)
     (project.folder / "recurrent.yaml").write_text("width: 8\nlearning_rate: [3e-3, 1e30]")
     early = project.open().outcome()
-    assert list(early.models["state"]) == ["done", "running", "running", "skipped", "done"]
-    assert set(early.forecasts["model"]) == {"persistence", "cliper"}
+    assert list(early.models["state"]) == ["running"] * 5
+    assert early.forecasts.empty
 
     first = tcsys("run", project.study_file)
     scores, outcome = table(first), project.open().outcome()
@@ -121,12 +122,13 @@ def test_a_killed_sweep_leaves_nothing_running_and_ends_as_one_on_one_core(proje
 def test_own_models_share_a_gpu_and_fail_alone(project, tracks):
     """Ray is told of a GPU. Where there is none, the trials take the same turns on the CPU."""
     (project.folder / "mine.py").write_text(PLUGIN)
-    (project.folder / "tiny.yaml").write_text("trouble: [none, memory, also-none]")
+    (project.folder / "tiny.yaml").write_text("trouble: [none, memory, divergence]")
     project.site(sweep={"cores": 1, "gpus": 1, "trials_per_gpu": 3})
     sweep_study(project, 9, ["tiny", "still"], epochs=6, plugins="mine.py")
     tcsys("sweep", project.study_file)
     trials = project.open().outcome().trials.query("model == 'tiny'").set_index("settings")
-    assert list(trials.index[trials["failure"] != ""]) == ["trouble=memory"]
+    assert list(trials.index[trials["failure"] != ""]) == ["trouble=divergence"]
+    assert (project.out / "sweeps/ran out").exists()
     assert len(trials) == 3
 
     best = "--tracks", project.folder / "tracks.csv", "--seasons", "2019"
@@ -135,15 +137,6 @@ def test_own_models_share_a_gpu_and_fail_alone(project, tracks):
         table(tcsys("predict", project.out / "models/still", *best, "--plugin", project.folder / "mine.py"))
     )
     assert len(predict(project.out / "models/tiny", tracks, "2019"))
-
-
-def test_a_trial_that_kills_its_process_fails_alone(project):
-    (project.folder / "mine.py").write_text(PLUGIN)
-    (project.folder / "tiny.yaml").write_text("trouble: [none, death]")
-    project.site(sweep={"cores": 1})
-    sweep_study(project, 2, ["tiny"], epochs=1, seeds=2, plugins="mine.py")
-    assert len(project.open().sweep()["tiny"].fits) == 2
-    assert list(trials_of(project)["failure"].str.contains("died")) == [False, True]
 
 
 def test_ten_folds_test_each_storm_once_and_never_learn_from_it(project, tracks):

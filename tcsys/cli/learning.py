@@ -69,6 +69,7 @@ def train(
     """Train one model with its default settings."""
     from tcsys.models.registry import model_spec
     from tcsys.tracks.tables import in_seasons
+    from tcsys.training.trained import RECORD, replaceable_files
 
     _load(plugin)
     spec = model_spec(model)
@@ -80,7 +81,9 @@ def train(
         fields = None
     if out.exists() and not out.is_dir():
         raise UserError(f"{out} is a file; --out takes a folder")
-    if (earlier := read_record(out / "model.json")) and (earlier["name"] != model or out.is_symlink()):
+    # What saving would refuse is refused before the training is paid for.
+    replaceable_files(out, {})
+    if (earlier := read_record(out / RECORD)) and (earlier["name"] != model or out.is_symlink()):
         raise UserError(f"{out} holds a trained {earlier['name']}; remove it, or name another folder")
     best, forecasts = (
         tcsys.read_tracks(tracks, basin, agency),

@@ -7,6 +7,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from tcsys.errors import NoCubes
+
+
+class NotExtracted(NoCubes):
+    """The cubes are not in the store yet, and the caller may not extract them."""
+
 
 @dataclass(frozen=True)
 class Cubes:

@@ -31,7 +31,7 @@ def serve(plan: RayPlan, work: Callable[[], None]) -> None:
     # Socket paths inside this folder must stay short, which rules out a site's TMPDIR.
     home = Path(tempfile.mkdtemp(prefix="tcsys-", dir="/tmp"))
     try:
-        with interrupt_on_sigterm(), reaping_descendants():
+        with interrupt_on_sigterm(), reaping_descendants(), tied(python_module("tcsys.site.frozen")):
             _isolate(plan, home)
             if plan.nodes == 1 or os.environ["SLURM_PROCID"] == "0":
                 _lead(plan, address, home, work)

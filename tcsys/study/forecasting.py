@@ -13,27 +13,31 @@ from tcsys.study import labels
 from tcsys.study.inputs import Inputs
 from tcsys.study.learning import Entry
 from tcsys.study.outcome import MODEL_COLUMNS, OWN, Outcome
-from tcsys.tracks.ensemble import mean_position
 from tcsys.tracks.tables import FORECAST_COLUMNS, FORECAST_EXTRAS, TIME_TYPE
 from tcsys.training.fitting import fallback_note
+from tcsys.training.prediction import Prediction
 from tcsys.training.sweep import settings_text
-from tcsys.training.tasks import MEAN_OF_AIDS, model_samples
+from tcsys.training.tasks import MEAN_OF_AIDS
 
 _PLACE = ["split", "fold", "seed"]
+_UNDONE = {"running": "is unfinished", "skipped": "is skipped", "failed": "failed"}
 
 
 def outcome(inputs: Inputs, entries: Sequence[Entry], cases: pd.DataFrame | None, title: str) -> Outcome:
     settings, parts = inputs.settings, list(_guidance(inputs, entries))
     rows, notes = [], labels.notes(settings, inputs.tracks, cases)
     for name in dict.fromkeys(entry.name for entry in entries):
-        row, own = _model([entry for entry in entries if entry.name == name], settings.leads)
-        rows.append(row)
+        of_model = [entry for entry in entries if entry.name == name]
+        row, own, remarks = _model(of_model, settings.leads)
+        rows.append(row | _seeds(of_model))
         parts += own
+        notes += remarks
         if row["state"] != "done":
-            notes.append(
-                f"{name} is {'skipped' if row['state'] == 'skipped' else 'unfinished'}: {row['reason']}."
-            )
-        elif row["fallback_leads"]:
+            notes.append(f"{name} {_UNDONE[row['state']]}: {row['reason']}.")
+            continue
+        if row["reason"]:
+            notes.append(f"{name} lacks seeds: {row['reason']}.")
+        if row["fallback_leads"]:
             some = " That is so in at least one fold." * bool(settings.split.folds)
             note = fallback_note(name, row["fallback_leads"].split())
             notes.append(f"{note}{some} {name}{OWN} is its score without that.")
@@ -61,7 +65,7 @@ def outcome(inputs: Inputs, entries: Sequence[Entry], cases: pd.DataFrame | None
         tracks=inputs.tracks,
         forecasts=forecasts.astype(types),
         leads=settings.leads,
-        models=pd.DataFrame(rows, columns=MODEL_COLUMNS),
+        models=pd.DataFrame(rows, columns=MODEL_COLUMNS).astype({"seeds": "Int64", "seeds_wanted": "Int64"}),
         trials=pd.concat(trials, ignore_index=True).astype({"fold": "Int64"}) if trials else None,
         cases=cases,
         notes=notes,
@@ -98,48 +102,57 @@ def _guidance(inputs: Inputs, entries: Sequence[Entry]) -> Iterator[pd.DataFrame
                 yield table[table["storm"].isin(storms)].assign(split=split, fold=fold.number)
 
 
-def _model(entries: Sequence[Entry], leads: tuple[int, ...]) -> tuple[dict[str, Any], list[pd.DataFrame]]:
-    """One model's row of the model table, and its forecasts. It is reported only once all its folds are done."""
+def _model(
+    entries: Sequence[Entry], leads: tuple[int, ...]
+) -> tuple[dict[str, Any], list[pd.DataFrame], list[str]]:
+    """One model's row of the model table, its forecasts, and notes on them. All its folds must be done for those."""
     name = entries[0].name
-    if unfinished := next((entry for entry in entries if not entry.model), None):
-        return {"model": name, "state": unfinished.state, "reason": unfinished.reason}, []
+    if undone := [entry for entry in entries if not entry.model]:
+        shown = next((entry for entry in undone if entry.state == "failed"), undone[0])
+        return {"model": name, "state": shown.state, "reason": shown.reason}, [], []
     models = [entry.model for entry in entries if entry.model]
     fallback = sorted({lead for model in models for lead in model.fallback})
-    try:
-        tables = [_forecasts(entry, leads, bool(fallback)) for entry in entries]
-    except NoCubes as reason:
-        return {"model": name, "state": "skipped", "reason": str(reason)}, []
+    tables = []
+    notes = []
+    for entry in entries:
+        assert entry.model and entry.evidence
+        try:
+            test = Prediction.of(entry.model, entry.evidence._replace(tracks=entry.fold.test))
+        except NoCubes as reason:
+            return {"model": name, "state": "skipped", "reason": str(reason)}, [], []
+        tables.append(_forecasts(entry, test, leads, bool(fallback)))
+        if test.why_no_radii:
+            where = f"fold {entry.fold.number}" if entry.fold.number else "the test seasons"
+            notes.append(f"In {where}, {test.why_no_radii}.")
     aids = models[0].about["aids"]
     row = {
         "model": name,
         "state": "done",
-        "reason": "",
+        "reason": min(entries, key=lambda entry: entry.seeds).reason,
         "corrects": MEAN_OF_AIDS if len(aids) > 1 else "".join(aids),
         "fallback_leads": " ".join(map(str, fallback)),
         "settings": "; ".join(dict.fromkeys(settings_text(model.parameters) for model in models)),
     }
     figures = ("validation_km_per_day", "train_seconds", "inference_ms")
-    return row | {key: fmean(getattr(model, key) for model in models) for key in figures}, tables
+    return row | {key: fmean(getattr(model, key) for model in models) for key in figures}, tables, notes
 
 
-def _forecasts(entry: Entry, leads: tuple[int, ...], with_own: bool) -> pd.DataFrame:
+def _seeds(entries: Sequence[Entry]) -> dict[str, int | None]:
+    fewest = min(entries, key=lambda entry: entry.seeds)
+    return {"seeds": fewest.seeds, "seeds_wanted": fewest.seeds_wanted}
+
+
+def _forecasts(entry: Entry, test: Prediction, leads: tuple[int, ...], with_own: bool) -> pd.DataFrame:
     """One fold's: the finished model's test forecasts at every lead, and the rest at `leads`."""
-    model, evidence, task = entry.model, entry.evidence, entry.task
-    assert model and evidence and task
-    samples = model_samples(
-        task.spec, evidence._replace(tracks=entry.fold.test), model.leads, model.about["intensity"]
-    )
-    held = model.forecast(task.data.validation.samples).assign(split="validation")
-    by_seed = model.by_seed(samples)
-    more = [model.table(samples, mean_position(by_seed)).assign(model=entry.name + OWN)] * with_own
-    if len(by_seed) > 1:
-        for fit, forecast in zip(model.fits, by_seed, strict=True):
-            more.append(model.table(samples, model.guarded(samples, forecast)).assign(seed=fit.seed))
-    tables = [
-        model.forecast(samples, by_seed),
-        *(table[table["lead"].isin(leads)] for table in (*more, held)),
-    ]
-    table = pd.concat(tables, ignore_index=True)
+    assert entry.evidence and entry.task
+    more = []
+    if with_own:
+        more.append(test.own_table().assign(model=entry.name + OWN))
+    if len(test.model.fits) > 1:
+        more.extend(test.seed_tables())
+    validation = Prediction(test.model, entry.evidence, entry.task.data.validation.samples)
+    more.append(validation.table().assign(split="validation"))
+    table = pd.concat([test.table(), *(each[each["lead"].isin(leads)] for each in more)], ignore_index=True)
     return table.assign(split=table["split"].fillna("test"), fold=entry.fold.number)
 
 

@@ -1,8 +1,9 @@
 """A study's learning stage: fit the baselines, sweep the rest, and pick on validation. It never sees the test set."""
 
-import os
-from collections.abc import Iterator
+import shutil
+from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import groupby
 from pathlib import Path
 from typing import Literal
 
@@ -10,80 +11,124 @@ import pandas as pd
 
 from tcsys import lease
 from tcsys.console import say
-from tcsys.errors import NoCubes
+from tcsys.errors import NoCubes, UserError
+from tcsys.keys import work_key
 from tcsys.models.registry import MODELS
+from tcsys.samples.cubes import NotExtracted
 from tcsys.samples.store import digest
 from tcsys.site.settings import Site
-from tcsys.storage import fingerprint
 from tcsys.study.inputs import Fold, Inputs
+from tcsys.study.model_links import claim_links, link_models
 from tcsys.study.paths import StudyPaths
 from tcsys.training.fitting import fit
+from tcsys.training.prediction import Prediction
 from tcsys.training.spaces import Space
-from tcsys.training.sweep import Budget, Sweep
+from tcsys.training.state_files import whole_record
+from tcsys.training.sweep import SAMPLES, Budget, Sweep
 from tcsys.training.sweep_job import run_sweeps
-from tcsys.training.tasks import Evidence, Task, make_task, model_samples
+from tcsys.training.tasks import Evidence, Task, make_task
 from tcsys.training.trained import RECORD, TrainedModel
 
 
 @dataclass
 class Entry:
-    """One model in one fold. It has a `model`, and a `folder` for that, once it is done, and else a `reason`."""
+    """One model in one fold. It has a `model`, and a `folder` for that, once it is done.
+
+    `reason` says why it is not done, or why it has fewer `seeds` than were wanted.
+    """
 
     name: str
     fold: Fold
-    state: Literal["done", "running", "skipped"] = "running"
+    state: Literal["done", "running", "skipped", "failed"] = "running"
     reason: str = ""
     evidence: Evidence | None = None
     task: Task | None = None
     sweep: Sweep | None = None
     model: TrainedModel | None = None
     folder: Path | None = None
+    seeds: int = 0
 
     @property
     def label(self) -> str:
         return self.name + f"-fold{self.fold.number}" * bool(self.fold.number)
 
+    @property
+    def seeds_wanted(self) -> int | None:
+        """None until its samples can be made."""
+        if self.sweep:
+            return int(self.sweep.request["seeds"])
+        return 1 if self.task else None
+
 
 def survey(inputs: Inputs, spaces: dict[str, Space], paths: StudyPaths) -> list[Entry]:
-    """Each model as far as it has got. This changes nothing that a running sweep uses."""
-    entries = [entry for fold in inputs.folds() for entry in _plan(inputs, fold, spaces, paths)]
+    """Each model as far as it has got. This runs no trial, fits no baseline and writes nothing."""
+    entries = _entries(inputs)
+    _plan(entries, inputs, spaces, paths, fit_baselines=False)
     for entry in entries:
-        _collect(entry)
+        _collect(entry, save=False)
     return entries
 
 
 def learn(inputs: Inputs, spaces: dict[str, Space], site: Site, paths: StudyPaths, here: bool) -> list[Entry]:
     """Run the missing trials, and save the chosen models."""
     with lease.exclusive(paths.sweeps / "lease", "this study's sweep is already running"):
-        entries = [entry for fold in inputs.folds() for entry in _plan(inputs, fold, spaces, paths)]
+        entries = _entries(inputs)
+        claim_links(paths, [entry.label for entry in entries])
+        _plan(entries, inputs, spaces, paths, fit_baselines=True)
+        # Those that an interrupted run left may since have been damaged.
+        shutil.rmtree(paths.sweeps / SAMPLES, ignore_errors=True)
         for entry in entries:
             if entry.sweep and entry.task:
                 entry.sweep.prepare(entry.task)
         run_sweeps([entry.sweep for entry in entries if entry.sweep], site, paths.sweeps, here)
-        folders = {}
         for entry in entries:
-            _collect(entry)
-            if entry.model and entry.folder:
-                folders[entry.label] = entry.folder
-                if not (entry.folder / RECORD).exists():
-                    entry.model.save(entry.folder)
-            else:
+            _collect(entry, save=True)
+            if entry.state == "skipped":
                 say(f"warning: {entry.label} is skipped: {entry.reason}")
-        _link_models(paths.models, folders)
+        link_models(paths, {entry.label: entry.folder for entry in entries if entry.folder})
     return entries
 
 
-def _plan(inputs: Inputs, fold: Fold, spaces: dict[str, Space], paths: StudyPaths) -> Iterator[Entry]:
-    """Baselines are fitted at once, CLIPER first, since it may be the guidance."""
+def refuse_failures(entries: Sequence[Entry]) -> None:
+    """Raise UserError if a model failed or lacks seeds."""
+    lines = []
+    for entry in entries:
+        if entry.state == "failed":
+            lines.append(f"{entry.label} failed: {entry.reason}")
+        elif entry.state == "done" and entry.reason:
+            lines.append(f"{entry.label} lacks seeds: {entry.reason}")
+    if lines:
+        remedy = (
+            "The next run tries again each trial that did not diverge. For settings that diverge or always fail, "
+            "narrow the search space."
+        )
+        raise UserError("\n".join([*lines, remedy]))
+
+
+def _entries(inputs: Inputs) -> list[Entry]:
+    names = dict.fromkeys([*inputs.settings.models, *["cliper"] * inputs.corrects_cliper])
+    return [Entry(name, fold) for fold in inputs.folds() for name in names]
+
+
+def _plan(
+    entries: Sequence[Entry], inputs: Inputs, spaces: dict[str, Space], paths: StudyPaths, fit_baselines: bool
+) -> None:
+    for _, of_fold in groupby(entries, key=lambda entry: entry.fold.number):
+        _plan_fold(list(of_fold), inputs, spaces, paths, fit_baselines)
+
+
+def _plan_fold(
+    entries: Sequence[Entry], inputs: Inputs, spaces: dict[str, Space], paths: StudyPaths, fit_baselines: bool
+) -> None:
+    """Baselines come first, since CLIPER may be the guidance."""
     settings, guidance = inputs.settings, inputs.guidance
+    fold = entries[0].fold
     budget = Budget(**settings.sweep.model_dump(include=set(Budget._fields)))
-    names = list(dict.fromkeys([*settings.models, *["cliper"] * inputs.corrects_cliper]))
-    entries = {name: Entry(name, fold) for name in names}
     shared: dict[object, tuple[Evidence, Task]] = {}
-    for entry in sorted(entries.values(), key=lambda entry: entry.name in spaces):
+    for entry in sorted(entries, key=lambda entry: entry.name in spaces):
         spec = MODELS[entry.name]
-        if spec.corrects and inputs.waiting:
-            entry.reason = inputs.waiting
+        if spec.corrects and (inputs.waiting or guidance is None):
+            entry.reason = inputs.waiting or "its guidance, cliper, is still to be fitted"
             continue
         try:
             if (kind := (spec.corrects, spec.needs)) not in shared:
@@ -93,41 +138,38 @@ def _plan(inputs: Inputs, fold: Fold, spaces: dict[str, Space], paths: StudyPath
                     make_task(spec, evidence, leads, settings.split.validation_share, settings.intensity),
                 )
         except NoCubes as reason:
-            entry.state, entry.reason = "skipped", str(reason)
+            entry.state = "running" if isinstance(reason, NotExtracted) else "skipped"
+            entry.reason = str(reason)
             continue
         entry.evidence, entry.task = shared[kind][0], shared[kind][1]._replace(spec=spec)
         if entry.name in spaces:
             entry.sweep = Sweep.plan(paths.sweeps, entry.task, spaces[entry.name], budget)
             continue
-        folder = paths.sweeps / f"{entry.name}-{fingerprint(digest(entry.task.data), entry.task.about)}"
-        model = TrainedModel.load(folder) if (folder / RECORD).exists() else fit(entry.task)
-        entry.state, entry.model, entry.folder = "done", model, folder
+        folder = paths.sweeps / f"{entry.name}-{work_key('model', digest(entry.task.data), entry.task.about)}"
+        if not whole_record(folder / RECORD):
+            if not fit_baselines:
+                entry.reason = "it is still to be fitted"
+                continue
+            fit(entry.task).write(folder)
+        entry.state = "done"
+        entry.model = TrainedModel.load(folder)
+        entry.folder = folder
+        entry.seeds = 1
         if entry.name == "cliper" and inputs.corrects_cliper:
-            everything = Evidence(pd.concat([fold.train, fold.test]))
-            guidance = model.forecast(model_samples(spec, everything, model.leads, model.about["intensity"]))
-    yield from entries.values()
+            guidance = Prediction.of(entry.model, Evidence(pd.concat([fold.train, fold.test]))).table()
 
 
-def _collect(entry: Entry) -> None:
+def _collect(entry: Entry, save: bool) -> None:
     if not (entry.sweep and entry.task):
         return
-    if left := entry.sweep.missing():
+    entry.seeds = len(entry.sweep.chosen(entry.sweep.finished()))
+    if failure := entry.sweep.failure():
+        entry.state = "failed"
+        entry.reason = failure
+    elif left := entry.sweep.missing():
         entry.reason = f"{left} trials are still to run"
-    elif failure := entry.sweep.failure():
-        entry.state, entry.reason = "skipped", f"every trial failed; the first with {failure}"
     else:
-        entry.state, entry.model, entry.folder = (
-            "done",
-            entry.sweep.model(entry.task),
-            entry.sweep.model_folder,
-        )
-
-
-def _link_models(folder: Path, chosen: dict[str, Path]) -> None:
-    """Make `folder` name the chosen models, and none from an earlier form of the study."""
-    folder.mkdir(exist_ok=True)
-    for link in folder.iterdir():
-        if link.is_symlink():
-            link.unlink()
-    for name, target in chosen.items():
-        (folder / name).symlink_to(os.path.relpath(target, folder))
+        entry.state = "done"
+        entry.model, entry.folder = entry.sweep.model(entry.task, save)
+        if entry.seeds != entry.seeds_wanted:
+            entry.reason = f"it has {entry.seeds} of its {entry.seeds_wanted} seeds, since the rest diverged"

@@ -14,6 +14,8 @@ MODEL_COLUMNS = [
     "settings",
     "train_seconds",
     "inference_ms",
+    "seeds",
+    "seeds_wanted",
 ]
 # Ends the name under which a corrector that falls back to its guidance is also scored without doing so.
 OWN = " (own)"
@@ -26,10 +28,11 @@ class Outcome(NamedTuple):
         Both are nullable integers. `fold` is missing in a split by season; a storm is tested in one fold only.
         `seed` is missing for guidance and for the finished model, which is the mean of its seeds.
     leads: those that the tables report.
-    models: a row a model of the study, in MODEL_COLUMNS. `state` is "done", "running" or "skipped", and only
-        the first has forecasts. `corrects` is a corrector's guidance. `fallback_leads` is text, such as "24 48".
+    models: a row a model of the study, in MODEL_COLUMNS. `state` is "done", "running", "skipped" or "failed",
+        and only the first has forecasts. `corrects` is a corrector's guidance. `fallback_leads` is text, such as
+        "24 48". `seeds` counts the fits that it has, in the fold with the fewest, of `seeds_wanted`.
         `inference_ms` is the time for one start, in a batch on the CPU.
-    trials: a row a finished trial: model, fold, trial, started, validation_km_per_day, best_epoch, epochs,
+    trials: a row a trial or failed seed: model, fold, trial, started, validation_km_per_day, best_epoch, epochs,
         seconds, device, node, failure, chosen, and `settings` as "name=value name=value". None with no sweep.
     cases: the campaign's status table, or None with no campaign.
     notes: what a reader of the tables must be told.

@@ -11,18 +11,16 @@ import pandas as pd
 from tcsys.console import progress, say
 from tcsys.errors import UserError
 from tcsys.models.base import Compute
-from tcsys.models.radii import LEVELS
 from tcsys.models.registry import NEURAL, Parameters, model_spec
 from tcsys.samples.cubes import Cubes
 from tcsys.samples.extras import ANALYSES
 from tcsys.samples.features import velocity_km_h
-from tcsys.samples.samples import Samples
 from tcsys.seasons import Seasons
-from tcsys.tracks.basis import joined_basis
 from tcsys.tracks.checked import checked_forecasts, checked_tracks, refuse_doubled_storms
 from tcsys.tracks.matching import match_storms
 from tcsys.tracks.tables import MAX_LEAD, STEP_HOURS, in_seasons
-from tcsys.training.tasks import Evidence, Task, choose_aids, make_task, model_samples, needed, squares
+from tcsys.training.prediction import Prediction
+from tcsys.training.tasks import Evidence, Task, choose_aids, make_task, squares
 from tcsys.training.trained import Fit, TrainedModel, build_model
 
 _FOREIGN_SHARE = 0.25
@@ -126,30 +124,22 @@ def predict(
     `latest` gives one forecast a storm: from its last fix at any hour, or the last at which the guidance starts.
     """
     model = model if isinstance(model, TrainedModel) else TrainedModel.load(model)
-    spec, about = model_spec(model.name), model.about
-    evidence = _evidence(tracks, seasons, guidance if spec.corrects else None, cubes)
-    evidence = needed(spec, evidence._replace(aids=about["aids"]))
-    present = (
-        set() if evidence.guidance is None else set(evidence.guidance["model"].unique()) & set(about["aids"])
+    corrects = model_spec(model.name).corrects
+    prediction = Prediction.of(
+        model, _evidence(tracks, seasons, guidance if corrects else None, cubes), latest
     )
-    if spec.corrects and not present:
-        raise UserError(
-            f"this model learned to correct {', '.join(about['aids'])}, which the guidance does not hold"
-        )
-    if (given := {name: each.layout for name, each in evidence.cubes.items()}) != about["cubes"]:
-        raise UserError(f"this model was trained on the fields {about['cubes']}, and was given {given}")
-    samples = model_samples(spec, evidence, model.leads, about["intensity"], latest)
-    for doubt in _doubts(model, evidence, samples, latest):
+    for doubt in _doubts(prediction, latest):
         say(f"warning: {doubt}")
-    table = model.forecast(samples)
-    if 2 * len(present) < len(about["aids"]):
-        say(f"warning: with {len(present)} of its {len(about['aids'])} aids, {model.name} can give no radii")
-        table = table.drop(columns=list(LEVELS))
-    return table.assign(basis=basis) if (basis := joined_basis([about["basis"], evidence.basis()])) else table
+    return prediction.table()
 
 
-def _doubts(model: TrainedModel, evidence: Evidence, samples: Samples, latest: bool) -> Iterator[str]:
+def _doubts(prediction: Prediction, latest: bool) -> Iterator[str]:
     """Why these forecasts may mislead. A live storm with a slip in its fixes is refused."""
+    model = prediction.model
+    evidence = prediction.evidence
+    samples = prediction.samples
+    if prediction.why_no_radii:
+        yield prediction.why_no_radii
     speed = np.nan_to_num(np.linalg.norm(velocity_km_h(samples), axis=-1))
     if (leaps := np.argwhere(speed > _FASTEST_KM_H)).size:
         row, step = leaps[0]

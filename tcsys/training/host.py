@@ -5,10 +5,9 @@ Tune's own actors only relay to it. They import no learning library, and so cost
 
 import os
 import time
+import traceback
 from pathlib import Path
 from typing import Any
-
-import ray
 
 from tcsys.models.base import Compute
 from tcsys.models.registry import Parameters
@@ -20,31 +19,31 @@ from tcsys.training.sweep import Sweep
 class Host:
     """Its methods are coroutines, so Ray runs them on one thread, and they alternate only between steps."""
 
-    def __init__(self) -> None:
-        self._device = SharedDevice(Compute(best_device() if ray.get_gpu_ids() else "cpu", threads=1))
-        self._trials: dict[tuple[str, str], tuple[Sweep, float]] = {}
+    def __init__(self, gpu: bool) -> None:
+        self._device = SharedDevice(Compute(best_device() if gpu else "cpu", threads=1))
+        self._trials: dict[str, tuple[Sweep, float]] = {}
 
     async def epoch(
-        self, folder: str, trial: str, settings: Parameters, seed: int, number: int
+        self, key: str, folder: str, trial: str, settings: Parameters, seed: int, number: int
     ) -> dict[str, Any]:
-        """Run a trial's epoch `number`, from 1, and after its last save the best."""
-        key = folder, trial
+        """Run a trial's epoch `number`, from 1, and after its last save the best. `key` names this try of it."""
         outcome: dict[str, Any] = {"validation_km_per_day": None, "best_epoch": None, "failure": ""}
         if number == 1:
             self._trials[key] = Sweep.open(Path(folder)), time.time()
-        # A host that has been restarted does not know the trial. That is raised to Tune, which starts it again.
+        # A host that has been restarted does not know the trial. That is raised to Tune, as its death would be.
         sweep, started = self._trials[key]
         try:
             if number == 1:
                 self._device.start(key, sweep.task(), sweep.parameters(settings), seed)
             best = await self._device.epoch(key)
+            if number == sweep.epochs:
+                sweep.save_fit(trial, best)
         except Exception as error:
-            # One trial's settings may diverge or exhaust the memory, and the others must go on.
+            # The other trials must go on.
+            traceback.print_exc()
             outcome["failure"] = f"{type(error).__name__}: {error}"[:300]
         else:
             outcome |= {"validation_km_per_day": best.validation_km_per_day, "best_epoch": best.epoch}
-            if number == sweep.epochs:
-                sweep.save_fit(trial, best)
         return outcome | {
             "epochs": number,
             "started": started,
@@ -53,6 +52,6 @@ class Host:
             "node": os.environ.get("SLURMD_NODENAME") or os.uname().nodename,
         }
 
-    async def drop(self, folder: str, trial: str) -> None:
-        self._device.drop((folder, trial))
-        self._trials.pop((folder, trial), None)
+    async def drop(self, key: str) -> None:
+        self._device.drop(key)
+        self._trials.pop(key, None)

@@ -36,11 +36,11 @@ def horizon(number: int, parallel: int) -> int:
     return max(number + 1 - min(parallel, max(_FIRST_WAVE, number // 2)), 0)
 
 
-def next_trial(sweep: Sweep, running: Container[str]) -> Trial | None:
-    """A trial that can start now, if there is one."""
+def next_trial(sweep: Sweep, taken: Container[str]) -> Trial | None:
+    """A trial that can start now and is not `taken`, if there is one."""
     finished, request, names = sweep.finished(refresh=False), sweep.request, sweep.searched()
     for number, name in enumerate(names):
-        if name not in finished and name not in running:
+        if name not in finished and name not in taken:
             earlier = names[: horizon(number, request["parallel"])]
             if any(each not in finished for each in earlier):
                 return None
@@ -48,8 +48,8 @@ def next_trial(sweep: Sweep, running: Container[str]) -> Trial | None:
             settings = propose(sweep.space, request["defaults"], number, known, request["seed"])
             return Trial(name, settings, request["seed"], stopping_bars(known, sweep.epochs))
     best = sweep.best(finished)
-    for name, seed in sweep.refits(best).items():
-        if best and name not in finished and name not in running:
+    for name, seed in sweep.seeds_to_fit(finished).items():
+        if best and name not in taken:
             return Trial(name, best["settings"], seed, {})
     return None
 

@@ -4,9 +4,11 @@ import math
 from pathlib import Path
 from typing import Annotated, Any, Literal, NamedTuple
 
-from pydantic import BeforeValidator, create_model
+import yaml
+from pydantic import BeforeValidator, TypeAdapter, create_model
 
 from tcsys import shipped
+from tcsys.errors import UserError
 from tcsys.models.registry import CHOICES, MAY_BE_ZERO, ModelSpec, Parameters, Value
 from tcsys.settings import Settings, load
 
@@ -47,7 +49,12 @@ def load_space(spec: ModelSpec, own: Path | None) -> Space:
     if spec.own and path != mine:
         return {}
     read = load(path, create_model("Space", __base__=Settings, **fields))
-    return {name: dimension for name, dimension in read if dimension}
+    space = {name: dimension for name, dimension in read if dimension}
+    if not space and yaml.load(path.read_bytes(), yaml.BaseLoader) != {}:
+        raise UserError(
+            f"{path} names no setting; remove it to use the usual space, or write {{}} in it to fit the defaults alone"
+        )
+    return space
 
 
 def first_trial(space: Space, defaults: Parameters) -> dict[str, Value]:
@@ -62,7 +69,7 @@ def _dimension(name: str, spec: ModelSpec, given: Any) -> Dimension:
         return Dimension("choice", tuple(dict.fromkeys(_value(name, spec, text) for text in choices)))
     kind, ends = next(iter(given.items()), (None, None))
     if (
-        isinstance(default, str)
+        isinstance(default, str | bool)
         or len(given) > 1
         or kind not in ("uniform", "log")
         or not isinstance(ends, list)
@@ -84,6 +91,13 @@ def _value(name: str, spec: ModelSpec, text: Any) -> Value:
         if name in CHOICES and text not in CHOICES[name]:
             raise ValueError(f"expected one of {', '.join(CHOICES[name])}, not {text!r}")
         return str(text)
+    if isinstance(default, bool):
+        try:
+            return TypeAdapter(bool).validate_python(text)
+        except ValueError:
+            raise ValueError(f"expected true or false, not {text!r}") from None
+    if not isinstance(default, int | float):
+        raise ValueError(f"its default, {default!r}, is not a number, a word, true or false")
     try:
         value = type(default)(text)
     except (TypeError, ValueError):

@@ -13,7 +13,7 @@ from tcsys.training.sweep import SAMPLES, Sweep
 
 
 def run_sweeps(sweeps: Sequence[Sweep], site: Site, root: Path, here: bool) -> None:
-    """All run on one Ray cluster. With nothing missing, nothing is launched."""
+    """All run on one Ray cluster. With nothing missing, nothing is launched. A sweep may end with a `failure`."""
     left = {sweep.folder.name: count for sweep in sweeps if (count := sweep.missing())}
     if not left:
         return
@@ -28,7 +28,8 @@ def run_sweeps(sweeps: Sequence[Sweep], site: Site, root: Path, here: bool) -> N
 
         arguments = [str(site.sweep.trials_per_gpu), str(root), *left]
         code = run_with_ray(site, "tcsys.training.sweep_main", arguments, root, log, poll, here)
-    if any(left.values()):
+    unfinished = [sweep for sweep in sweeps if left.get(sweep.folder.name)]
+    if any(code or not sweep.failure() for sweep in unfinished):
         ending = "\n".join(tail(log).strip().splitlines()[-5:])
         raise UserError(
             f"the sweep stopped with exit code {code} and {sum(left.values())} trials to go; running it again "

@@ -1,5 +1,7 @@
 """A trained model: the mean of its seeds, where it falls back to its guidance, and its radii."""
 
+import json
+import os
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -8,16 +10,17 @@ from pkgutil import resolve_name
 from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
 
 from tcsys.errors import UserError
+from tcsys.keys import VERSIONS
 from tcsys.models.base import Model, State, named, part
-from tcsys.models.radii import LEVELS, fit_radii, radii_km
+from tcsys.models.radii import fit_radii
 from tcsys.models.registry import MODELS, ModelSpec, Parameters
-from tcsys.samples.samples import LAT, WIND, Samples
+from tcsys.samples.samples import WIND, Samples
+from tcsys.storage import read_record
 from tcsys.tracks.ensemble import mean_position
 from tcsys.tracks.sphere import Floats
-from tcsys.training.state_files import load_state, save_state
+from tcsys.training.state_files import file_names, listed_files, load_state, save_state
 from tcsys.training.tasks import Task
 
 RECORD = "model.json"
@@ -92,40 +95,35 @@ class TrainedModel:
             return own
         return np.where(np.isin(samples.leads, self.fallback)[:, None], samples.guidance[:, 1:, :WIND], own)
 
-    def forecast(self, samples: Samples, by_seed: Floats | None = None) -> pd.DataFrame:
-        """The forecast table, with radii."""
-        final = self.guarded(samples, mean_position(self.by_seed(samples) if by_seed is None else by_seed))
-        return self.table(samples, final, radii_km(self.radii, samples, final))
-
-    def table(self, samples: Samples, forecast: Floats, radii: Floats | None = None) -> pd.DataFrame:
-        """Any forecast as the forecast table, with the `basis` of what the model learned from, if that had one."""
-        row, column = np.nonzero(~np.isnan(forecast[..., LAT]))
-        values = dict(zip(samples.quantities, forecast[row, column].T, strict=True))
-        if radii is not None:
-            values |= zip(LEVELS, radii[row, column].T, strict=True)
-        storm = pd.array(samples.storm, dtype="str")[row]
-        table = pd.DataFrame(
-            {
-                "storm": storm,
-                "init": samples.init[row],
-                "lead": samples.leads[column],
-                "model": self.name,
-                **values,
-            }
-        )
-        return table.assign(basis=self.about["basis"]) if self.about["basis"] else table
-
     def save(self, folder: str | Path) -> None:
+        """A model that tcsys saved there before is replaced. Any other file in the way is refused."""
+        earlier = replaceable_files(Path(folder), self._state())
+        self.write(Path(folder))
+        for file in earlier:
+            if file.name not in file_names(self._state()):
+                file.unlink(missing_ok=True)
+
+    def write(self, folder: Path) -> None:
+        """Save in a folder that is tcsys's own, whatever it holds."""
+        record = {key: value for key, value in vars(self).items() if key != "radii"}
+        fits = [{key: value for key, value in fit._asdict().items() if key != "state"} for fit in self.fits]
+        save_state(folder / RECORD, record | {"fits": fits, "version": VERSIONS["model"]}, self._state())
+
+    def _state(self) -> State:
         state = named("radii", self.radii)
         for fit in self.fits:
             state |= named(f"seed{fit.seed}", fit.state)
-        record = {key: value for key, value in vars(self).items() if key != "radii"}
-        fits = [{key: value for key, value in fit._asdict().items() if key != "state"} for fit in self.fits]
-        save_state(Path(folder) / RECORD, record | {"fits": fits}, state)
+        return state
 
     @classmethod
     def load(cls, folder: str | Path) -> "TrainedModel":
+        _refuse_foreign_record(Path(folder) / RECORD)
         record, state = load_state(Path(folder) / RECORD)
+        if (version := record.pop("version", 1)) != VERSIONS["model"]:
+            raise UserError(
+                f"{folder} holds a model of version {version}, and this tcsys has the features and networks of "
+                f"version {VERSIONS['model']}; train it again, or use the tcsys that made it"
+            )
         if record["name"] not in MODELS:
             raise UserError(
                 f"{folder} holds {record['name']}, which is not one of tcsys's own; give its --plugin"
@@ -134,3 +132,30 @@ class TrainedModel:
         record |= {key: tuple(record[key]) for key in ("leads", "fallback")}
         record.update(fits=fits, radii=part(state, "radii"))
         return cls(**record)
+
+
+def replaceable_files(folder: Path, state: State) -> list[Path]:
+    """The files of the model that tcsys saved in `folder`. Refuses any other that saving `state` would replace."""
+    _refuse_foreign_record(folder / RECORD)
+    ours = list(listed_files(folder / RECORD, read_record(folder / RECORD) or {}))
+    for file in (folder / name for name in file_names(state)):
+        if os.path.lexists(file) and file not in ours:
+            raise UserError(
+                f"{file} is not from a tcsys model, and would be overwritten; name another folder"
+            )
+    return ours
+
+
+def _refuse_foreign_record(path: Path) -> None:
+    """Other programs have a model.json too."""
+    try:
+        record = json.loads(path.read_bytes())
+    except (FileNotFoundError, NotADirectoryError):
+        return
+    except ValueError:
+        record = None
+    if not (isinstance(record, dict) and record.keys() >= {"format", "fits", "files"}):
+        raise UserError(
+            f"{path} is not from a tcsys model, or is damaged; name another folder, or if it is a study's, run "
+            "the study again"
+        )

@@ -15,10 +15,12 @@ from ray.tune.search import Searcher
 from tcsys.training.host import Host
 from tcsys.training.relay import Relay
 from tcsys.training.search import Trial, next_trial
-from tcsys.training.sweep import Record, Sweep
+from tcsys.training.sweep import Record, Sweep, is_accident
 
 _METRIC = "validation_km_per_day"
 _OUTCOME = (_METRIC, "best_epoch", "epochs", "seconds", "device", "node", "failure", "started")
+# The most times that one run starts a trial.
+_TRIES = 2
 
 
 class _Place(NamedTuple):
@@ -34,13 +36,18 @@ class _Running(NamedTuple):
 
 
 class _Dispatcher(Searcher):
-    """Gives each trial that can start to a host with room, and records it when it ends."""
+    """Gives each trial that can start to a host with room, and records it when it ends.
+
+    A trial that meets an accident starts again. If that recurs, it and the trials that learn from it are left for
+    the next run.
+    """
 
     def __init__(self, sweeps: Sequence[Sweep], places: dict[str, _Place]) -> None:
         super().__init__()
         self._sweeps, self._places = list(sweeps), places
         self._hosts: dict[str, Any] = {}
         self.running: dict[str, _Running] = {}
+        self._tries: dict[Path, Counter[str]] = {sweep.folder: Counter() for sweep in sweeps}
         self._blocked = False
         # These are placed first, or the others could take every core of a node that has GPUs.
         ray.get([self._start(name).__ray_ready__.remote() for name, place in places.items() if place.gpu])
@@ -49,19 +56,26 @@ class _Dispatcher(Searcher):
         if self._blocked:
             return None
         load = Counter(each.host for each in self.running.values())
-        for sweep in self._sweeps:
+        for sweep in list(self._sweeps):
+            if not (host := self._host_for(sweep, load)):
+                continue
+            tries = self._tries[sweep.folder]
             names = {each.trial.name for each in self.running.values() if each.sweep is sweep}
-            if (host := self._host_for(sweep, load)) and (trial := next_trial(sweep, names)):
+            if trial := next_trial(sweep, names | {name for name in tries if tries[name] >= _TRIES}):
                 if host not in self._hosts:
                     self._start(host)
+                tries[trial.name] += 1
                 self.running[trial_id] = _Running(sweep, trial, host, {})
                 asked = {
+                    "key": trial_id,
                     "folder": str(sweep.folder),
                     "trial": trial.name,
                     "settings": trial.settings,
                     "seed": trial.seed,
                 }
                 return {"host": host, "epochs": sweep.epochs, "asked": asked}
+            if not names:
+                self._sweeps.remove(sweep)
         # Tune asks many times a second, and the answer cannot change until a trial ends.
         self._blocked = True
         return None if self.running else Searcher.FINISHED
@@ -72,8 +86,10 @@ class _Dispatcher(Searcher):
         return min(free, key=load.__getitem__, default=None)
 
     def _start(self, name: str) -> Any:
-        options = {"num_cpus": 1, "num_gpus": int(self._places[name].gpu), "max_restarts": -1}
-        self._hosts[name] = ray.remote(Host).options(name=name, **options).remote()
+        gpu, slots = self._places[name]
+        # An epoch goes on when its relay dies. With no limit, the next trial would share its random numbers.
+        options = {"num_cpus": 1, "num_gpus": int(gpu), "max_restarts": -1, "max_concurrency": slots}
+        self._hosts[name] = ray.remote(Host).options(name=name, **options).remote(gpu)
         return self._hosts[name]
 
     def on_trial_result(self, trial_id: str, result: dict[str, Any]) -> None:
@@ -85,10 +101,13 @@ class _Dispatcher(Searcher):
         sweep, trial, host, curve = self.running.pop(trial_id)
         outcome: Record = {key: (result or {}).get(key) for key in _OUTCOME}
         if error:
-            outcome |= {_METRIC: None, "failure": "its process died twice, as when it runs out of memory"}
+            outcome |= {_METRIC: None, "failure": "its process died or froze, as when memory runs out"}
         errors = [*(curve[epoch] for epoch in range(1, outcome["epochs"] or 0)), outcome[_METRIC]]
-        sweep.record({"trial": trial.name, **outcome, "settings": trial.settings, "curve": errors})
-        self._hosts[host].drop.remote(str(sweep.folder), trial.name)
+        if is_accident(outcome) and self._tries[sweep.folder][trial.name] < _TRIES:
+            print(f"Trial {trial.name} of {sweep.folder.name} starts again: {outcome['failure']}", flush=True)
+        else:
+            sweep.record({"trial": trial.name, **outcome, "settings": trial.settings, "curve": errors})
+        self._hosts[host].drop.remote(trial_id)
         self._blocked = False
 
     def save(self, checkpoint_path: str) -> None:
@@ -107,7 +126,8 @@ class _Halving(FIFOScheduler):
 
 
 def tune_sweeps(sweeps: Sequence[Sweep], trials_per_gpu: int, storage: Path) -> None:
-    cluster, total = ray.cluster_resources(), sum(sweep.missing() for sweep in sweeps)
+    sweeps = [sweep for sweep in sweeps if sweep.missing()]
+    cluster = ray.cluster_resources()
     networks = any(sweep.request["network"] for sweep in sweeps)
     cores = int(cluster["CPU"])
     gpus = min(int(cluster.get("GPU", 0)), cores) * networks
@@ -121,7 +141,7 @@ def tune_sweeps(sweeps: Sequence[Sweep], trials_per_gpu: int, storage: Path) -> 
         tune_config=tune.TuneConfig(
             search_alg=dispatcher,
             scheduler=_Halving(dispatcher),
-            num_samples=total,
+            num_samples=-1,
             reuse_actors=True,
             trial_dirname_creator=lambda trial: str(trial.trial_id),
         ),
@@ -130,7 +150,6 @@ def tune_sweeps(sweeps: Sequence[Sweep], trials_per_gpu: int, storage: Path) -> 
             storage_path=str(storage),
             callbacks=[JsonLoggerCallback()],
             checkpoint_config=tune.CheckpointConfig(checkpoint_at_end=False),
-            failure_config=tune.FailureConfig(max_failures=1),
             verbose=0,
         ),
     ).fit()

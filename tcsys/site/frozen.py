@@ -1,0 +1,38 @@
+"""Kill the processes that are frozen, so that their work is done again and not waited for.
+
+This runs as a process of its own, and watches its parent and all that the parent has started.
+"""
+
+import time
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import suppress
+
+import psutil
+
+FROZEN_S = 30
+_LOOK_EVERY_S = 2
+
+
+def watch(root: psutil.Process) -> None:
+    # Looks are counted, and not the clock, so that a job which is suspended as a whole loses nothing.
+    looks: Counter[psutil.Process] = Counter()
+    while True:
+        time.sleep(_LOOK_EVERY_S)
+        looks = Counter({process: looks[process] + 1 for process in _stopped(root)})
+        for process, count in looks.items():
+            if count * _LOOK_EVERY_S > FROZEN_S:
+                with suppress(psutil.Error, OSError):
+                    process.kill()
+                    print(f"Killed process {process.pid}, which had been frozen for {FROZEN_S} s", flush=True)
+
+
+def _stopped(root: psutil.Process) -> Iterator[psutil.Process]:
+    for process in (root, *root.children(recursive=True)):
+        with suppress(psutil.Error):
+            if process.status() == psutil.STATUS_STOPPED:
+                yield process
+
+
+if __name__ == "__main__":
+    watch(psutil.Process(psutil.Process().ppid()))

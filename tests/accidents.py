@@ -1,0 +1,101 @@
+"""Seeded accidents for a running command: a full disk, and killed or frozen processes. It knows no study."""
+
+import random
+import subprocess
+import time
+from contextlib import contextmanager, suppress
+
+import psutil
+import pytest
+from support import wait_for
+
+KINDS = ("fill", "kill", "freeze")
+# The longest that the command may take to end, with time to notice what is frozen.
+_PATIENCE_S = 400
+
+
+@contextmanager
+def small_disk(folder, megabytes):
+    """A file system of its own on `folder`, which can be filled without harm."""
+    folder.mkdir()
+    mount = ["mount", "-t", "tmpfs", "-o", f"size={megabytes}m", "tmpfs", folder]
+    if (done := subprocess.run(mount, capture_output=True, text=True)).returncode:
+        pytest.skip(f"cannot mount a tmpfs: {done.stderr.strip()}")
+    try:
+        yield folder
+    finally:
+        subprocess.run(["umount", "--lazy", folder], check=True)
+
+
+class Unlucky:
+    """Runs `command`, which writes on the small `disk`, and starts it again whenever it has failed.
+
+    `progress` gives the share of its work that is done.
+    """
+
+    def __init__(self, command, disk, progress, log, seed):
+        self._command = command
+        self._disk = disk
+        self._progress = progress
+        self._log = log
+        self._draw = random.Random(seed)
+        self._run = None
+
+    def suffer(self, accidents):
+        """Each accident comes soon after a random point of the work. Returns the last exit code."""
+        kinds = [KINDS[number % len(KINDS)] for number in range(accidents)]
+        self._draw.shuffle(kinds)
+        points = sorted(self._draw.random() for _ in kinds)
+        try:
+            for kind, point in zip(kinds, points, strict=True):
+                wait_for(lambda point=point: self._has_reached(point), _PATIENCE_S)
+                time.sleep(self._draw.uniform(0, self._draw.choice([0.1, 3])))
+                with suppress(psutil.NoSuchProcess):
+                    getattr(self, f"_{kind}")()
+            return self._run.wait(_PATIENCE_S)
+        finally:
+            self._run.kill()
+
+    def _has_reached(self, point):
+        if self._run is None or self._run.poll():
+            with self._log.open("ab") as log:
+                self._run = subprocess.Popen(self._command, stdout=log, stderr=log)
+        return self._run.poll() == 0 or self._progress() >= point
+
+    def _fill(self):
+        left = self._draw.choice([0, 4, 20, 100]) * 1024
+        self._tell(f"the disk has {left} bytes left")
+        filler = self._disk / "filler"
+        with filler.open("wb", buffering=0) as file:
+            with suppress(OSError):
+                while True:
+                    file.write(bytes(2**20))
+            file.truncate(max(file.tell() - left, 0))
+        with suppress(subprocess.TimeoutExpired):
+            self._run.wait(self._draw.uniform(0.5, 5))
+        filler.unlink()
+
+    def _kill(self):
+        self._victim("killed").kill()
+
+    def _freeze(self):
+        """Only the command itself is thawed. It must notice the others."""
+        victim = self._victim("frozen")
+        victim.suspend()
+        if victim.pid == self._run.pid:
+            time.sleep(self._draw.uniform(1, 5))
+            victim.resume()
+
+    def _victim(self, fate):
+        """The command, or a process that it started. Those that have worked most are the likeliest."""
+        if self._run.poll() is not None:
+            raise psutil.NoSuchProcess(self._run.pid)
+        command = psutil.Process(self._run.pid)
+        processes = [command, *command.children(recursive=True)]
+        weights = [0.5 + process.cpu_times().user for process in processes]
+        (victim,) = self._draw.choices(processes, weights)
+        self._tell(f"{fate}: {' '.join(victim.cmdline())[:150]}")
+        return victim
+
+    def _tell(self, accident):
+        print(f"At {self._progress():.0%}, {accident}")

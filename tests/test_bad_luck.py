@@ -1,0 +1,117 @@
+"""Whatever befalls a study, it ends as a clean run does. These use the real Ray, on synthetic tracks.
+
+For a longer search: TCSYS_LUCK_SEEDS="1 2 3" TCSYS_ACCIDENTS=12 pytest -s tests/test_bad_luck.py -k random
+"""
+
+import os
+from contextlib import suppress
+from pathlib import Path
+
+import pandas as pd
+import pytest
+from accidents import Unlucky, small_disk
+from released import copy_study, forget_plugins, open_study, sweeps_without_ray  # noqa: F401
+from support import TCSYS, processes_in, tcsys, wait_for
+
+from tcsys import UserError
+
+SEEDS = [int(seed) for seed in os.environ.get("TCSYS_LUCK_SEEDS", "0").split()]
+ACCIDENTS = int(os.environ.get("TCSYS_ACCIDENTS", "3"))
+
+# Each line of troubles.txt is "N TROUBLE": it befalls the Nth fit that starts, between its first two epochs.
+TROUBLED = """
+import os
+import signal
+from pathlib import Path
+
+FOLDER = Path(os.environ['TROUBLES'])
+
+
+class Troubled(Shifted):
+    def fit(self, data, seed, compute):
+        with open(FOLDER / "starts.txt", "a") as starts:
+            starts.write(".")
+        troubles = dict(line.split() for line in (FOLDER / "troubles.txt").read_text().splitlines())
+        trouble = troubles.get(str(len((FOLDER / "starts.txt").read_text())))
+        epochs = super().fit(data, seed, compute)
+        yield next(epochs)
+        if trouble == "bug":
+            raise KeyError("a bug")
+        if trouble:
+            os.kill(os.getpid(), getattr(signal, trouble))
+        yield from epochs
+
+
+tcsys.register("correct-shifted", Troubled, degrees=0.3, epochs=4)
+"""
+
+
+def define_study(project):
+    """It has trials that learn from others and are stopped early, dropout, further seeds, and a corrected baseline."""
+    (project.folder / "recurrent.yaml").write_text(
+        "width: 8\ndropout: 0.2\nlearning_rate: {log: [1e-3, 3e-2]}"
+    )
+    project.site(sweep={"cores": 2})
+    project.study(
+        split={"train": "2015-2017", "test": "2018-2019"},
+        guidance={"source": "cliper"},
+        models=["persistence", "gru", "correct-kalman"],
+        sweep={"trials": 7, "epochs": 4, "seeds": 2, "spaces": "."},
+    )
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_random_accidents_leave_the_scores_of_a_clean_run(project, tmp_path, seed):
+    define_study(project)
+    with small_disk(tmp_path / "disk", megabytes=64) as disk:
+        tcsys("run", project.study_file)
+        clean = (project.out / "results/scores.csv").read_bytes()
+        arguments = ["run", project.study_file, "--out", disk / "out"]
+        files = count_files(project.out)
+        unlucky = Unlucky(
+            [*TCSYS, *arguments], disk, lambda: count_files(disk) / files, tmp_path / "unlucky.log", seed
+        )
+        if unlucky.suffer(ACCIDENTS):
+            tcsys(*arguments)
+        assert (disk / "out/results/scores.csv").read_bytes() == clean
+        pd.testing.assert_frame_equal(trials_in(disk / "out"), trials_in(project.out), check_exact=True)
+        wait_for(lambda: not processes_in(disk), 60)
+
+
+def count_files(out):
+    """Ray's own files come and go, and the many files of the results come all at once."""
+    walk = ((Path(folder).parts, files) for folder, _, files in os.walk(out))
+    return sum(len(files) / (5 if "results" in parts else 1) for parts, files in walk if "ray" not in parts)
+
+
+def trials_in(out):
+    return pd.read_csv(out / "results/trials.csv").drop(columns=["started", "seconds"])
+
+
+def test_an_accident_is_tried_again_and_teaches_the_search_nothing(monkeypatch, tmp_path):
+    """Trial 0000 is killed, and 0001 frozen. 0002 meets a bug twice, so 0006, which learns from it, must wait."""
+    settings = {"models": ["persistence", "correct-shifted"]}
+    settings["sweep"] = {"trials": 7, "seeds": 2, "spaces": "spaces"}
+    Path("site.yaml").write_text("sweep: {cores: 1}")
+    clean = copy_study(**settings)
+    with sweeps_without_ray():
+        clean.sweep()
+    expected = clean.outcome()
+
+    Path("shifted.py").write_text(Path("shifted.py").read_text() + TROUBLED)
+    monkeypatch.setenv("TROUBLES", str(tmp_path))
+    Path("troubles.txt").write_text("1 SIGKILL\n3 SIGSTOP\n5 bug\n6 bug")
+    study = open_study(**settings)
+    with suppress(UserError):
+        study.sweep()
+    assert "which had been frozen for 30 s" in Path("out/sweeps/ray.log").read_text()
+    outcome = study.outcome()
+    assert list(outcome.models["state"]) == ["done", "failed"]
+    assert list(outcome.trials["failure"]) == ["", "", "KeyError: 'a bug'", "", "", ""]
+
+    study.sweep()
+    assert len(Path("starts.txt").read_text()) == 7 + 1 + 4
+    outcome = study.outcome()
+    columns = ["trial", "settings", "validation_km_per_day", "epochs", "failure", "chosen"]
+    pd.testing.assert_frame_equal(outcome.trials[columns], expected.trials[columns], check_exact=True)
+    pd.testing.assert_frame_equal(outcome.forecasts, expected.forecasts, check_exact=True)
