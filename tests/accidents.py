@@ -28,7 +28,7 @@ def small_disk(folder, megabytes):
 
 
 class Unlucky:
-    """Runs `command`, which writes on the small `disk`, and starts it again whenever it has failed.
+    """Runs `command`, which writes on the small `disk`, and starts it again whenever it has ended.
 
     `progress` gives the share of its work that is done.
     """
@@ -48,19 +48,26 @@ class Unlucky:
         points = sorted(self._draw.random() for _ in kinds)
         try:
             for kind, point in zip(kinds, points, strict=True):
-                wait_for(lambda point=point: self._has_reached(point), _PATIENCE_S)
-                time.sleep(self._draw.uniform(0, self._draw.choice([0.1, 3])))
-                with suppress(psutil.NoSuchProcess):
-                    getattr(self, f"_{kind}")()
+                self._strike(kind, point)
             return self._run.wait(_PATIENCE_S)
         finally:
             self._run.kill()
 
-    def _has_reached(self, point):
-        if self._run is None or self._run.poll():
+    def _strike(self, kind, point):
+        wait_for(lambda: self._start_if_ended() == 0 or self._progress() >= point, _PATIENCE_S)
+        time.sleep(self._draw.uniform(0, self._draw.choice([0.1, 3])))
+        while True:
+            self._start_if_ended()
+            with suppress(psutil.NoSuchProcess):
+                return getattr(self, f"_{kind}")()
+
+    def _start_if_ended(self):
+        """The exit code of the run that has ended, if one has."""
+        code = self._run and self._run.poll()
+        if self._run is None or code is not None:
             with self._log.open("ab") as log:
                 self._run = subprocess.Popen(self._command, stdout=log, stderr=log)
-        return self._run.poll() == 0 or self._progress() >= point
+        return code
 
     def _fill(self):
         left = self._draw.choice([0, 4, 20, 100]) * 1024
@@ -88,8 +95,6 @@ class Unlucky:
 
     def _victim(self, fate):
         """The command, or a process that it started. Those that have worked most are the likeliest."""
-        if self._run.poll() is not None:
-            raise psutil.NoSuchProcess(self._run.pid)
         command = psutil.Process(self._run.pid)
         processes = [command, *command.children(recursive=True)]
         weights = [0.5 + process.cpu_times().user for process in processes]

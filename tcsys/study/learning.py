@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Literal
 
 import pandas as pd
+from threadpoolctl import threadpool_limits  # type: ignore[import-untyped]
 
 from tcsys import lease
 from tcsys.console import say
@@ -113,8 +114,10 @@ def _entries(inputs: Inputs) -> list[Entry]:
 def _plan(
     entries: Sequence[Entry], inputs: Inputs, spaces: dict[str, Space], paths: StudyPaths, fit_baselines: bool
 ) -> None:
-    for _, of_fold in groupby(entries, key=lambda entry: entry.fold.number):
-        _plan_fold(list(of_fold), inputs, spaces, paths, fit_baselines)
+    # CLIPER's last digits depend on the number of threads, and a corrector's trials would inherit them.
+    with threadpool_limits(1, "blas"):
+        for _, of_fold in groupby(entries, key=lambda entry: entry.fold.number):
+            _plan_fold(list(of_fold), inputs, spaces, paths, fit_baselines)
 
 
 def _plan_fold(
