@@ -55,7 +55,7 @@ class Unlucky:
 
     def _strike(self, kind, point):
         wait_for(lambda: self._start_if_ended() == 0 or self._progress() >= point, _PATIENCE_S)
-        time.sleep(self._draw.uniform(0, self._draw.choice([0.1, 3])))
+        time.sleep(self._draw.uniform(0, self._draw.choice([0.1, 0.1, 3])))
         while True:
             self._start_if_ended()
             with suppress(psutil.NoSuchProcess):
@@ -70,7 +70,8 @@ class Unlucky:
         return code
 
     def _fill(self):
-        left = self._draw.choice([0, 4, 20, 100]) * 1024
+        # With some room left, small records can be written and large files cannot.
+        left = self._draw.choice([0, 20, 200]) * 1024
         self._tell(f"the disk has {left} bytes left")
         filler = self._disk / "filler"
         with filler.open("wb", buffering=0) as file:
@@ -94,10 +95,10 @@ class Unlucky:
             victim.resume()
 
     def _victim(self, fate):
-        """The command, or a process that it started. Those that have worked most are the likeliest."""
+        """The command, or a process that it started. Those that are at work are the likeliest."""
         command = psutil.Process(self._run.pid)
         processes = [command, *command.children(recursive=True)]
-        weights = [0.5 + process.cpu_times().user for process in processes]
+        weights = [10 if process.status() == psutil.STATUS_RUNNING else 1 for process in processes]
         (victim,) = self._draw.choices(processes, weights)
         self._tell(f"{fate}: {' '.join(victim.cmdline())[:150]}")
         return victim

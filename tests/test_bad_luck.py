@@ -15,7 +15,7 @@ from support import TCSYS, processes_in, tcsys, wait_for
 
 from tcsys import UserError
 
-SEEDS = [int(seed) for seed in os.environ.get("TCSYS_LUCK_SEEDS", "0").split()]
+SEEDS = [int(seed) for seed in os.environ.get("TCSYS_LUCK_SEEDS", "262").split()]
 ACCIDENTS = int(os.environ.get("TCSYS_ACCIDENTS", "3"))
 
 # Each line of troubles.txt is "N TROUBLE": it befalls the Nth fit that starts, between its first two epochs.
@@ -49,7 +49,7 @@ tcsys.register("correct-shifted", Troubled, degrees=0.3, epochs=4)
 def define_study(project):
     """It has trials that learn from others and are stopped early, dropout, further seeds, and a corrected baseline."""
     (project.folder / "recurrent.yaml").write_text(
-        "width: 8\ndropout: 0.2\nlearning_rate: {log: [1e-3, 3e-2]}"
+        "width: 128\ndropout: 0.2\nlearning_rate: {log: [1e-3, 3e-2]}"
     )
     project.site(sweep={"cores": 2})
     project.study(
