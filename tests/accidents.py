@@ -54,6 +54,8 @@ class Unlucky:
             self._run.kill()
 
     def _strike(self, kind, point):
+        # More work must be done first, or close points would all strike a command that is still starting.
+        point = max(point, self._progress() + 0.001)
         wait_for(lambda: self._start_if_ended() == 0 or self._progress() >= point, _PATIENCE_S)
         time.sleep(self._draw.uniform(0, self._draw.choice([0.1, 0.1, 3])))
         while True:

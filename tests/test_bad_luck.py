@@ -88,7 +88,7 @@ def trials_in(out):
     return pd.read_csv(out / "results/trials.csv").drop(columns=["started", "seconds"])
 
 
-def test_an_accident_is_tried_again_and_teaches_the_search_nothing(monkeypatch, tmp_path):
+def test_an_accident_is_tried_again_and_teaches_the_search_nothing(monkeypatch, tmp_path, capfd):
     """Trial 0000 is killed, and 0001 frozen. 0002 meets a bug twice, so 0006, which learns from it, must wait."""
     settings = {"models": ["persistence", "correct-shifted"]}
     settings["sweep"] = {"trials": 7, "seeds": 2, "spaces": "spaces"}
@@ -104,7 +104,7 @@ def test_an_accident_is_tried_again_and_teaches_the_search_nothing(monkeypatch, 
     study = open_study(**settings)
     with suppress(UserError):
         study.sweep()
-    assert "which had been frozen for 30 s" in Path("out/sweeps/ray.log").read_text()
+    assert "frozen for 30 s" in Path("out/sweeps/ray.log").read_text() + capfd.readouterr().err
     outcome = study.outcome()
     assert list(outcome.models["state"]) == ["done", "failed"]
     assert list(outcome.trials["failure"]) == ["", "", "KeyError: 'a bug'", "", "", ""]

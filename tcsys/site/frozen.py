@@ -1,20 +1,30 @@
 """Kill the processes that are frozen, so that their work is done again and not waited for.
 
-This runs as a process of its own, and watches its parent and all that the parent has started.
+This runs as a process of its own, since the one that it watches may be the one that freezes.
 """
 
+import subprocess
+import sys
 import time
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 
 import psutil
+
+from tcsys.console import say
+from tcsys.site.processes import python_module, tied
 
 FROZEN_S = 30
 _LOOK_EVERY_S = 2
 
 
-def watch(root: psutil.Process) -> None:
+def killing_frozen(pid: int) -> AbstractContextManager["subprocess.Popen[bytes]"]:
+    """During the block, kill that process or any of its descendants once it has been stopped for FROZEN_S."""
+    return tied([*python_module(__name__), str(pid)])
+
+
+def _watch(root: psutil.Process) -> None:
     # Looks are counted, and not the clock, so that a job which is suspended as a whole loses nothing.
     looks: Counter[psutil.Process] = Counter()
     while True:
@@ -24,7 +34,7 @@ def watch(root: psutil.Process) -> None:
             if count * _LOOK_EVERY_S > FROZEN_S:
                 with suppress(psutil.Error, OSError):
                     process.kill()
-                    print(f"Killed process {process.pid}, which had been frozen for {FROZEN_S} s", flush=True)
+                    say(f"Killed process {process.pid}, which had been frozen for {FROZEN_S} s")
 
 
 def _stopped(root: psutil.Process) -> Iterator[psutil.Process]:
@@ -35,4 +45,5 @@ def _stopped(root: psutil.Process) -> Iterator[psutil.Process]:
 
 
 if __name__ == "__main__":
-    watch(psutil.Process(psutil.Process().ppid()))
+    with suppress(psutil.NoSuchProcess):
+        _watch(psutil.Process(int(sys.argv[1])))

@@ -16,6 +16,7 @@ from pathlib import Path
 from typing import Any
 
 from tcsys.site import slurm
+from tcsys.site.frozen import killing_frozen
 from tcsys.site.processes import interrupt_on_sigterm, python_module, reaping_descendants, tied
 from tcsys.site.ray_job import RayPlan
 from tcsys.storage import read_record, write_record
@@ -31,7 +32,7 @@ def serve(plan: RayPlan, work: Callable[[], None]) -> None:
     # Socket paths inside this folder must stay short, which rules out a site's TMPDIR.
     home = Path(tempfile.mkdtemp(prefix="tcsys-", dir="/tmp"))
     try:
-        with interrupt_on_sigterm(), reaping_descendants(), tied(python_module("tcsys.site.frozen")):
+        with interrupt_on_sigterm(), reaping_descendants(), killing_frozen(os.getpid()):
             _isolate(plan, home)
             if plan.nodes == 1 or os.environ["SLURM_PROCID"] == "0":
                 _lead(plan, address, home, work)
