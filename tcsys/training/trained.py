@@ -17,7 +17,7 @@ from tcsys.models.base import Model, State, named, part
 from tcsys.models.radii import fit_radii
 from tcsys.models.registry import MODELS, ModelSpec, Parameters
 from tcsys.samples.samples import WIND, Samples
-from tcsys.storage import read_record
+from tcsys.storage import FORMAT, read_record
 from tcsys.tracks.ensemble import mean_position
 from tcsys.tracks.sphere import Floats
 from tcsys.training.state_files import file_names, listed_files, load_state, save_state
@@ -154,7 +154,10 @@ def _refuse_foreign_record(path: Path) -> None:
         return
     except ValueError:
         record = None
-    if not (isinstance(record, dict) and record.keys() >= {"format", "fits", "files"}):
+    fields = record if isinstance(record, dict) else {}
+    # A newer format may have other fields, and is refused in its own words when it is read.
+    newer = isinstance(fields.get("format"), int) and fields["format"] > FORMAT
+    if not (newer or fields.keys() >= {"format", "fits", "files"}):
         raise UserError(
             f"{path} is not from a tcsys model, or is damaged; name another folder, or if it is a study's, run "
             "the study again"
