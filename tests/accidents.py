@@ -3,28 +3,14 @@
 import random
 import subprocess
 import time
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 
 import psutil
-import pytest
 from support import wait_for
 
 KINDS = ("fill", "kill", "freeze")
 # The longest that the command may take to end, with time to notice what is frozen.
 _PATIENCE_S = 400
-
-
-@contextmanager
-def small_disk(folder, megabytes):
-    """A file system of its own on `folder`, which can be filled without harm."""
-    folder.mkdir()
-    mount = ["mount", "-t", "tmpfs", "-o", f"size={megabytes}m", "tmpfs", folder]
-    if (done := subprocess.run(mount, capture_output=True, text=True)).returncode:
-        pytest.skip(f"cannot mount a tmpfs: {done.stderr.strip()}")
-    try:
-        yield folder
-    finally:
-        subprocess.run(["umount", "--lazy", folder], check=True)
 
 
 class Unlucky:

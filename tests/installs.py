@@ -17,14 +17,14 @@ def fake_install(folder, script):
     return {"wrf_dir": str(folder / "WRF"), "wps_dir": str(folder / "WPS"), "launcher": "none"}
 
 
-def stand_in_install(folder, out, before="", after="", seconds_per_day=0):
+def stand_in_install(folder, before="", after="", seconds_per_day=0):
     """The rehearsal's stand-ins, as a real campaign's programs. The shell lines round them can use $program."""
     script = f"""
-        program=$(basename "$0" .exe)
-        key=$(pwd -P | sed 's|.*/cases/||; s|/.*||')
+        program=${{0##*/}}; program=${{program%.exe}}
+        key=${{PWD##*/cases/}}
         {before}
         {shlex.quote(sys.executable)} -P -m tcsys.wrf.standin $program \\
-            {shlex.quote(str(out))}/campaign/cases/$key/case.json {seconds_per_day} 0 || exit
+            "${{PWD%/scratch/cases/*}}/cases/${{key%%/*}}/case.json" {seconds_per_day} 0 || exit
         {after}
     """
     return fake_install(folder, script)

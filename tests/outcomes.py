@@ -3,8 +3,9 @@
 import numpy as np
 import pandas as pd
 
-from tcsys.study.outcome import MODEL_COLUMNS, OWN, Outcome
+from tcsys.study.outcome import MODEL_COLUMNS, Outcome
 from tcsys.tracks.sphere import displace
+from tcsys.verify.fairness import OWN
 
 # Each model's error east and north is normal, with this many km a day.
 SIGMAS = {

@@ -9,7 +9,8 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
-from accidents import Unlucky, small_disk
+from accidents import Unlucky
+from installs import stand_in_install
 from released import copy_study, forget_plugins, open_study, sweeps_without_ray  # noqa: F401
 from support import TCSYS, processes_in, tcsys, wait_for
 
@@ -47,41 +48,49 @@ tcsys.register("correct-shifted", Troubled, degrees=0.3, epochs=4)
 
 
 def define_study(project):
-    """It has trials that learn from others and are stopped early, dropout, further seeds, and a corrected baseline."""
+    """A campaign of stand-ins, trials that learn from others and are stopped early, dropout and further seeds."""
     (project.folder / "recurrent.yaml").write_text(
         "width: 128\ndropout: 0.2\nlearning_rate: {log: [1e-3, 3e-2]}"
     )
-    project.site(sweep={"cores": 2})
+    wrf = stand_in_install(project.folder / "built") | {"restart_hours": 6}
+    project.site(wrf=wrf, workers={"cores": 2}, sweep={"cores": 2})
     project.study(
         split={"train": "2015-2017", "test": "2018-2019"},
-        guidance={"source": "cliper"},
-        models=["persistence", "gru", "correct-kalman"],
+        leads=[12],
+        cases={"only": ["S201500", "S201600", "S201700", "S201800"]},
+        wrf={"analyses": "idealised", "hours": 12, "dx_km": 120},
+        guidance={"source": "wrf"},
+        models=["cliper", "gru", "correct-kalman"],
         sweep={"trials": 7, "epochs": 4, "seeds": 2, "spaces": "."},
     )
 
 
 @pytest.mark.parametrize("seed", SEEDS)
-def test_random_accidents_leave_the_scores_of_a_clean_run(project, tmp_path, seed):
+def test_random_accidents_leave_the_scores_of_a_clean_run(project, tmp_path, small_disk, seed):
     define_study(project)
-    with small_disk(tmp_path / "disk", megabytes=64) as disk:
-        tcsys("run", project.study_file)
-        clean = (project.out / "results/scores.csv").read_bytes()
-        arguments = ["run", project.study_file, "--out", disk / "out"]
-        files = count_files(project.out)
-        unlucky = Unlucky(
-            [*TCSYS, *arguments], disk, lambda: count_files(disk) / files, tmp_path / "unlucky.log", seed
-        )
-        if unlucky.suffer(ACCIDENTS):
-            tcsys(*arguments)
-        assert (disk / "out/results/scores.csv").read_bytes() == clean
-        pd.testing.assert_frame_equal(trials_in(disk / "out"), trials_in(project.out), check_exact=True)
-        wait_for(lambda: not processes_in(disk), 60)
+    tcsys("run", project.study_file)
+    out = small_disk / "out"
+    arguments = ["run", project.study_file, "--out", out]
+    files = count_files(project.out)
+    unlucky = Unlucky(
+        [*TCSYS, *arguments], small_disk, lambda: count_files(out) / files, tmp_path / "unlucky.log", seed
+    )
+    if unlucky.suffer(ACCIDENTS):
+        tcsys(*arguments)
+    for name in ("results/scores.csv", "results/forecasts.csv", "guidance.csv"):
+        assert (out / name).read_bytes() == (project.out / name).read_bytes()
+    pd.testing.assert_frame_equal(trials_in(out), trials_in(project.out), check_exact=True)
+    wait_for(lambda: not processes_in(small_disk), 60)
 
 
 def count_files(out):
-    """Ray's own files come and go, and the many files of the results come all at once."""
+    """Ray's own files and the scratch come and go, and the many files of the results come all at once."""
     walk = ((Path(folder).parts, files) for folder, _, files in os.walk(out))
-    return sum(len(files) / (5 if "results" in parts else 1) for parts, files in walk if "ray" not in parts)
+    return sum(
+        len(files) / (5 if "results" in parts else 1)
+        for parts, files in walk
+        if not {"ray", "scratch"} & {*parts}
+    )
 
 
 def trials_in(out):

@@ -101,7 +101,8 @@ def test_one_fault_in_many_cases_halts_the_campaign(project, tmp_path):
     assert set(project.open().campaign().status()["state"]) == {"pending"}
 
 
-def test_scattered_faults_do_not_halt_it(project, tmp_path):
+def test_scattered_faults_do_not_halt_it(project, tmp_path, monkeypatch):
+    monkeypatch.setattr("tcsys.campaign.driver._REST_S", 0)
     project.campaign_study(12, domain={"margin_km": 0, "spread": 0})
     # Every other storm fails at once, and the rest later and otherwise.
     script = "case $PWD in *[02468]_20*) echo 'Could not open x/index';; *) sleep 1; exit 3;; esac"

@@ -126,7 +126,7 @@ def forecasts(project, tmp_path):
             "members": [{"name": "a"}, {"name": "b", "seed": 1}],
         },
     )
-    wrf = stand_in_install(tmp_path, project.out, before=f"echo $program >> {tmp_path}/calls")
+    wrf = stand_in_install(tmp_path, before=f"echo $program >> {tmp_path}/calls")
     project.site(wrf=wrf, data={"gfs": "gfs", "geog": "geog"})
     idealised.write_geography(project.folder / "geog")
     first, _, second, _ = project.open().campaign().cases

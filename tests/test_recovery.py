@@ -27,7 +27,7 @@ def _no_rest(monkeypatch):
 
 
 def install(project, **script):
-    wrf = stand_in_install(project.folder / "built", project.out, **script)
+    wrf = stand_in_install(project.folder / "built", **script)
     project.site(wrf=wrf | {"restart_hours": 6}, data={"fnl": "fnl", "geog": "geog"}, workers={"cores": 2})
     return project.open().campaign()
 
@@ -86,7 +86,7 @@ def test_replaced_analyses_and_another_build_are_told_and_redone(project, cases)
 def test_an_analysis_that_is_replaced_is_converted_again(project, cases):
     project.campaign_study(1, hours=6, analyses="fnl", dx_km=120)
     uncovered = "echo 'ERROR: Missing values encountered in interpolated fields. Stopping.'; exit"
-    wrf = stand_in_install(project.folder / "built", project.out, before=once(uncovered, "metgrid"))
+    wrf = stand_in_install(project.folder / "built", before=once(uncovered, "metgrid"))
     project.site(wrf=wrf | {"keep": "everything"}, data={"fnl": "fnl", "geog": "geog"})
     campaign = project.open().campaign()
     with pytest.raises(UserError, match="every case failed"):
@@ -127,7 +127,7 @@ def test_a_full_disk_stops_the_study_and_the_next_run_needs_no_retry(project):
 def test_a_case_that_is_retried_while_the_driver_runs_is_run(project):
     project.campaign_study(2, hours=6)
     go = Path("go").absolute()
-    script = once("exit 3", "geogrid") + f"; until [ -e {go} ]; do sleep 0.1; done"
+    script = once("echo Could not open x/index; exit", "geogrid") + f"; until [ -e {go} ]; do sleep 0.1; done"
     campaign = install(project, before=script)
     with ThreadPoolExecutor() as beside:
         running = beside.submit(campaign.run)
@@ -143,6 +143,16 @@ def test_a_frozen_case_is_ended_and_started_again(project, monkeypatch):
     project.campaign_study(1, hours=6)
     (state,) = install(project, before=once("kill -STOP $PPID; sleep 600")).run().values()
     assert [attempt.outcome for attempt in state.attempts] == ["interrupted", "done"]
+
+
+@pytest.mark.parametrize(
+    ("accident", "outcome"),
+    [("touch -d -1min *.stdout rsl.*; kill -STOP $$", "interrupted"), ("exit 3", "crash")],
+)
+def test_a_program_that_freezes_or_crashes_once_is_run_again(project, accident, outcome):
+    project.campaign_study(1, hours=6)
+    (state,) = install(project, before=once(accident)).run().values()
+    assert [attempt.outcome for attempt in state.attempts] == [outcome, "done"]
 
 
 def test_cancel_stops_a_sweep_on_this_machine(project):
@@ -194,7 +204,6 @@ def test_a_users_file_in_the_way_is_refused_before_the_campaign(project, name):
 def test_a_campaign_of_the_first_release_is_found_whole_and_joined_by_another_build(project):
     released = HERE / "data/release-0.1.0/campaign"
     shutil.copytree(released, project.folder, dirs_exist_ok=True)
-    project.out = project.folder / "out"
     # The site has no WRF, so nothing can be run again.
     assert {state.state for state in project.open().campaign().run().values()} == {"done"}
     assert to_csv(project.open().wrf_guidance()) == (released / "out/guidance.csv").read_text()

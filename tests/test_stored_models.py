@@ -14,7 +14,6 @@ from typer.testing import CliRunner
 import tcsys
 from tcsys import TrainedModel, UserError
 from tcsys.cli.main import app
-from tcsys.study import learning
 from tcsys.tracks.tables import to_csv
 from tcsys.training import state_files
 
@@ -194,11 +193,11 @@ def test_divergence_is_final_and_is_told(diverged, state, seeds, message, ran):
     study = copy_study(**SHIFTED)
     for trial in diverged:
         record_failure(trial, "FloatingPointError: training diverged in epoch 1")
-    entries = learning.learn(study._inputs(study._guidance()), study.spaces, study.site, study.paths, False)
+    for stage in (study.sweep, study.run):
+        with pytest.raises(UserError, match=message):
+            stage()
+        assert message in study.paths.result("scores.md").read_text()
     assert not ran
-    with pytest.raises(UserError, match=message):
-        learning.refuse_failures(entries)
-    learning.refuse_failures(entries[:1])
     outcome = study.outcome()
     assert outcome.models[["state", "seeds", "seeds_wanted"]].to_numpy().tolist() == [
         ["done", 1, 1],

@@ -168,6 +168,8 @@ def test_a_study_feeds_its_cube_models_from_files(project):
     write_cubes(cubes_dataset(cubes, tracks), project.folder / "fields.nc")
     given = {"guidance": {"source": "files", "paths": "aid.csv"}, "cubes": {"paths": "fields.nc"}}
     sweep_study(project, 1, ["correct-convlstm-wdl"], epochs=12, **given)
+    assert list(project.open().outcome().models["reason"])[-1] == "its cubes are still to be extracted"
+    assert not list(project.out.glob("cubes/**/*.npy"))
     project.open().sweep()
     outcome = project.open().outcome()
     scores = score(outcome.forecasts.query("split == 'test' and lead == 72"), tracks).set_index("model")

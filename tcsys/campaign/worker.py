@@ -15,13 +15,15 @@ from itertools import islice
 from pathlib import Path
 from time import monotonic, sleep
 
+import psutil
+
 from tcsys import lease
 from tcsys.campaign import analyses
 from tcsys.campaign.order import DISK_FULL_EXIT, Order
 from tcsys.campaign.state import Attempt, load_state, save_state
 from tcsys.errors import CaseFailure, UserError
 from tcsys.keys import work_key
-from tcsys.site import launch
+from tcsys.site import frozen, launch
 from tcsys.site.processes import interrupt_on_sigterm, tied
 from tcsys.storage import checksum, is_disk_full, read_scratch_record, replacing, write_record, write_text
 from tcsys.wrf import checks, grib, idealised, logs, namelists, stages, standin, tracker, wrfout
@@ -206,10 +208,14 @@ class CaseRun:
                 self.in_programs += (looked - before) * running * (ranks or 1)
                 if looked - self.reported > _REPORT_S:
                     self._report(hour=self.chain.simulated_hour())
-                    # Ranks can wait on each other for ever, and would hold their cores to the time limit.
-                    if logs.silent_seconds(program, self.paths.work) > _HUNG_S:
+                    if self._is_hung(program):
                         return -signal.SIGKILL
             return max((child.returncode for child in children), key=abs)
+
+    def _is_hung(self, program: str) -> bool:
+        """Ranks can wait on each other for ever, and would hold their cores to the time limit."""
+        silent_s = logs.silent_seconds(program, self.paths.work)
+        return silent_s > _HUNG_S or (silent_s > frozen.FROZEN_S and any(frozen.stopped(psutil.Process())))
 
     def _fail(self, failure: CaseFailure) -> None:
         # A program that meets a full disk cannot even log it.
@@ -217,6 +223,9 @@ class CaseRun:
             failure = CaseFailure("disk-full", str(self.paths.work))
         if failure.cause in _INTERRUPTIONS and self.state.stalls + 1 < _MAX_STALLS:
             self._end("interrupted", state="pending")
+        elif failure.cause == "crash" and [each.outcome for each in self.state.attempts[-2:-1]] != ["crash"]:
+            # A fault with no known cause may be the node's or the disk's, so it must happen twice.
+            self._end("crash", state="pending")
         else:
             self.state = self.state.failed(failure)
             self._end(failure.cause)

@@ -18,7 +18,7 @@ from tcsys.fields.planes import Plane
 from tcsys.fields.settings import SIZE, STEP, CubeSettings
 from tcsys.fields.store import Values, has_part, load_part, made_cubes, part_key, save_cubes
 from tcsys.keys import work_key
-from tcsys.samples.cubes import Cubes
+from tcsys.samples.cubes import Cubes, NotExtracted
 from tcsys.storage import write_record
 from tcsys.tracks.basis import joined_basis
 from tcsys.tracks.sphere import distance_km, wrap_180
@@ -31,11 +31,14 @@ MATCH_KM = 200
 _PART_SECONDS = 7 * 86_400
 
 
-def analysis_cubes(paths: Paths, fixes: pd.DataFrame, settings: CubeSettings, store: Path) -> Cubes:
+def analysis_cubes(
+    paths: Paths, fixes: pd.DataFrame, settings: CubeSettings, store: Path, may_extract: bool = True
+) -> Cubes:
     """A cube centred on each row of the track table `fixes` that the files cover, in the table's order.
 
     `paths` are files, folders or globs. Where two hold the same field, the first is used. Whatever `store`
-    already holds is not read again. Raises NoCubes if no fix has a complete cube.
+    already holds is not read again. Raises NoCubes if no fix has a complete cube, and without `may_extract`
+    NotExtracted if the store lacks a part.
     """
     store = Path(store).absolute()
     fixes = fixes.drop_duplicates(["storm", "time"], ignore_index=True).astype({"time": TIME_TYPE})
@@ -68,7 +71,10 @@ def analysis_cubes(paths: Paths, fixes: pd.DataFrame, settings: CubeSettings, st
     index = store / "made" / f"{key}.json"
     made = made_cubes(store, index)
     if not made:
-        run_all("extracting cubes", [job for job in jobs if not has_part(job.args[-1])])
+        missing = [job for job in jobs if not has_part(job.args[-1])]
+        if missing and not may_extract:
+            raise NotExtracted
+        run_all("extracting cubes", missing)
         chosen = _first_complete(cuts, parts, len(channels))
         if chosen.empty:
             raise NoCubes(_why_none(sources, fixes, cuts, channels, size, step))

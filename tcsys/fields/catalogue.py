@@ -10,9 +10,8 @@ from typing import Any, NamedTuple
 from tcsys.fields.files import FieldFile, opened, readable_parts
 from tcsys.fields.parallel import run_all
 from tcsys.fields.planes import Inventory, Plane
-from tcsys.fields.store import stored_record
 from tcsys.keys import work_key
-from tcsys.storage import fingerprint, write_record
+from tcsys.storage import fingerprint, read_scratch_record, write_record
 
 # A record for each of an archive's files would use up a quota of inodes.
 _FILES_A_RECORD, _BYTES_A_RECORD = 64, 2**30
@@ -68,7 +67,7 @@ def _load(folder: Path, unpacked: Path) -> dict[str, list[dict[str, Any]]]:
     return {
         identity: parts
         for path in folder.glob("[!.]*.json")
-        for identity, parts in (stored_record(path) or {}).get("files", {}).items()
+        for identity, parts in (read_scratch_record(path) or {}).get("files", {}).items()
         if all((unpacked / part["copy"]).exists() for part in parts if part["copy"])
     }
 

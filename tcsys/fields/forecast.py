@@ -21,7 +21,7 @@ from tcsys.fields.parallel import run_all, worker_count
 from tcsys.fields.settings import INSIDE, SIZE, STEP, CubeSettings
 from tcsys.fields.store import Values, has_part, load_part, made_cubes, part_key, save_cubes, save_part
 from tcsys.keys import work_key
-from tcsys.samples.cubes import Cubes
+from tcsys.samples.cubes import Cubes, NotExtracted
 from tcsys.storage import write_record
 from tcsys.tracks.basis import joined_basis
 from tcsys.tracks.tables import TIME_TYPE
@@ -59,11 +59,13 @@ def wrf_cubes(
     settings: CubeSettings,
     store: Path,
     python: Python = None,
+    may_extract: bool = True,
 ) -> Cubes:
     """The fields of `settings.wrf` for each run at each of `leads`, in hours, that its track reaches.
 
     Past the domain's edge the values are those at the edge, and the last channel, "wrf:inside", is 0.
-    Raises NoCubes if wrf-python or a variable is missing, or no cube is complete.
+    Raises NoCubes if wrf-python or a variable is missing, or no cube is complete, and without `may_extract`
+    NotExtracted if the store lacks a part.
     """
     if not settings.wrf:
         raise NoCubes("the study names no field under cubes.wrf")
@@ -74,6 +76,8 @@ def wrf_cubes(
     wanted = [each for each in wanted if each.centres]
     # Importing wrf-python takes longer than a run's fields, so each worker starts it once.
     missing = [each for each in wanted if not has_part(each.part)]
+    if missing and not may_extract:
+        raise NotExtracted
     shares = worker_count(len(missing))
     jobs = [partial(_extract, missing[n::shares], settings, size, step, python) for n in range(shares)]
     run_all("extracting WRF's fields", jobs)

@@ -12,9 +12,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tcsys.errors import UserError
 from tcsys.keys import work_key
-from tcsys.storage import checksum, read_record, replacing
+from tcsys.storage import checksum, read_scratch_record, replacing
 
 # The second layout of parts is the one that the stage's version 1 stores.
 _LAYOUT = 2
@@ -27,14 +26,6 @@ Values = NDArray[np.float32]
 
 def part_key(*inputs: object) -> str:
     return work_key("cubes", _LAYOUT, *inputs)
-
-
-def stored_record(path: Path) -> dict[str, Any] | None:
-    """None for a record that is absent or cannot be read, since the store can make any of its own again."""
-    try:
-        return read_record(path)
-    except UserError:
-        return None
 
 
 def save_part(path: Path, values: Values) -> None:
@@ -68,7 +59,7 @@ def has_part(path: Path) -> bool:
 
 def made_cubes(store: Path, index: Path) -> dict[str, Any] | None:
     """The record at `index`, if the file of cubes that it names is whole."""
-    made = stored_record(index)
+    made = read_scratch_record(index)
     return made if made and _is_whole(store / made["file"]) else None
 
 

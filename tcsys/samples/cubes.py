@@ -13,6 +13,9 @@ from tcsys.errors import NoCubes
 class NotExtracted(NoCubes):
     """The cubes are not in the store yet, and the caller may not extract them."""
 
+    def __init__(self) -> None:
+        super().__init__("its cubes are still to be extracted")
+
 
 @dataclass(frozen=True)
 class Cubes:

@@ -29,7 +29,7 @@ def _watch(root: psutil.Process) -> None:
     looks: Counter[psutil.Process] = Counter()
     while True:
         time.sleep(_LOOK_EVERY_S)
-        looks = Counter({process: looks[process] + 1 for process in _stopped(root)})
+        looks = Counter({process: looks[process] + 1 for process in stopped(root)})
         for process, count in looks.items():
             if count * _LOOK_EVERY_S > FROZEN_S:
                 with suppress(psutil.Error, OSError):
@@ -37,7 +37,8 @@ def _watch(root: psutil.Process) -> None:
                     say(f"Killed process {process.pid}, which had been frozen for {FROZEN_S} s")
 
 
-def _stopped(root: psutil.Process) -> Iterator[psutil.Process]:
+def stopped(root: psutil.Process) -> Iterator[psutil.Process]:
+    """Those of a process and its descendants that are stopped, as by SIGSTOP."""
     for process in (root, *root.children(recursive=True)):
         with suppress(psutil.Error):
             if process.status() == psutil.STATUS_STOPPED:

@@ -95,7 +95,11 @@ def _look(site: Site, places: dict[str, list[Path]]) -> dict[str, str]:
     script = f"""
         tell() {{ printf '{_MARK} %s %s\\n' "$1" "$2"; }}
         for f in {everything} {run_folders}; do [ -f "$f" ] && [ -r "$f" ] && tell - "$f"; done
-        for f in {quoted(places["wrf"])}; do [ -f "$f" ] && sum=$(sha256sum < "$f") && tell "${{sum%% *}}" "$f"; done
+        for f in {quoted(places["wrf"])}; do
+            [ -f "$f" ] || continue
+            sum=$(sha256sum < "$f") || exit
+            tell "${{sum%% *}}" "$f"
+        done
         ! command -v mpirun > /dev/null || tell - mpirun
     """
     command = launch.wrf_command(site, ["bash", "-c", script], [], None)

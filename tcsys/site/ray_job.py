@@ -12,6 +12,7 @@ from tcsys import shipped
 from tcsys.errors import UserError
 from tcsys.settings import Settings
 from tcsys.site import jobs, launch, slurm
+from tcsys.site.frozen import killing_frozen
 from tcsys.site.processes import interrupt_on_sigterm, python_module, tied
 from tcsys.site.settings import Site
 from tcsys.storage import write_text
@@ -115,6 +116,7 @@ def run_with_ray(
             interrupt_on_sigterm(),
             log.open("wb") as output,
             tied(command, env=environment, cwd=folder, stdout=output, stderr=subprocess.STDOUT) as child,
+            killing_frozen(child.pid),
         ):
             while True:
                 poll()

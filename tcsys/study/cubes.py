@@ -26,16 +26,19 @@ def study_cubes(
     guidance: pd.DataFrame | None,
     campaign: Campaign | None,
     paths: StudyPaths,
+    may_extract: bool,
 ) -> dict[str, Cubes]:
     """Cubes from the analyses in `sources`, and of WRF's fields if the study names any. Raises NoCubes."""
     cubes = {}
     if sources:
         cubes[ANALYSES] = analysis_cubes(
-            sources, history_fixes(tracks, guidance), settings.cubes, paths.cubes
+            sources, history_fixes(tracks, guidance), settings.cubes, paths.cubes, may_extract
         )
     if campaign and settings.cubes.wrf:
         runs = _runs(settings, campaign)
-        cubes[MODEL_FIELDS] = wrf_cubes(runs, (0, *settings.leads), settings.cubes, paths.cubes)
+        cubes[MODEL_FIELDS] = wrf_cubes(
+            runs, (0, *settings.leads), settings.cubes, paths.cubes, may_extract=may_extract
+        )
     if not cubes:
         raise NoCubes("it needs fields round the storm, and the study has no cubes.paths")
     return cubes

@@ -12,12 +12,13 @@ from tcsys.storage import fingerprint
 from tcsys.study import labels
 from tcsys.study.inputs import Inputs
 from tcsys.study.learning import Entry
-from tcsys.study.outcome import MODEL_COLUMNS, OWN, Outcome
+from tcsys.study.outcome import MODEL_COLUMNS, Outcome
 from tcsys.tracks.tables import FORECAST_COLUMNS, FORECAST_EXTRAS, TIME_TYPE
 from tcsys.training.fitting import fallback_note
 from tcsys.training.prediction import Prediction
 from tcsys.training.sweep import settings_text
 from tcsys.training.tasks import MEAN_OF_AIDS
+from tcsys.verify.fairness import OWN
 
 _PLACE = ["split", "fold", "seed"]
 _UNDONE = {"running": "is unfinished", "skipped": "is skipped", "failed": "failed"}

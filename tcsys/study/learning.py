@@ -8,11 +8,11 @@ from pathlib import Path
 from typing import Literal
 
 import pandas as pd
-from threadpoolctl import threadpool_limits  # type: ignore[import-untyped]
+from threadpoolctl import threadpool_limits
 
 from tcsys import lease
 from tcsys.console import say
-from tcsys.errors import NoCubes, UserError
+from tcsys.errors import NoCubes
 from tcsys.keys import work_key
 from tcsys.models.registry import MODELS
 from tcsys.samples.cubes import NotExtracted
@@ -72,7 +72,7 @@ def survey(inputs: Inputs, spaces: dict[str, Space], paths: StudyPaths) -> list[
 
 def learn(inputs: Inputs, spaces: dict[str, Space], site: Site, paths: StudyPaths, here: bool) -> list[Entry]:
     """Run the missing trials, and save the chosen models."""
-    with lease.exclusive(paths.sweeps / "lease", "this study's sweep is already running"):
+    with lease.exclusive(paths.sweep_lease, "this study's sweep is already running"):
         entries = _entries(inputs)
         claim_links(paths, [entry.label for entry in entries])
         _plan(entries, inputs, spaces, paths, fit_baselines=True)
@@ -90,20 +90,15 @@ def learn(inputs: Inputs, spaces: dict[str, Space], site: Site, paths: StudyPath
     return entries
 
 
-def refuse_failures(entries: Sequence[Entry]) -> None:
-    """Raise UserError if a model failed or lacks seeds."""
+def failures(entries: Sequence[Entry]) -> list[str]:
+    """A line for each model that failed or lacks seeds."""
     lines = []
     for entry in entries:
         if entry.state == "failed":
             lines.append(f"{entry.label} failed: {entry.reason}")
         elif entry.state == "done" and entry.reason:
             lines.append(f"{entry.label} lacks seeds: {entry.reason}")
-    if lines:
-        remedy = (
-            "The next run tries again each trial that did not diverge. For settings that diverge or always fail, "
-            "narrow the search space."
-        )
-        raise UserError("\n".join([*lines, remedy]))
+    return lines
 
 
 def _entries(inputs: Inputs) -> list[Entry]:

@@ -17,8 +17,6 @@ MODEL_COLUMNS = [
     "seeds",
     "seeds_wanted",
 ]
-# Ends the name under which a corrector that falls back to its guidance is also scored without doing so.
-OWN = " (own)"
 
 
 class Outcome(NamedTuple):

@@ -9,7 +9,7 @@ import pandas as pd
 
 from tcsys import lease
 from tcsys.keys import work_key
-from tcsys.study.outcome import OWN, Outcome
+from tcsys.study.outcome import Outcome
 from tcsys.study.paths import StudyPaths
 from tcsys.tracks.tables import FORECAST_COLUMNS, FORECAST_EXTRAS
 from tcsys.verify import folder, software
@@ -17,7 +17,7 @@ from tcsys.verify.assessment import Assessment
 from tcsys.verify.basis import basis_by_model
 from tcsys.verify.combined import joined
 from tcsys.verify.ensembles import find_ensembles
-from tcsys.verify.fairness import Rules
+from tcsys.verify.fairness import OWN, Rules
 from tcsys.verify.long_csv import long_csv
 from tcsys.verify.names import REPORT_FILES
 from tcsys.verify.subject import Subject

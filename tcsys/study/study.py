@@ -136,7 +136,9 @@ class Study:
             self.campaign().run()
         inputs = self._inputs(self._guidance())
         entries = learning.learn(inputs, self.spaces, self.site, self.paths, here=False)
-        return results.write(self._outcome(inputs, entries), self.paths, self.input_paths)
+        scores = results.write(self._outcome(inputs, entries), self.paths, self.input_paths)
+        self._refuse_failures(entries)
+        return scores
 
     def wrf_guidance(self) -> pd.DataFrame:
         """The finished campaign's tracks as the forecast table, which is also written to guidance.csv."""
@@ -149,7 +151,12 @@ class Study:
     def sweep(self, here: bool = False) -> dict[str, TrainedModel]:
         """Finish each model's sweep and return the chosen models. `here` uses the current SLURM allocation."""
         self.check()
-        entries = learning.learn(self._inputs(self._guidance()), self.spaces, self.site, self.paths, here)
+        inputs = self._inputs(self._guidance())
+        entries = learning.learn(inputs, self.spaces, self.site, self.paths, here)
+        if learning.failures(entries):
+            # The error cancels the submitted job that would write the tables.
+            results.write(self._outcome(inputs, entries), self.paths, self.input_paths)
+        self._refuse_failures(entries)
         return {entry.label: entry.model for entry in entries if entry.model}
 
     def report(self) -> pd.DataFrame:
@@ -160,8 +167,17 @@ class Study:
         """The forecasts and records of all that has finished."""
         self.check()
         waiting = self._campaign_left()
-        inputs = self._inputs(self._wrf_tracks() if waiting else self._guidance())._replace(waiting=waiting)
+        guidance = self._wrf_tracks() if waiting else self._guidance()
+        inputs = self._inputs(guidance, may_extract=False)._replace(waiting=waiting)
         return self._outcome(inputs, learning.survey(inputs, self.spaces, self.paths))
+
+    def _refuse_failures(self, entries: list[learning.Entry]) -> None:
+        if failures := learning.failures(entries):
+            remedy = (
+                f"The tables in {self.paths.result('scores.md').parent} say so. The next run tries again each trial "
+                "that did not diverge. For settings that diverge or always fail, narrow the search space."
+            )
+            raise UserError("\n".join([*failures, remedy]))
 
     def _outcome(self, inputs: Inputs, entries: list[learning.Entry]) -> Outcome:
         title = self.settings.title or self.path.stem
@@ -226,7 +242,7 @@ class Study:
             return self._located(settings.cubes.paths)
         return [str(self.site.data[own])]
 
-    def _inputs(self, guidance: pd.DataFrame | None) -> Inputs:
+    def _inputs(self, guidance: pd.DataFrame | None, may_extract: bool = True) -> Inputs:
         settings, wanted = self.settings, self.settings.guidance
         aid, blend = ((wanted.aid,) if wanted.aid else (), wanted.blend) if wanted else ((), ())
         if settings.runs_wrf:
@@ -241,7 +257,9 @@ class Study:
                 self.campaign() if settings.runs_wrf else None,
             )
             try:
-                return study_cubes(settings, self._cube_sources, tracks, guidance, campaign, self.paths)
+                return study_cubes(
+                    settings, self._cube_sources, tracks, guidance, campaign, self.paths, may_extract
+                )
             except NoCubes as reason:
                 return reason
 
