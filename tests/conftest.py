@@ -94,11 +94,11 @@ def slurm(_slurm_conf, monkeypatch):
 
 @pytest.fixture
 def small_disk(tmp_path):
-    """A file system of the test's own, of 64 MB, which it may fill."""
+    """A file system of the test's own, of 256 MB, which it may fill."""
     folder = tmp_path / "small-disk"
     folder.mkdir()
     if subprocess.run(
-        ["mount", "-t", "tmpfs", "-o", "size=64m", "tmpfs", folder], capture_output=True
+        ["mount", "-t", "tmpfs", "-o", "size=256m", "tmpfs", folder], capture_output=True
     ).returncode:
         pytest.skip("a file system cannot be mounted here")
     yield folder

@@ -120,7 +120,7 @@ def test_a_hung_program_is_ended(project, tmp_path):
     project.site(
         wrf=fake_install(tmp_path, "echo 'No space left on device'; touch -d yesterday *.stdout; sleep 600")
     )
-    with pytest.raises(UserError, match="every case failed"):
+    with pytest.raises(UserError, match="met a full disk"):
         run(project)
     assert list(project.open().campaign().status()["cause"]) == ["disk-full"]
     assert not processes_in(project.folder)

@@ -3,7 +3,6 @@
 import os
 import re
 import shutil
-import subprocess
 from pathlib import Path
 
 import lookalikes
@@ -124,7 +123,6 @@ def test_grib1_of_any_process_keeps_its_land_mask_and_a_small_area_is_named(proj
 def test_a_full_scratch_changes_nothing(project, small_disk, full_until):
     project.campaign_study(1, hours=18)
     project.site(wrf=install(ranks=1, restart_hours=6), scratch=str(small_disk))
-    subprocess.run(["mount", "-o", "remount,size=256m", small_disk], check=True)
     _, clean, _ = run(project)
     shutil.rmtree(project.out)
 

@@ -257,7 +257,7 @@ def test_a_report_counts_cubes_that_are_not_extracted_as_work_to_come(monkeypatc
     from tcsys.samples.cubes import NotExtracted
 
     def study_cubes(*arguments, **options):
-        raise NotExtracted("its cubes are still to be extracted")
+        raise NotExtracted
 
     monkeypatch.setattr("tcsys.study.cubes.study_cubes", study_cubes)
     outcome = copy_study(models=["correct-convgru-nfm"]).outcome()
