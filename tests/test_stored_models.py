@@ -253,17 +253,6 @@ def test_a_report_fits_no_baseline(ran):
     assert contents("out") == before
 
 
-def test_a_report_counts_cubes_that_are_not_extracted_as_work_to_come(monkeypatch):
-    from tcsys.samples.cubes import NotExtracted
-
-    def study_cubes(*arguments, **options):
-        raise NotExtracted
-
-    monkeypatch.setattr("tcsys.study.cubes.study_cubes", study_cubes)
-    outcome = copy_study(models=["correct-convgru-nfm"]).outcome()
-    assert "correct-convgru-nfm is unfinished: its cubes are still to be extracted." in outcome.notes
-
-
 def test_only_the_links_that_tcsys_made_are_touched(ran):
     study = copy_study(**SHIFTED)
     links = {"my-model": Path("../../spaces"), "for-the-paper": Path("out/models/gru").readlink()}

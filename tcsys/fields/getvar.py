@@ -19,6 +19,7 @@ from tcsys.fields.grids import offsets
 from tcsys.fields.settings import CubeSettings, WrfField
 from tcsys.fields.store import Values
 from tcsys.site.processes import tied
+from tcsys.site.tether import CANNOT_RUN
 from tcsys.storage import tail
 
 # An interpreter, or the words of a command that starts one. None is TCSYS_WRF_PYTHON, or else this Python.
@@ -59,23 +60,22 @@ def getvar_cubes(
         order.seek(0)
         # Runs are already spread over the cores.
         environment = os.environ | {"OMP_NUM_THREADS": "1"}
-        try:
-            with tied(
-                [*command, "-c", program], stdin=order, stdout=subprocess.PIPE, stderr=log, env=environment
-            ) as child:
-                assert child.stdout
-                with child.stdout:
-                    for centre in centres:
-                        if len(data := child.stdout.read(length)) < length:
-                            status = child.wait()
-                            raise NoCubes(_reason(command, centre, status, tail(Path(log.name))))
-                        yield np.frombuffer(data, "<f4").reshape(shape)
-        except (FileNotFoundError, PermissionError) as error:
-            raise NoCubes(f"cubes.wrf: cannot run {command[0]} ({error.strerror}); {_REMEDY}") from None
+        with tied(
+            [*command, "-c", program], stdin=order, stdout=subprocess.PIPE, stderr=log, env=environment
+        ) as child:
+            assert child.stdout
+            with child.stdout:
+                for centre in centres:
+                    if len(data := child.stdout.read(length)) < length:
+                        status = child.wait()
+                        raise NoCubes(_reason(command, centre, status, tail(Path(log.name))))
+                    yield np.frombuffer(data, "<f4").reshape(shape)
 
 
 def _reason(command: list[str], centre: Centre, status: int, log: str) -> str:
     last = (log.strip().splitlines() or [f"it ended with status {status}"])[-1]
+    if status == CANNOT_RUN:
+        return f"cubes.wrf: {last}; {_REMEDY}"
     if last.startswith(("ModuleNotFoundError", "ImportError")):
         return f"cubes.wrf: {shlex.join(command)} has no working wrf-python ({last}); {_REMEDY}"
     if "Traceback" in log or status != 1:

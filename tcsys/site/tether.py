@@ -9,6 +9,8 @@ import os
 import signal
 import sys
 
+# The exit code for a command that cannot be started, as in a shell.
+CANNOT_RUN = 127
 _PR_SET_PDEATHSIG = 1
 
 
@@ -21,9 +23,9 @@ def main(parent: str, *command: str) -> None:
     signal.signal(signal.SIGXFSZ, signal.SIG_DFL)
     try:
         os.execvp(command[0], command)
-    except FileNotFoundError:
-        print(f"{command[0]}: command not found", file=sys.stderr)
-        sys.exit(127)
+    except OSError as error:
+        print(f"cannot run {command[0]} ({error.strerror})", file=sys.stderr)
+        sys.exit(CANNOT_RUN)
 
 
 if __name__ == "__main__":

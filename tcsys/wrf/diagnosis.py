@@ -41,7 +41,8 @@ CAUSES = {
     "program": Cause(
         "a program could not start",
         "check `modules` and the `wrf` section of site.yaml, then run `tcsys doctor --wrf`",
-        r"error while loading shared libraries|command not found|exec: .*not found|^FATAL: |attempt to run as root",
+        r"error while loading shared libraries|command not found|exec: .*not found|^FATAL: |attempt to run as root"
+        r"|^cannot run ",
     ),
     "launcher": Cause(
         "MPI did not start the ranks as one run",
