@@ -124,7 +124,7 @@ def test_a_full_disk_stops_the_study_and_the_next_run_needs_no_retry(project):
     assert sorted(attempts(campaign)) == [1, 2]
 
 
-def test_a_case_that_is_retried_while_the_driver_runs_is_run(project):
+def test_a_case_that_is_retried_while_the_driver_runs_is_run(project, capsys):
     project.campaign_study(2, hours=6)
     go = Path("go").absolute()
     script = once("echo Could not open x/index; exit", "geogrid") + f"; until [ -e {go} ]; do sleep 0.1; done"
@@ -132,7 +132,8 @@ def test_a_case_that_is_retried_while_the_driver_runs_is_run(project):
     with ThreadPoolExecutor() as beside:
         running = beside.submit(campaign.run)
         try:
-            wait_for(project.open().campaign().retry)
+            wait_for(lambda: "control failed:" in capsys.readouterr().err)
+            assert project.open().campaign().retry() == 1
         finally:
             go.touch()
         assert {state.state for state in running.result().values()} == {"done"}

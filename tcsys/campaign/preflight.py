@@ -23,7 +23,9 @@ from tcsys.wrf.grib import Piece
 CORE_SECONDS_PER_CELL_STEP = 4.4e-6
 # In single-precision 3-D fields: an output time, a met_em file, and wrfinput or a restart.
 _OUTPUT_FIELDS, _MET_FIELDS, _STATE_FIELDS = 10, 10, 130
-_GLOBAL_ANALYSIS_BYTES = {"fnl": 40e6, "era5": 850e6, "gfs": 650e6, "idealised": 0}
+_GLOBAL_ANALYSIS_BYTES = {"fnl": 40e6, "era5": 850e6, "idealised": 0}
+# GFS comes on several grids, so its scratch is this many times its messages' bytes.
+_GFS_UNPACKING = 5
 # Twice what wrf takes with the paper's physics.
 _MEMORY_BYTES_PER_POINT = 2500
 # Each core should see at least this many cases, or too many stand idle while the last ones finish.
@@ -121,6 +123,14 @@ def _survey(
     return pieces, faults
 
 
+def _analysis_bytes(order: Order) -> float:
+    """The scratch that a case's converted analyses take."""
+    if order.case.analyses != "gfs":
+        return _GLOBAL_ANALYSIS_BYTES[order.case.analyses] * len(order.conversions)
+    pieces = (piece for conversion in order.conversions.values() for piece in conversion.pieces)
+    return _GFS_UNPACKING * sum(piece.end - piece.start for piece in pieces)
+
+
 def _check_cost(orders: list[Order], cores: int) -> None:
     site, paths = orders[0].site, orders[0].paths
     kept, working = 0.0, []
@@ -130,7 +140,7 @@ def _check_cost(orders: list[Order], cores: int) -> None:
         kept += field_bytes * _OUTPUT_FIELDS * times * (site.wrf.keep != "track")
         states = 1 + case.hours // site.wrf.restart_hours
         fields = (_OUTPUT_FIELDS + _MET_FIELDS) * times + _STATE_FIELDS * states
-        working.append(field_bytes * fields + _GLOBAL_ANALYSIS_BYTES[case.analyses] * times)
+        working.append(field_bytes * fields + _analysis_bytes(order))
     at_once = len(orders) if site.wrf.keep == "everything" else max(cores // min(o.ranks for o in orders), 1)
     scratch = sum(sorted(working)[-at_once:])
     hours = sum(order.case.cell_steps for order in orders) * CORE_SECONDS_PER_CELL_STEP / 3600
