@@ -16,8 +16,9 @@ from support import TCSYS, processes_in, tcsys, wait_for
 
 from tcsys import UserError
 
-SEEDS = [int(seed) for seed in os.environ.get("TCSYS_LUCK_SEEDS", "262").split()]
-ACCIDENTS = int(os.environ.get("TCSYS_ACCIDENTS", "3"))
+# This seed strikes the campaign twice, and the sweep three times.
+SEEDS = [int(seed) for seed in os.environ.get("TCSYS_LUCK_SEEDS", "217").split()]
+ACCIDENTS = int(os.environ.get("TCSYS_ACCIDENTS", "5"))
 
 # Each line of troubles.txt is "N TROUBLE": it befalls the Nth fit that starts, between its first two epochs.
 TROUBLED = """
