@@ -108,7 +108,8 @@ def test_nothing_else_stands_in_for_a_missing_hour(name, cycle, hour, keys):
     lookalikes.write_gfs(CASE, CYCLE, 0, Path("gfs/first"))
     lookalikes.write_gfs(CASE, cycle, hour, Path("gfs", name), **keys)
     (fault,) = survey()[1].values()
-    assert fault.detail == "no file in gfs holds hour 6 of the 2018-08-01 00Z cycle"
+    assert fault.detail.startswith("no file in gfs holds hour 6 of the 2018-08-01 00Z cycle")
+    assert fault.detail.endswith(name) == (cycle == CYCLE)
 
 
 @pytest.fixture
@@ -179,7 +180,7 @@ def test_a_campaign_alone_is_scored_as_a_forecast_and_shares_its_conversions(pro
 def test_a_dry_run_on_one_machine_names_a_missing_hour_and_writes_namelists(project, forecasts):
     told = tcsys("submit", project.study_file, "--dry-run").stderr
     assert "2 cases cannot run" in told
-    assert "holds 2019-09-20 06Z" in told
+    assert "holds hour 0 of the 2019-09-20 06Z cycle" in told
     assert not Path("calls").exists()
     namelist = f90nml.read(project.out / "campaign/dry-run/namelist.input")
     assert (namelist["time_control"]["start_day"], namelist["time_control"]["end_hour"]) == (20, 6)

@@ -45,7 +45,7 @@ def test_named_starts_are_the_only_cases(tracks, storm):
     assert third.key in {case.key for case in by_rule}
     with pytest.raises(UserError, match="no fix at 2018-07-01T00:00; its track runs from 2018-06-01T00:00"):
         plan_cases(tracks, Selection(starts={"S201800": "2018-07-01"}), WrfRun())
-    with pytest.raises(UserError, match=r"cases\.starts: unknown storm 'S20180'; did you mean"):
+    with pytest.raises(UserError, match=r"cases\.starts: unknown storm 'S20180'; .* then are S201800,"):
         plan_cases(tracks, Selection(starts={"S20180": "2018-06-03"}), WrfRun())
 
 

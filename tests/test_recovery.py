@@ -214,4 +214,5 @@ def test_a_campaign_of_the_first_release_is_found_whole_and_joined_by_another_bu
     campaign.run()
     (note,) = campaign_notes(campaign)
     assert "2 from WRF V4.2.1" in note
+    assert project.open().outcome().provenance["cases_by_wrf_build"]["WRF V4.2.1"] == 2
     assert campaign.retry(outdated=True) == 2

@@ -144,3 +144,10 @@ def test_init_writes_valid_studies_and_keeps_edits():
     Path("new/site.yaml").write_text("account: mine")
     tcsys("init", "new")
     assert Path("new/site.yaml").read_text() == "account: mine"
+
+
+def test_doctor_names_data_that_cannot_be_used():
+    Path("empty").mkdir()
+    Path("site.yaml").write_text("data: {geog: empty, GFS: empty, fnl: absent, mine: empty}")
+    faults = [line for line in tcsys("doctor", fails=True).stdout.splitlines() if line.startswith("FAULT")]
+    assert [line.split()[1] for line in faults] == ["data.geog:", "data.GFS:", "data.fnl:"]

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from datetime import datetime
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, get_args
 
 from tcsys.campaign.campaign import Campaign
 from tcsys.campaign.paths import CampaignPaths
@@ -15,7 +15,7 @@ from tcsys.site.install import find_install
 from tcsys.site.settings import Site
 from tcsys.tracks.sphere import distance_km
 from tcsys.wrf import domain, idealised
-from tcsys.wrf.case import Case
+from tcsys.wrf.case import Analyses, Case
 from tcsys.wrf.templates import load_templates
 
 _HOURS, _DX_KM = 18, 45
@@ -67,12 +67,21 @@ def check_site(site: Site, site_folder: Path | None) -> Iterator[Finding]:
         yield Finding("wrf", True, "not set up; studies without a campaign do not need it")
     if site.sweep.image:
         yield attempt("apptainer", lambda: launch.container_help(site, "exec"), f"{site.apptainer} runs")
-    for subject, path in {
-        "sweep.image": site.sweep.image,
-        **{f"data.{k}": v for k, v in site.data.items()},
-    }.items():
-        if path:
-            yield Finding(subject, path.exists(), f"{path}" + ("" if path.exists() else " does not exist"))
+        if not site.sweep.image.exists():
+            yield Finding("sweep.image", False, f"{site.sweep.image} does not exist; `tcsys image` builds it")
+    for name, path in site.data.items():
+        fault = _data_fault(name, path)
+        yield Finding(f"data.{name}", not fault, f"{path} {fault}".strip())
+
+
+def _data_fault(name: str, path: Path) -> str:
+    if name != name.lower() and name.lower() in ("geog", *get_args(Analyses)):
+        return f"will not be used; write its name as {name.lower()}"
+    if name == "geog" and not any(path.glob("*/index")):
+        return "holds no data set of WPS's geography; unpack the mandatory ones into it"
+    if not path.exists():
+        return "does not exist; mend the path, or let `tcsys fetch` make it"
+    return ""
 
 
 def idealised_case() -> Case:

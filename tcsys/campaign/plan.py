@@ -197,7 +197,11 @@ def _named_starts(
 ) -> Iterator[tuple[str, pd.DataFrame, pd.Timestamp]]:
     storms = synoptic(tracks[tracks["storm"].isin(starts)]).groupby("storm", sort=False)
     if missing := [storm for storm in starts if storm not in storms.groups]:
-        raise UserError(f"cases.starts: {unknown('storm', missing[0], tracks['storm'].unique())}")
+        active = tracks.loc[tracks["time"].isin(starts[missing[0]]), "storm"].unique()
+        raise UserError(
+            f"cases.starts: unknown storm {missing[0]!r}; the storms with a fix then are {', '.join(active) or 'none'}, "
+            "and `tcsys tracks` prints them all"
+        )
     for storm, rows in storms:
         fixes = rows.set_index("time")
         for start in sorted(set(starts[str(storm)])):

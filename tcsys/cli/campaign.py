@@ -87,7 +87,12 @@ def retry(
     """Make failed cases pending again, for the next run or submission."""
     campaign = tcsys.Study(study, site, out, tracks or ()).campaign(rehearse)
     count = campaign.retry(cases or (), outdated)
-    if campaign.has_driver:
+    if not count:
+        hint = (
+            "" if outdated else " --outdated takes the finished ones of another WRF or of replaced analyses."
+        )
+        say(f"No such case {'is outdated' if outdated else 'has failed'}.{hint}")
+    elif campaign.has_driver:
         say(f"Pending again: {count}. The driver runs them when its other cases have ended.")
     else:
         say(f"Pending again: {count}. `tcsys campaign run`, `run` or `submit` runs them.")

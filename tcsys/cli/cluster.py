@@ -49,7 +49,7 @@ def submit(
     if dry_run:
         for job in submit.dry_run(opened, rehearse):
             print(job)
-        say("The checks passed, and nothing was started.")
+        say("This was a dry run, so nothing was started.")
         return
     jobs = submit.submit(opened, rehearse)
     print("stage,job", *(f"{stage},{job}" for stage, job in jobs.items()), sep="\n")

@@ -9,7 +9,7 @@ from tcsys.study.settings import StudySettings
 from tcsys.tracks.tables import in_seasons, seasons_of
 
 IDEALISED = "idealised"
-_RETRY = "`tcsys campaign retry --outdated`"
+_RETRY = "'tcsys campaign retry STUDY --outdated'"
 
 
 def basis(run: WrfRun) -> str:

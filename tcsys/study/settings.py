@@ -137,7 +137,7 @@ class StudySettings(Settings):
     def _consistent(self) -> Self:
         if not self.leads:
             raise KeyMistake("leads", "give at least one lead")
-        if not (self.models or self.guidance):
+        if not (self.models or self.guidance or {"cases", "wrf"} & self.model_fields_set):
             raise KeyMistake("models", "name at least one model, or some guidance to score")
         if len(set(self.models)) < len(self.models):
             raise KeyMistake("models", "a model is named twice")

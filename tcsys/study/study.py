@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from tcsys.campaign import plan
+from tcsys.campaign import outdated, plan
 from tcsys.campaign.campaign import Campaign
 from tcsys.campaign.guidance import guidance_table
 from tcsys.campaign.status import status_table, summary
@@ -184,8 +184,13 @@ class Study:
         if not self.settings.runs_wrf:
             return forecasting.outcome(inputs, entries, None, title)
         campaign = self.campaign()
-        outcome = forecasting.outcome(inputs, entries, status_table(campaign.planned_states()), title)
-        return outcome._replace(notes=[*outcome.notes, *labels.campaign_notes(campaign)])
+        states = campaign.planned_states()
+        outcome = forecasting.outcome(inputs, entries, status_table(states), title)
+        return outcome._replace(
+            notes=[*outcome.notes, *labels.campaign_notes(campaign)],
+            provenance=outcome.provenance
+            | {"cases_by_wrf_build": dict(outdated.builds(list(states.values())))},
+        )
 
     @cached_property
     def _cases(self) -> list[Case]:

@@ -39,15 +39,23 @@ class GfsArchive(Archive):
         self._folder = folder
         self._templates = templates
         self._cycles: dict[datetime, list[_File]] = defaultdict(list)
+        self._passed_over: list[Path] = []
         # A name that starts with a dot is a download in progress.
         paths = [path for path in files_under(folder) if not path.name.startswith(".")]
         with ThreadPoolExecutor(READERS) as readers:
-            for files in readers.map(_gfs_files, paths):
+            for path, files in zip(paths, readers.map(_gfs_files, paths), strict=True):
+                if not files and path.suffix not in (".idx", ".inv"):
+                    self._passed_over.append(path)
                 for file in files:
                     self._cycles[file.first.reference].append(file)
 
     def pieces(self, when: AnalysisTime) -> list[Piece]:
-        fault = CaseFailure("analysis-missing", f"no file in {self._folder} holds {when}")
+        absent = (
+            f"no file in {self._folder} holds hour {when.hour} of the {when.reference:%Y-%m-%d %H}Z cycle"
+        )
+        if self._passed_over:
+            absent += f"; some files there are not plain GRIB from the GFS, such as {self._passed_over[0]}"
+        fault = CaseFailure("analysis-missing", absent)
         # An hour is nearly always a file of its own, but it may follow another in one file.
         files = self._cycles.get(when.reference, ())
         for file in sorted(files, key=lambda file: (file.first != when, file.grid_step)):
