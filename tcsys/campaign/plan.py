@@ -199,8 +199,8 @@ def _named_starts(
     if missing := [storm for storm in starts if storm not in storms.groups]:
         active = tracks.loc[tracks["time"].isin(starts[missing[0]]), "storm"].unique()
         raise UserError(
-            f"cases.starts: unknown storm {missing[0]!r}; the storms with a fix then are {', '.join(active) or 'none'}, "
-            "and `tcsys tracks` prints them all"
+            f"cases.starts: unknown storm {missing[0]!r}; the storms with a fix then are "
+            f"{', '.join(active) or 'none'}, and `tcsys tracks` prints them all"
         )
     for storm, rows in storms:
         fixes = rows.set_index("time")
