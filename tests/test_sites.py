@@ -189,6 +189,15 @@ def test_a_study_is_queued_once_and_its_copy_has_its_own_jobs(project, slurm):
     assert slurm.jobs() == [original]
 
 
+def test_a_submission_that_meets_a_full_disk_leaves_no_job(project, slurm, small_disk):
+    project.campaign_study(1)
+    site(project, driver={"options": ["--hold"]})
+    (small_disk / "filler").write_bytes(bytes(shutil.disk_usage(small_disk).free))
+    with pytest.raises(OSError, match="No space left"):
+        submit(Study(project.study_file, out=small_disk / "out"), rehearse=True)
+    assert not slurm.jobs()
+
+
 @pytest.mark.parametrize("name", ["back\\slash", "line\nbreak"])
 def test_a_folder_that_slurm_cannot_log_in_is_refused(tmp_path, tracks, slurm, name):
     project = Project(tmp_path / name, tracks)
