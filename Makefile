@@ -1,11 +1,14 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint install
+.PHONY: demo quick test lint install
 
 demo: install
 	@echo "This demo runs no WRF: its correctors correct CLIPER. For WRF, follow docs/cluster.md."
 	$(BIN)/tcsys run studies/demo.yaml > /dev/null
+
+quick: install
+	$(BIN)/pytest --numprocesses=2 --dist=loadfile --ignore=tests/integration -m "not slow"
 
 test: install
 	$(BIN)/pytest --numprocesses=2 --dist=loadfile

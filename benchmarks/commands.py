@@ -22,7 +22,7 @@ from tcsys.samples.features import corrector_features
 from tcsys.samples.samples import build_samples
 from tcsys.tracks.tables import synoptic, to_csv
 
-sys.path.append(str(Path(__file__).parents[1] / "tests"))
+sys.path.append(str(Path(__file__).parents[1] / "tests" / "helpers"))
 from support import biased_guidance
 
 STUDY = "{tracks: tracks.csv, split: {train: 1949-2021, test: 2022}, guidance: {source: wrf}}"

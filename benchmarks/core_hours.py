@@ -23,13 +23,14 @@ from tcsys.campaign import preflight
 from tcsys.campaign.paths import CampaignPaths
 from tcsys.campaign.plan import WrfRun
 from tcsys.campaign.state import load_state
+from tcsys.core.sphere import distance_km
+from tcsys.core.storage import read_record, write_record
 from tcsys.site.install import find_install
 from tcsys.site.processes import python_module
 from tcsys.site.settings import Site
-from tcsys.storage import read_record, write_record
-from tcsys.tracks.sphere import distance_km
-from tcsys.wrf import namelists, tracker, wrfout
+from tcsys.wrf import namelists
 from tcsys.wrf.case import Case, Templates
+from tcsys.wrf.tracking import tracker, wrfout
 
 # One rank, which costs the fewest core-hours and leaves no core idle while WPS runs.
 JOB = """set -e; ulimit -s unlimited
@@ -59,7 +60,7 @@ def make_case(name: str, stepping: str, **physics: int) -> Case:
 def by_hand(case: Case, step: int, folder: Path) -> Outcome:
     """The same physics and domain, with WRF's usual output, uncompressed, and no restart files."""
     namelists.write_wps(case, folder, case.init, case.times[-1])
-    namelists.write_wrf(case, folder, namelists.Inputs(24, 4, 21), (1, 1), 0, case.init, 10 * case.hours)
+    namelists.write_wrf(case, folder, namelists.CaseInputs(24, 4, 21), (1, 1), 0, case.init, 10 * case.hours)
     namelist = f90nml.read(folder / "namelist.input")
     for key in [key for key in namelist["time_control"] if re.search("auxhist|iofields", key)]:
         del namelist["time_control"][key]

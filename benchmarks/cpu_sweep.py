@@ -14,9 +14,9 @@ import time
 from itertools import islice
 from pathlib import Path
 
-from tcsys.site.ray_job import RayPlan, run_with_ray
-from tcsys.site.ray_node import serve
 from tcsys.site.settings import Site
+from tcsys.sweep.ray_job import RayPlan, run_with_ray
+from tcsys.sweep.ray_node import serve
 
 
 def baseline(plan):
@@ -44,9 +44,9 @@ def main(root, folder, name, count="16"):
     from plain_training import Plain
     from sweep_tasks import real_task
 
-    from tcsys.training.spaces import load_space
-    from tcsys.training.sweep import Budget, Sweep
-    from tcsys.training.sweep_job import run_sweeps
+    from tcsys.sweep.job import run_sweeps
+    from tcsys.sweep.records import Budget, Sweep
+    from tcsys.sweep.spaces import load_space
 
     task, site = real_task(folder, name), Site()
     began = time.perf_counter()

@@ -20,8 +20,8 @@ import pandas as pd
 import xarray as xr
 
 from tcsys import read_tracks
-from tcsys.fields.analysis import analysis_cubes
-from tcsys.fields.settings import LEVELS, CubeSettings
+from tcsys.cubes.analysis import analysis_cubes
+from tcsys.cubes.settings import LEVELS, CubeSettings
 from tcsys.tracks.tables import synoptic
 
 TIMES = pd.date_range("2016-06-01", "2016-11-30 18:00", freq="6h")

@@ -16,7 +16,7 @@ import loopback_slurm
 import yaml
 from chaos import rehearse_through_disasters
 
-from tcsys import shipped
+from tcsys.core import shipped
 
 DISASTERS = ["kill worker", "cancel job", "kill case", "kill driver"] * 2
 

@@ -17,14 +17,14 @@ from support import TCSYS, Project, synthetic_tracks
 
 from tcsys import Study
 from tcsys.campaign import driver
-from tcsys.campaign.order import Order
+from tcsys.campaign.case_job import CaseJob
 from tcsys.campaign.state import Attempt, CaseState, save_state
-from tcsys.wrf.tracker import Fix, Track
+from tcsys.wrf.tracking.tracker import Fix, Track
 
 
 def finish_at_once(text):
     """Store a state as large as a real one."""
-    order = Order.model_validate_json(text)
+    order = CaseJob.model_validate_json(text)
     case = order.case
     state = CaseState(
         state="done",

@@ -15,8 +15,8 @@ import eccodes
 from lookalikes import freeze_cycle
 
 from tcsys.campaign.doctor import idealised_case
+from tcsys.wrf.analyses.gfs import GfsArchive
 from tcsys.wrf.case import AnalysisTime
-from tcsys.wrf.gfs import GfsArchive
 
 KEYS = ("dataDate", "dataTime", "step", "shortName", "typeOfLevel", "level")
 

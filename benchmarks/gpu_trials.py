@@ -24,13 +24,13 @@ from plain_training import Plain
 
 from tcsys import read_tracks
 from tcsys.models.base import Compute
+from tcsys.models.inputs import ModelInputs, make_training_set
 from tcsys.models.registry import MODELS
 from tcsys.samples.extras import ANALYSES
+from tcsys.sweep.sharing import SharedDevice
 from tcsys.tracks.tables import in_seasons
-from tcsys.training.sharing import SharedDevice
-from tcsys.training.tasks import Evidence, make_task
 
-sys.path.append(str(Path(__file__).parents[1] / "tests"))
+sys.path.append(str(Path(__file__).parents[1] / "tests" / "helpers"))
 from support import steered
 
 EPOCHS = 3
@@ -95,10 +95,10 @@ def main(options, folder):
     spec = MODELS[options.model]
     if spec.needs == "cubes":
         tracks, guidance, cubes = steered(folder / "cubes.npy", 31, 4, per_season=340)
-        evidence = Evidence(tracks, guidance, ["unswept"], {ANALYSES: cubes})
+        evidence = ModelInputs(tracks, guidance, ["unswept"], {ANALYSES: cubes})
     else:
-        evidence = Evidence(in_seasons(read_tracks(options.tracks), "1951-2017"))
-    task, trials = make_task(spec, evidence, spec.leads()), draw_trials(spec, options.trials)
+        evidence = ModelInputs(in_seasons(read_tracks(options.tracks), "1951-2017"))
+    task, trials = make_training_set(spec, evidence, spec.leads()), draw_trials(spec, options.trials)
     spawn, baseline = multiprocessing.get_context("spawn"), None
     where = torch.cuda.get_device_name() if options.device == "cuda" else "the CPU"
     print(

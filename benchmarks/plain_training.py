@@ -4,9 +4,9 @@ import torch
 from torch.optim.swa_utils import AveragedModel, get_ema_multi_avg_fn
 from torch.utils.data import DataLoader, TensorDataset
 
-from tcsys.models.frame import Frame
-from tcsys.training.loop import distance_loss, evaluate, warm_cosine
-from tcsys.training.trained import build_model
+from tcsys.models.neural.loop import distance_loss, evaluate, warm_cosine
+from tcsys.models.targets import TargetTransform
+from tcsys.models.trained import build_model
 
 
 class Plain:
@@ -19,7 +19,7 @@ class Plain:
             [x[torch.arange(len(x), device=device)] for x in part] for part in (inputs, held)
         )
         self.spec, self.data, self.target, self.weight = task.spec, task.data, target, weight
-        self.frame = Frame(task.data.validation.samples, task.spec.corrects, state)
+        self.frame = TargetTransform(task.data.validation.samples, task.spec.corrects, state)
 
     def epochs(self, given, loader):
         """Yield the validation error after each epoch. Batches come from a DataLoader, or by indexing on the device."""

@@ -21,7 +21,7 @@ import huracanpy
 import pandas as pd
 
 from tcsys import read_forecasts, read_tracks
-from tcsys.tracks.sources import find_files
+from tcsys.core.files import find_files
 from tcsys.tracks.tables import to_csv
 
 

@@ -15,10 +15,10 @@ from itertools import count
 import numpy as np
 from sweep_tasks import real_task
 
+from tcsys.models.api import fit_epochs
 from tcsys.models.base import Compute
-from tcsys.training.fitting import fit_epochs
-from tcsys.training.search import horizon, propose, stopping_bars
-from tcsys.training.spaces import load_space
+from tcsys.sweep.search import propose, stop_thresholds, visible_trials
+from tcsys.sweep.spaces import load_space
 
 PARALLEL = 16
 
@@ -34,10 +34,10 @@ def search(task, seed, guided, trials=math.inf, seconds=math.inf, enough=0):
             or any(row[2] <= enough for row in history)
         ):
             break
-        known = done[: horizon(number, PARALLEL)] if guided else []
+        known = done[: visible_trials(number, PARALLEL)] if guided else []
         # With nothing known, a proposal other than the first is a random draw.
         settings, curve = propose(space, defaults, number + (not guided), known, seed), []
-        bars = stopping_bars(known, defaults["epochs"])
+        bars = stop_thresholds(known, defaults["epochs"])
         for best in filter(None, fit_epochs(task, {**defaults, **settings}, seed, Compute("cpu", 1))):
             curve.append(best.validation_km_per_day)
             history.append((time.process_time() - began, number, curve[-1]))

@@ -15,12 +15,12 @@ from pathlib import Path
 import pandas as pd
 
 import tcsys
+from tcsys.core.sphere import distance_km
 from tcsys.models.registry import MODELS
 from tcsys.tracks.ensemble import mean_forecast
-from tcsys.tracks.sphere import distance_km
 from tcsys.tracks.tables import in_seasons
 
-sys.path.append(str(Path(__file__).parents[1] / "tests"))
+sys.path.append(str(Path(__file__).parents[1] / "tests" / "helpers"))
 from support import steered
 
 DAYS = [24, 48, 72]
@@ -145,7 +145,7 @@ def fields(data, names):
         )
         for name in (name for name in names if MODELS[name].needs == "cubes"):
             model = tcsys.train(name, tracks, "2016", raw, cubes=cubes)
-            counts = {key: model.about[key] for key in ("train_samples", "validation_storms")}
+            counts = {key: model.metadata[key] for key in ("train_samples", "validation_storms")}
             rows[name] = counts | {"validation_km_per_day": model.fits[0].validation_km_per_day}
     print(
         "\nGFS and ERA5's 500 hPa height in 2016. One season shows no skill:",

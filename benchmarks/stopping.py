@@ -13,10 +13,10 @@ import numpy as np
 from scipy.stats import spearmanr
 from sweep_tasks import real_task
 
+from tcsys.models.api import fit_epochs
 from tcsys.models.base import Compute
-from tcsys.training.fitting import fit_epochs
-from tcsys.training.search import horizon, propose, stopping_bars
-from tcsys.training.spaces import load_space
+from tcsys.sweep.search import propose, stop_thresholds, visible_trials
+from tcsys.sweep.spaces import load_space
 
 
 def train(task, count):
@@ -36,7 +36,7 @@ def seconds_to(target, curves, seconds, random, stops):
     total, done = 0, []
     while True:
         drawn, curve = random.integers(len(curves)), []
-        bars = stopping_bars(done[: horizon(len(done), 16)], curves.shape[1]) if stops else {}
+        bars = stop_thresholds(done[: visible_trials(len(done), 16)], curves.shape[1]) if stops else {}
         for error in curves[drawn]:
             total += seconds[drawn]
             curve.append(error)

@@ -3,9 +3,9 @@
 from pathlib import Path
 
 import tcsys
+from tcsys.models.inputs import ModelInputs, make_training_set
 from tcsys.models.registry import MODELS
 from tcsys.tracks.tables import in_seasons
-from tcsys.training.tasks import Evidence, make_task
 
 
 def real_task(folder, name):
@@ -13,7 +13,9 @@ def real_task(folder, name):
     spec, data = MODELS[name], Path(folder)
     if spec.corrects:
         tracks = in_seasons(tcsys.read_tracks(data / "best_track/jtwc"), "2011-2016")
-        evidence = Evidence(tracks, tcsys.read_forecasts(data / "guidance/gfs_wp_2011_2018.csv.gz"), ["AVNO"])
+        evidence = ModelInputs(
+            tracks, tcsys.read_forecasts(data / "guidance/gfs_wp_2011_2018.csv.gz"), ["AVNO"]
+        )
     else:
-        evidence = Evidence(in_seasons(tcsys.read_tracks(data / "best_track/cma"), "2000-2017"))
-    return make_task(spec, evidence, spec.leads())
+        evidence = ModelInputs(in_seasons(tcsys.read_tracks(data / "best_track/cma"), "2000-2017"))
+    return make_training_set(spec, evidence, spec.leads())

@@ -15,7 +15,7 @@ import numpy as np
 import wrf
 
 from tcsys import locate
-from tcsys.tracks.sphere import distance_km
+from tcsys.core.sphere import distance_km
 from tcsys.wrf.domain import Domain
 
 LEVELS, TIMES = 32, 13

@@ -6,10 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tcsys.tracks.sphere import offset_km
-from tcsys.wrf import domain, idealised
+from tcsys.core.sphere import offset_km
+from tcsys.wrf import domain
 from tcsys.wrf.case import Case, Templates
-from tcsys.wrf.idealised import Weather
+from tcsys.wrf.synthetic import idealised
+from tcsys.wrf.synthetic.idealised import Weather
 
 DX_KM = 27
 _MARGIN_KM = 330

@@ -16,8 +16,8 @@ import numpy as np
 import pandas as pd
 
 import tcsys
-from tcsys.tracks.matching import match_storms
-from tcsys.tracks.sphere import distance_km
+from tcsys.core.sphere import distance_km
+from tcsys.tracks.identity.matching import match_storms
 from tcsys.verify.bootstrap import RESAMPLES
 
 

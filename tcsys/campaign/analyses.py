@@ -7,15 +7,15 @@ from pathlib import Path
 from typing import TypedDict
 
 from tcsys.campaign.paths import CampaignPaths
-from tcsys.errors import UserError
-from tcsys.keys import work_key
-from tcsys.settings import Settings
+from tcsys.core import grib
+from tcsys.core.errors import UserError
+from tcsys.core.grib import Piece
+from tcsys.core.settings import Settings
+from tcsys.core.storage import work_key
 from tcsys.site.settings import Site
-from tcsys.wrf import grib
-from tcsys.wrf.archives import Archive, Era5Archive, FnlArchive
+from tcsys.wrf.analyses.archives import Archive, Era5Archive, FnlArchive
+from tcsys.wrf.analyses.gfs import GfsArchive
 from tcsys.wrf.case import AnalysisTime, Case
-from tcsys.wrf.gfs import GfsArchive
-from tcsys.wrf.grib import Piece
 
 TIME_FORM = "%Y-%m-%dT%H"
 

@@ -6,15 +6,15 @@ from functools import cached_property
 
 import pandas as pd
 
-from tcsys import lease
 from tcsys.campaign import status as report
 from tcsys.campaign.paths import CampaignPaths
 from tcsys.campaign.state import start_afresh
-from tcsys.console import say
-from tcsys.errors import UserError
+from tcsys.core import lease
+from tcsys.core.console import say
+from tcsys.core.errors import UserError
+from tcsys.core.storage import fingerprint
 from tcsys.site import slurm
 from tcsys.site.settings import Site
-from tcsys.storage import fingerprint
 from tcsys.wrf.case import Case
 from tcsys.wrf.diagnosis import CAUSES
 
@@ -42,7 +42,7 @@ class Campaign:
         return fingerprint(self.settings, self.stamps())
 
     def planned_states(self) -> report.States:
-        return report.load_states(self.paths, [report.Entry.of(case) for case in self.cases])
+        return report.load_states(self.paths, [report.CaseStatus.of(case) for case in self.cases])
 
     def states(self) -> report.States:
         """Quicker than `planned_states`: it trusts the last run's plan unless its inputs have changed."""

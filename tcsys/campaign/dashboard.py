@@ -17,8 +17,8 @@ from distributed.dashboard.scheduler import applications
 from tcsys.campaign import status
 from tcsys.campaign.paths import CampaignPaths
 from tcsys.campaign.state import load_state
-from tcsys.tracks.coast import land_outlines
-from tcsys.tracks.sphere import wrap_180
+from tcsys.core.coast import land_outlines
+from tcsys.core.sphere import wrap_180
 from tcsys.wrf.diagnosis import CAUSES
 
 _ROUTE = "/campaign"

@@ -9,13 +9,14 @@ from typing import NamedTuple, get_args
 
 from tcsys.campaign.campaign import Campaign
 from tcsys.campaign.paths import CampaignPaths
-from tcsys.errors import UserError
+from tcsys.core.errors import UserError
+from tcsys.core.sphere import distance_km
 from tcsys.site import jobs, launch, slurm
 from tcsys.site.install import find_install
 from tcsys.site.settings import Site
-from tcsys.tracks.sphere import distance_km
-from tcsys.wrf import domain, idealised
+from tcsys.wrf import domain
 from tcsys.wrf.case import Analyses, Case
+from tcsys.wrf.synthetic import idealised
 from tcsys.wrf.templates import load_templates
 
 _HOURS, _DX_KM = 18, 45

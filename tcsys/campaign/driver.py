@@ -13,18 +13,18 @@ from typing import Any, NamedTuple
 
 from distributed import Future
 
-from tcsys import lease
 from tcsys.campaign import dashboard, preflight
-from tcsys.campaign.order import DISK_FULL_EXIT, Order, run_order
+from tcsys.campaign.case_job import DISK_FULL_EXIT, CaseJob, run_order
 from tcsys.campaign.paths import CampaignPaths
 from tcsys.campaign.state import PREFLIGHT, CaseState, load_state, set_failure
 from tcsys.campaign.status import tunnel_line
-from tcsys.console import progress, say
-from tcsys.errors import CaseFailure, UserError
+from tcsys.core import lease
+from tcsys.core.console import progress, say
+from tcsys.core.errors import CaseFailure, UserError
+from tcsys.core.storage import write_record
 from tcsys.site.pools import Pool, open_pool
 from tcsys.site.processes import interrupt_on_sigterm
 from tcsys.site.settings import Site
-from tcsys.storage import write_record
 from tcsys.wrf.case import Case
 from tcsys.wrf.diagnosis import CAUSES
 
@@ -36,7 +36,7 @@ _MAX_CRASHES = 3
 
 
 class _Running(NamedTuple):
-    order: Order
+    order: CaseJob
     worker: str
     future: "Future[Any]"
 
@@ -67,10 +67,10 @@ def drive(cases: Sequence[Case], site: Site, paths: CampaignPaths, rehearsal: bo
 class _Dispatcher:
     """Each task is pinned to one worker, so Dask never reruns a case by itself."""
 
-    def __init__(self, pool: Pool, orders: list[Order], paths: CampaignPaths) -> None:
+    def __init__(self, pool: Pool, orders: list[CaseJob], paths: CampaignPaths) -> None:
         self.pool, self.paths, self.total = pool, paths, len(orders)
         # A queue for each number of ranks, with its longest case last, so that no step looks at every case.
-        self.waiting: dict[int, list[Order]] = defaultdict(list)
+        self.waiting: dict[int, list[CaseJob]] = defaultdict(list)
         for order in orders:
             self._queue(order)
         self.ended = threading.Event()
@@ -103,7 +103,7 @@ class _Dispatcher:
                 )
                 self.ended.wait(_POLL_S)
 
-    def _queue(self, order: Order) -> None:
+    def _queue(self, order: CaseJob) -> None:
         insort(self.waiting[order.ranks], order, key=lambda each: each.case.cell_steps)
 
     def _waiting_cores(self) -> int:
@@ -131,7 +131,7 @@ class _Dispatcher:
             self.running[key] = _Running(order, worker, future)
             free[worker] -= order.ranks
 
-    def _take(self, room: int) -> Order | None:
+    def _take(self, room: int) -> CaseJob | None:
         """Remove from the queues the widest case that fits and may start, and the longest of those."""
         for ranks in sorted((ranks for ranks in self.waiting if ranks <= room), reverse=True):
             queue = self.waiting[ranks]
@@ -175,7 +175,7 @@ class _Dispatcher:
         future.cancel()
         return outcome
 
-    def _finish(self, order: Order, state: CaseState) -> None:
+    def _finish(self, order: CaseJob, state: CaseState) -> None:
         self.causes[order.case.key] = state.cause, order.case.storm
         if state.cause:
             self.failed += 1

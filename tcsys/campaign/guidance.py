@@ -7,7 +7,7 @@ import pandas as pd
 
 from tcsys.campaign.plan import MEAN
 from tcsys.campaign.status import States
-from tcsys.errors import UserError
+from tcsys.core.errors import UserError
 from tcsys.tracks.ensemble import mean_forecast
 from tcsys.tracks.tables import FORECAST_COLUMNS, KNOTS_PER_M_S, TIME_TYPE
 

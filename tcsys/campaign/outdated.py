@@ -9,9 +9,8 @@ from tcsys.campaign import analyses
 from tcsys.campaign.paths import CampaignPaths
 from tcsys.campaign.state import CaseState
 from tcsys.campaign.status import States
-from tcsys.keys import work_key
+from tcsys.core.storage import read_record, read_scratch_record, work_key, write_record
 from tcsys.site.settings import Site
-from tcsys.storage import read_record, read_scratch_record, write_record
 from tcsys.wrf.case import AnalysisTime, Case
 
 Provenance = Mapping[str, Any]

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from tcsys.settings import Settings
+from tcsys.core.settings import Settings
 
 
 class CampaignPaths(Settings):

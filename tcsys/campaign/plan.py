@@ -10,16 +10,15 @@ import numpy as np
 import pandas as pd
 from pydantic import BeforeValidator, Field, NonNegativeFloat, NonNegativeInt, PositiveInt, model_validator
 
-from tcsys.console import say
-from tcsys.errors import UserError, unknown
-from tcsys.settings import KeyMistake, LocalPath, SeasonRange, Settings, Several
-from tcsys.tracks.sources import find_files
-from tcsys.tracks.sphere import offset_km
-from tcsys.tracks.tables import HISTORY_HOURS, KNOTS_PER_M_S, MAX_LEAD, STEP_HOURS, synoptic
+from tcsys.core.console import say
+from tcsys.core.errors import UserError, unknown
+from tcsys.core.files import find_files
+from tcsys.core.settings import KeyMistake, LocalPath, Settings, Several
+from tcsys.core.sphere import offset_km
+from tcsys.tracks.tables import HISTORY_HOURS, KNOTS_PER_M_S, MAX_LEAD, STEP_HOURS, Seasons, synoptic
 from tcsys.wrf import domain
 from tcsys.wrf.case import Analyses, Case, Templates
-from tcsys.wrf.stepping import Stepping
-from tcsys.wrf.templates import load_templates
+from tcsys.wrf.templates import Stepping, load_templates
 
 MAX_CASES = 100_000
 MAX_CELLS = 4_000_000
@@ -50,6 +49,9 @@ def _start_time(given: object) -> datetime:
 
 
 Start = Annotated[datetime, BeforeValidator(_start_time)]
+SeasonRange = Annotated[
+    Seasons, BeforeValidator(lambda given: Seasons.parse(given) if isinstance(given, str) else given)
+]
 
 
 class Selection(Settings):

@@ -7,17 +7,17 @@ from importlib.metadata import version
 from pathlib import Path
 
 from tcsys.campaign.analyses import open_archive, plan_conversions
-from tcsys.campaign.order import Order
+from tcsys.campaign.case_job import CaseJob
 from tcsys.campaign.paths import CampaignPaths
-from tcsys.console import say
-from tcsys.errors import CaseFailure, UserError
+from tcsys.core.console import say
+from tcsys.core.errors import CaseFailure, UserError
+from tcsys.core.grib import Piece
+from tcsys.core.storage import checksum
 from tcsys.site import jobs
 from tcsys.site.install import Install, find_install
 from tcsys.site.settings import Site
-from tcsys.storage import checksum
-from tcsys.wrf import idealised
 from tcsys.wrf.case import AnalysisTime, Case
-from tcsys.wrf.grib import Piece
+from tcsys.wrf.synthetic import idealised
 
 # Measured on studies/idealised.yaml; see docs/performance.md.
 CORE_SECONDS_PER_CELL_STEP = 4.4e-6
@@ -36,7 +36,7 @@ _RESTARTS_A_JOB = 10
 
 def prepare(
     cases: Sequence[Case], site: Site, paths: CampaignPaths, rehearsal: bool
-) -> tuple[list[Order], dict[str, CaseFailure]]:
+) -> tuple[list[CaseJob], dict[str, CaseFailure]]:
     """Print the cost. Returns the orders, and the fault of each case whose analyses are bad, by its key."""
     paths.scratch.mkdir(parents=True, exist_ok=True)
     paths.folder.mkdir(parents=True, exist_ok=True)
@@ -58,7 +58,7 @@ def prepare(
     provenance = {"tcsys": version("tcsys")} | build_provenance(site, install)
     conversions = plan_conversions(sound, pieces, paths)
     orders = [
-        Order(
+        CaseJob(
             case=case,
             site=site,
             paths=paths,
@@ -123,7 +123,7 @@ def _survey(
     return pieces, faults
 
 
-def _analysis_bytes(order: Order) -> float:
+def _analysis_bytes(order: CaseJob) -> float:
     """The scratch that a case's converted analyses take."""
     if order.case.analyses != "gfs":
         return _GLOBAL_ANALYSIS_BYTES[order.case.analyses] * len(order.conversions)
@@ -131,7 +131,7 @@ def _analysis_bytes(order: Order) -> float:
     return _GFS_UNPACKING * sum(piece.end - piece.start for piece in pieces)
 
 
-def _check_cost(orders: list[Order], cores: int) -> None:
+def _check_cost(orders: list[CaseJob], cores: int) -> None:
     site, paths = orders[0].site, orders[0].paths
     kept, working = 0.0, []
     for order in orders:

@@ -5,10 +5,12 @@ import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
-from tcsys.campaign.order import Order
-from tcsys.wrf import grib, idealised, intermediate, namelists
+from tcsys.campaign.case_job import CaseJob
+from tcsys.core import grib
+from tcsys.core.grib import Piece
+from tcsys.wrf import intermediate, namelists
 from tcsys.wrf.case import Case
-from tcsys.wrf.grib import Piece
+from tcsys.wrf.synthetic import idealised
 from tcsys.wrf.vtable import Vtable
 
 # Those of WPS's default land use, which is MODIS with lakes.
@@ -16,7 +18,7 @@ _LAND_CATEGORIES = 21
 _USGS_LAND_CATEGORIES = {"usgs_lakes": 28, r"usgs_\d+[sm]": 24}
 
 
-def write_namelists(order: Order, folder: Path) -> None:
+def write_namelists(order: CaseJob, folder: Path) -> None:
     """No program is run, so what metgrid would report is worked out from the first analysis's headers."""
     case = order.case
     with tempfile.TemporaryDirectory() as temporary:
@@ -30,7 +32,7 @@ def write_namelists(order: Order, folder: Path) -> None:
     namelists.write_wrf(case, folder, inputs, order.mesh, 0, case.init, order.site.wrf.restart_hours)
 
 
-def _expected_inputs(case: Case, pieces: Sequence[Piece]) -> namelists.Inputs:
+def _expected_inputs(case: Case, pieces: Sequence[Piece]) -> namelists.CaseInputs:
     vtable = Vtable(case.templates)
     pressures = set()
     soil_tops = set()
@@ -46,4 +48,4 @@ def _expected_inputs(case: Case, pieces: Sequence[Piece]) -> namelists.Inputs:
     resolution = case.templates.wps.get("geogrid", {}).get("geog_data_res", "default")
     categories = (count for name, count in _USGS_LAND_CATEGORIES.items() if re.search(name, resolution))
     # The surface is a level too.
-    return namelists.Inputs(len(pressures) + 1, len(soil_tops), next(categories, _LAND_CATEGORIES))
+    return namelists.CaseInputs(len(pressures) + 1, len(soil_tops), next(categories, _LAND_CATEGORIES))

@@ -6,11 +6,11 @@ from typing import Any, Literal, Self
 
 from pydantic import BaseModel, Field
 
-from tcsys import lease
 from tcsys.campaign.paths import CasePaths
-from tcsys.errors import CaseFailure
-from tcsys.storage import read_record, write_record
-from tcsys.wrf.tracker import Track
+from tcsys.core import lease
+from tcsys.core.errors import CaseFailure
+from tcsys.core.storage import read_record, write_record
+from tcsys.wrf.tracking.tracker import Track
 
 PREFLIGHT = "preflight"
 
@@ -60,11 +60,11 @@ class CaseState(BaseModel, frozen=True):
     def core_hours(self) -> float:
         return sum(attempt.seconds * attempt.ranks for attempt in self.attempts) / 3600
 
-    def but(self, **changes: object) -> Self:
+    def replace(self, **changes: object) -> Self:
         return self.model_copy(update=changes)
 
     def failed(self, failure: CaseFailure) -> Self:
-        return self.but(state="failed", cause=failure.cause, detail=failure.detail)
+        return self.replace(state="failed", cause=failure.cause, detail=failure.detail)
 
 
 def load_state(paths: CasePaths) -> CaseState:
@@ -73,7 +73,7 @@ def load_state(paths: CasePaths) -> CaseState:
     if state.state == "running" and not lease.holder(paths.lease):
         # Read again: the case may have finished since the first look.
         state = CaseState.model_validate(read_record(paths.state) or {})
-        return state if state.finished else state.but(state="pending")
+        return state if state.finished else state.replace(state="pending")
     return state
 
 
@@ -85,7 +85,7 @@ def set_failure(paths: CasePaths, failure: CaseFailure | None, stage: str = "") 
     """From outside a worker, mark a case as failed, or as pending for None. One done or running is left alone."""
     with lease.acquire(paths.lease) as held:
         if held and (state := load_state(paths)).state != "done":
-            fresh = state.but(state="pending", stage=stage, cause="", detail="", stalls=0)
+            fresh = state.replace(state="pending", stage=stage, cause="", detail="", stalls=0)
             save_state(paths, fresh.failed(failure) if failure else fresh)
 
 

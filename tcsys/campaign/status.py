@@ -7,11 +7,11 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from tcsys import lease
 from tcsys.campaign.paths import CampaignPaths
 from tcsys.campaign.state import CaseState, load_state
-from tcsys.errors import UserError, unknown
-from tcsys.storage import read_record, tail, write_record
+from tcsys.core import lease
+from tcsys.core.errors import UserError, unknown
+from tcsys.core.storage import read_record, tail, write_record
 from tcsys.wrf.case import Case
 from tcsys.wrf.diagnosis import CAUSES
 from tcsys.wrf.logs import first_rank_logs
@@ -19,7 +19,7 @@ from tcsys.wrf.logs import first_rank_logs
 _LOG_LINES = 25
 
 
-class Entry(NamedTuple):
+class CaseStatus(NamedTuple):
     """As much of a case as a report needs."""
 
     key: str
@@ -32,7 +32,7 @@ class Entry(NamedTuple):
     cell_steps: float
 
     @classmethod
-    def of(cls, case: Case) -> "Entry":
+    def of(cls, case: Case) -> "CaseStatus":
         return cls(
             case.key,
             case.storm,
@@ -49,21 +49,23 @@ class Entry(NamedTuple):
         return self.key.rpartition("-")[0]
 
 
-States = dict[Entry, CaseState]
+States = dict[CaseStatus, CaseState]
 
 
 def save_plan(paths: CampaignPaths, cases: Sequence[Case], settings: str) -> None:
     """`settings` is the fingerprint of what the cases were planned from."""
-    write_record(paths.plan, {"settings": settings, "cases": [Entry.of(case) for case in cases]})
+    write_record(paths.plan, {"settings": settings, "cases": [CaseStatus.of(case) for case in cases]})
 
 
-def load_plan(paths: CampaignPaths, settings: str | None = None) -> list[Entry]:
+def load_plan(paths: CampaignPaths, settings: str | None = None) -> list[CaseStatus]:
     """The stored plan, or nothing if there is none or it was made from other `settings`."""
     plan = read_record(paths.plan)
-    return [Entry(*row) for row in plan["cases"]] if plan and settings in (None, plan["settings"]) else []
+    return (
+        [CaseStatus(*row) for row in plan["cases"]] if plan and settings in (None, plan["settings"]) else []
+    )
 
 
-def load_states(paths: CampaignPaths, entries: Sequence[Entry]) -> States:
+def load_states(paths: CampaignPaths, entries: Sequence[CaseStatus]) -> States:
     return {entry: load_state(paths.case(entry.key)) for entry in entries}
 
 
@@ -137,7 +139,7 @@ def matching(states: States, patterns: Sequence[str]) -> States:
     return {e: s for e, s in states.items() if e.key.startswith(tuple(patterns)) or e.storm in patterns}
 
 
-def log_report(paths: CampaignPaths, entry: Entry, state: CaseState) -> str:
+def log_report(paths: CampaignPaths, entry: CaseStatus, state: CaseState) -> str:
     """A case's attempts, the cause of its failure, and the end of the logs of the stage that it reached."""
     lines = [f"{entry.key}: {state.state}"]
     for number, attempt in enumerate(state.attempts, 1):

@@ -17,16 +17,25 @@ from time import monotonic, sleep
 
 import psutil
 
-from tcsys import lease
 from tcsys.campaign import analyses
-from tcsys.campaign.order import DISK_FULL_EXIT, Order
+from tcsys.campaign.case_job import DISK_FULL_EXIT, CaseJob
 from tcsys.campaign.state import Attempt, load_state, save_state
-from tcsys.errors import CaseFailure, UserError
-from tcsys.keys import work_key
+from tcsys.core import grib, lease
+from tcsys.core.errors import CaseFailure, UserError
+from tcsys.core.storage import (
+    checksum,
+    is_disk_full,
+    read_scratch_record,
+    replacing,
+    work_key,
+    write_record,
+    write_text,
+)
 from tcsys.site import frozen, launch
-from tcsys.site.processes import interrupt_on_sigterm, tied
-from tcsys.storage import checksum, is_disk_full, read_scratch_record, replacing, write_record, write_text
-from tcsys.wrf import checks, grib, idealised, logs, namelists, stages, standin, tracker, wrfout
+from tcsys.site.processes import child_process, interrupt_on_sigterm
+from tcsys.wrf import checks, logs, namelists, stages
+from tcsys.wrf.synthetic import idealised, standin
+from tcsys.wrf.tracking import tracker, wrfout
 
 _MAX_STALLS = 4
 _POLL_S, _REPORT_S = 0.02, 5
@@ -39,7 +48,7 @@ _INTERRUPTIONS = ("killed", "lost-write")
 
 
 class CaseRun:
-    def __init__(self, order: Order, held: lease.Lease) -> None:
+    def __init__(self, order: CaseJob, held: lease.Lease) -> None:
         self.order, self.case, self.held = order, order.case, held
         self.paths = order.paths.case(order.case.key)
         self.state = load_state(self.paths)
@@ -61,7 +70,7 @@ class CaseRun:
             return
         saved_hour, earlier = self.chain.saved_hour(), self.state.attempts
         stalled = earlier and earlier[-1].outcome == "interrupted" and earlier[-1].saved_hour == saved_hour
-        self.state = self.state.but(stalls=self.state.stalls + 1 if stalled else 0)
+        self.state = self.state.replace(stalls=self.state.stalls + 1 if stalled else 0)
         where = str(lease.Holder.this_process())
         new = Attempt(started=datetime.now(UTC), where=where, ranks=self.order.ranks, saved_hour=saved_hour)
         try:
@@ -199,7 +208,8 @@ class CaseRun:
         with (self.paths.work / f"{program}.stdout").open("wb") as log, ExitStack() as stack:
             options = {"env": start.environment, "stdout": log, "stderr": subprocess.STDOUT}
             children = [
-                stack.enter_context(tied(start.arguments, cwd=folder, **options)) for folder in folders
+                stack.enter_context(child_process(start.arguments, cwd=folder, **options))
+                for folder in folders
             ]
             looked = monotonic()
             while running := sum(child.poll() is None for child in children):
@@ -243,7 +253,7 @@ class CaseRun:
 
     def _report(self, outcome: str = "interrupted", **changes: object) -> None:
         """Store the state. The attempt counts as interrupted until it ends, in case this process is killed."""
-        self.reported, state = monotonic(), self.state.but(**changes)
+        self.reported, state = monotonic(), self.state.replace(**changes)
         timed = {
             "seconds": round(self.reported - self.began, 2),
             "program_core_seconds": round(self.in_programs, 2),
@@ -251,7 +261,7 @@ class CaseRun:
         }
         # A signal that comes just after the end must not undo it.
         if self.state.state != "done" and state.attempts:
-            self.state = state.but(
+            self.state = state.replace(
                 attempts=(*state.attempts[:-1], state.attempts[-1].model_copy(update=timed))
             )
         if self.held.held():
@@ -268,7 +278,7 @@ def _store(source: Path, target: Path) -> None:
 
 
 def main() -> None:
-    order = Order.model_validate_json(sys.stdin.buffer.read())
+    order = CaseJob.model_validate_json(sys.stdin.buffer.read())
     try:
         with (
             suppress(KeyboardInterrupt),

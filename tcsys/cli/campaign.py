@@ -7,7 +7,7 @@ import typer
 
 import tcsys
 from tcsys.cli.common import OutFolder, OwnTracks, Rehearse, SiteFile, StudyFile, group, print_csv
-from tcsys.console import say
+from tcsys.core.console import say
 
 commands = group("Run and watch a study's WRF cases.")
 Cases = Annotated[list[str] | None, typer.Argument(help="Cases or storms. By default, all that failed.")]

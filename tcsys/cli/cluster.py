@@ -9,7 +9,7 @@ import typer
 
 import tcsys
 from tcsys.cli.common import OutFolder, OwnTracks, Rehearse, SiteFile, StudyFile
-from tcsys.console import say
+from tcsys.core.console import say
 
 commands = typer.Typer()
 _PASS_ON = {"allow_extra_args": True, "ignore_unknown_options": True}

@@ -6,8 +6,8 @@ from typing import Annotated
 import typer
 
 from tcsys.cli.common import Agency, Basin, SomeSeasons, Tracks
-from tcsys.console import say
-from tcsys.errors import UserError
+from tcsys.core.console import say
+from tcsys.core.errors import UserError
 
 commands = typer.Typer()
 
@@ -33,8 +33,8 @@ def cubes(
     """Cut storm-centred fields from FNL, ERA5 or ERA-Interim, in GRIB or netCDF."""
     from pydantic import ValidationError
 
-    from tcsys.fields.dataset import read_cubes, refuse_to_replace, write_cubes
-    from tcsys.fields.settings import CubeSettings
+    from tcsys.cubes.dataset import read_cubes, refuse_to_replace, write_cubes
+    from tcsys.cubes.settings import CubeSettings
     from tcsys.tracks.read import read_tracks
     from tcsys.tracks.tables import in_seasons
 

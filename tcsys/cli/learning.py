@@ -11,14 +11,14 @@ import typer
 
 import tcsys
 from tcsys.cli.common import Agency, Basin, SomeSeasons, Tracks
-from tcsys.console import say
-from tcsys.errors import UserError
-from tcsys.storage import read_record
+from tcsys.core.console import say
+from tcsys.core.errors import UserError
+from tcsys.core.storage import read_record
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from tcsys.samples.cubes import Cubes
+    from tcsys.cubes.cubes import Cubes
 
 commands = typer.Typer()
 
@@ -68,8 +68,8 @@ def train(
 ) -> None:
     """Train one model with its default settings."""
     from tcsys.models.registry import model_spec
+    from tcsys.models.trained import RECORD, replaceable_files
     from tcsys.tracks.tables import in_seasons
-    from tcsys.training.trained import RECORD, replaceable_files
 
     _load(plugin)
     spec = model_spec(model)
@@ -119,19 +119,19 @@ def predict(
 ) -> None:
     """Print a model's forecasts from every synoptic fix with 24 h of history."""
     from tcsys.samples.extras import ANALYSES
+    from tcsys.tracks.formats.writers import to_atcf, to_geojson
     from tcsys.tracks.tables import in_seasons, to_csv
-    from tcsys.tracks.writers import to_atcf, to_geojson
 
     _load(plugin)
     model = tcsys.TrainedModel.load(folder)
     forecasts = tcsys.read_forecasts(guidance) if guidance else None
     best = tcsys.read_tracks(tracks, basin, agency)
-    chosen, layout = in_seasons(best, seasons), model.about["cubes"].get(ANALYSES)
+    chosen, layout = in_seasons(best, seasons), model.metadata["cubes"].get(ANALYSES)
     with _cubes(fields if layout else None, chosen, layout) as cubes:
         table = tcsys.predict(model, best, seasons, forecasts, cubes=cubes, latest=latest)
     table["model"] = name or model.name
     if picture:
-        from tcsys.verify.maps import forecast_map
+        from tcsys.verify.report.maps import forecast_map
 
         forecast_map(table[table["init"] == table.groupby("storm")["init"].transform("max")], chosen, picture)
     sys.stdout.write({"csv": to_csv, "atcf": to_atcf, "geojson": to_geojson}[form](table))
@@ -151,8 +151,8 @@ def _cubes(
     if not paths:
         yield None
         return
-    from tcsys.fields.analysis import analysis_cubes
-    from tcsys.fields.settings import CubeSettings
+    from tcsys.cubes.analysis import analysis_cubes
+    from tcsys.cubes.settings import CubeSettings
     from tcsys.tracks.tables import synoptic
 
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as store:

@@ -5,8 +5,8 @@ import sys
 
 from tcsys.cli import campaign, cluster, cubes, learning, results, studies, tables
 from tcsys.cli.common import group
-from tcsys.console import say
-from tcsys.errors import UserError
+from tcsys.core.console import say
+from tcsys.core.errors import UserError
 
 app = group(
     "Typhoon track research: WRF hindcast campaigns, learned track models, and the tables that compare them."

@@ -17,9 +17,9 @@ from tcsys.cli.common import (
     print_csv,
     print_table,
 )
-from tcsys.console import say
-from tcsys.errors import UserError
-from tcsys.verify.folder import PAGE
+from tcsys.core.console import say
+from tcsys.core.errors import UserError
+from tcsys.verify.report.folder import PAGE
 
 if TYPE_CHECKING:
     import pandas as pd

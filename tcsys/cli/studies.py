@@ -8,8 +8,8 @@ import typer
 import tcsys
 from tcsys.cli.common import OutFolder, OwnTracks, SiteFile, StudyFile, print_csv
 from tcsys.cli.results import print_scores
-from tcsys.console import say
-from tcsys.errors import UserError
+from tcsys.core.console import say
+from tcsys.core.errors import UserError
 
 commands = typer.Typer()
 
@@ -17,7 +17,7 @@ commands = typer.Typer()
 @commands.command()
 def init(folder: Annotated[Path, typer.Argument(metavar="DIR")]) -> None:
     """Write a site file, studies and templates to edit. Existing files are left alone."""
-    from tcsys import shipped
+    from tcsys.core import shipped
 
     say(
         f"Wrote {len(shipped.init(folder))} files in {folder}. Next: tcsys run {folder / 'studies' / 'demo.yaml'}"

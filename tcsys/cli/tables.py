@@ -7,7 +7,7 @@ import typer
 
 import tcsys
 from tcsys.cli.common import Agency, Basin, SomeSeasons, Tracks, print_csv
-from tcsys.errors import UserError
+from tcsys.core.errors import UserError
 
 commands = typer.Typer()
 
@@ -53,6 +53,6 @@ def guidance(
     agency: Agency = None,
 ) -> None:
     """Print your own WRF runs as guidance: any number of runs, with their nests and restarts."""
-    from tcsys.wrf.own_guidance import wrf_guidance
+    from tcsys.wrf.tracking.guidance import wrf_guidance
 
     print_csv(wrf_guidance(paths, tcsys.read_tracks(tracks, basin, agency), name, basis))

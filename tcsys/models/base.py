@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from tcsys.core.sphere import Floats
 from tcsys.models.registry import ModelSpec, Parameters
+from tcsys.samples.features import Scaler
 from tcsys.samples.samples import Samples
-from tcsys.samples.scaling import Scaler
 from tcsys.samples.splits import Split
-from tcsys.tracks.sphere import Floats
 
 # All that a model has learned: arrays, and text in a library's own format.
 State = dict[str, NDArray[Any] | str]

@@ -6,7 +6,7 @@ import traceback
 from dataclasses import replace
 from pathlib import Path
 
-from tcsys.errors import UserError
+from tcsys.core.errors import UserError
 from tcsys.models.base import Model
 from tcsys.models.registry import MODELS, NETWORK_DEFAULTS, NEURAL, ModelSpec, Value
 

@@ -8,11 +8,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from tcsys.core.sphere import Floats, distance_km
 from tcsys.models.base import State, array, fit_scaler, named, part, scaler
 from tcsys.samples.extras import AIDS
 from tcsys.samples.features import climate_and_persistence, velocity_km_h
 from tcsys.samples.samples import LAT, LON, Labelled, Samples
-from tcsys.tracks.sphere import Floats, distance_km
 
 LEVELS = {"radius67_km": 0.67, "radius90_km": 0.9}
 _RIDGE = 100

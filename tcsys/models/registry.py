@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
-from tcsys.errors import UserError, unknown
+from tcsys.core.errors import UserError, unknown
 
 Value = int | float | str
 Parameters = Mapping[str, Value]
@@ -15,7 +15,7 @@ CORRECTOR_LEADS = (24, 48, 72)
 # The settings that are words, and those that may be 0. Every other must be positive.
 CHOICES = {"sparsity": ("keys", "queries"), "target": ("residual", "absolute")}
 MAY_BE_ZERO = ("dropout", "weight_decay", "l2", "epsilon")
-NEURAL = "tcsys.training.neural:Neural"
+NEURAL = "tcsys.models.neural.model:Neural"
 
 
 @dataclass(frozen=True)
@@ -84,8 +84,8 @@ def _networks(names: str, space: str, defaults: Parameters) -> list[ModelSpec]:
 MODELS = {
     spec.name: spec
     for spec in (
-        ModelSpec("persistence", "tcsys.models.baselines:Persistence", seeds=0),
-        ModelSpec("cliper", "tcsys.models.baselines:Cliper", seeds=0),
+        ModelSpec("persistence", "tcsys.models.classical.baselines:Persistence", seeds=0),
+        ModelSpec("cliper", "tcsys.models.classical.baselines:Cliper", seeds=0),
         *_networks("rnn gru lstm lstm-fecam", "recurrent", _RECURRENT),
         *_networks("transformer", "attention", _TRANSFORMER),
         *_networks("informer informer-lstm", "attention", _INFORMER),
@@ -98,13 +98,26 @@ MODELS = {
             for cell in ("convlstm", "convgru")
             for join in ("wdl", "nfm", "xdeepfm")
         ),
-        ModelSpec("correct-svm", "tcsys.models.svm:SupportVectors", "correct-svm", _SVM, seeds=0),
-        ModelSpec("correct-xgboost", "tcsys.models.trees:XgBoost", "correct-xgboost", _TREES | {"depth": 3}),
+        ModelSpec("correct-svm", "tcsys.models.classical.svm:SupportVectors", "correct-svm", _SVM, seeds=0),
         ModelSpec(
-            "correct-lightgbm", "tcsys.models.trees:LightGbm", "correct-lightgbm", _TREES | {"leaves": 8}
+            "correct-xgboost",
+            "tcsys.models.classical.trees:XgBoost",
+            "correct-xgboost",
+            _TREES | {"depth": 3},
         ),
         ModelSpec(
-            "correct-kalman", "tcsys.models.kalman:Kalman", "correct-kalman", _KALMAN, "verified", seeds=0
+            "correct-lightgbm",
+            "tcsys.models.classical.trees:LightGbm",
+            "correct-lightgbm",
+            _TREES | {"leaves": 8},
+        ),
+        ModelSpec(
+            "correct-kalman",
+            "tcsys.models.classical.kalman:Kalman",
+            "correct-kalman",
+            _KALMAN,
+            "verified",
+            seeds=0,
         ),
         ModelSpec("correct-blend", NEURAL, "correct-blend", _BLEND, "aids", seeds=5),
     )

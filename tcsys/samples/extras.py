@@ -6,10 +6,10 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from tcsys.samples.cubes import Cubes
-from tcsys.samples.lookup import at_rows, find_rows, look_up
+from tcsys.core.sphere import Floats, offset_km, wrap_180
+from tcsys.cubes.cubes import Cubes
 from tcsys.samples.samples import LAT, LON, REQUIRED_STEPS, Samples
-from tcsys.tracks.sphere import Floats, offset_km, wrap_180
+from tcsys.tracks.index import at_rows, find_rows, look_up
 from tcsys.tracks.tables import STEP_HOURS, TIME_TYPE, synoptic
 
 AIDS, VERIFIED, ANALYSES, MODEL_FIELDS = "aids", "verified", "analyses", "model-fields"

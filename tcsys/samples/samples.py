@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from tcsys.errors import UserError
-from tcsys.samples.lookup import look_up
-from tcsys.tracks.sphere import Floats, distance_km, wrap_180, wrap_360
+from tcsys.core.errors import UserError
+from tcsys.core.sphere import Floats, distance_km, wrap_180, wrap_360
+from tcsys.tracks.index import look_up
 from tcsys.tracks.tables import HISTORY_HOURS, STEP_HOURS, TIME_TYPE, synoptic
 
 WINDOW_STEPS = 9

@@ -12,8 +12,8 @@ from contextlib import AbstractContextManager, suppress
 
 import psutil
 
-from tcsys.console import say
-from tcsys.site.processes import python_module, tied
+from tcsys.core.console import say
+from tcsys.site.processes import child_process, python_module
 
 FROZEN_S = 30
 _LOOK_EVERY_S = 2
@@ -21,7 +21,7 @@ _LOOK_EVERY_S = 2
 
 def killing_frozen(pid: int) -> AbstractContextManager["subprocess.Popen[bytes]"]:
     """During the block, kill that process or any of its descendants once it has been stopped for FROZEN_S."""
-    return tied([*python_module(__name__), str(pid)])
+    return child_process([*python_module(__name__), str(pid)])
 
 
 def _watch(root: psutil.Process) -> None:

@@ -9,8 +9,8 @@ from collections.abc import Callable, Sequence
 from importlib.metadata import requires, version
 from pathlib import Path
 
-from tcsys import shipped
-from tcsys.errors import UserError
+from tcsys.core import shipped
+from tcsys.core.errors import UserError
 from tcsys.site import launch
 from tcsys.site.install import PLACES, find_install
 from tcsys.site.settings import Site

@@ -4,8 +4,8 @@ import shlex
 import subprocess
 from pathlib import Path
 
-from tcsys.errors import UserError
-from tcsys.settings import Settings
+from tcsys.core.errors import UserError
+from tcsys.core.settings import Settings
 from tcsys.site import launch
 from tcsys.site.settings import Site
 

@@ -6,8 +6,8 @@ import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
-from tcsys import shipped
-from tcsys.errors import UserError
+from tcsys.core import shipped
+from tcsys.core.errors import UserError
 from tcsys.site import slurm
 from tcsys.site.settings import Job, Site
 

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from tcsys.errors import UserError
+from tcsys.core.errors import UserError
 from tcsys.site import slurm
 from tcsys.site.settings import Site
 

@@ -17,9 +17,9 @@ from typing import Any
 import dask
 from distributed import Client, LocalCluster, Security, SpecCluster
 
-from tcsys.console import say
-from tcsys.errors import UserError
-from tcsys.lease import EXPIRY_S
+from tcsys.core.console import say
+from tcsys.core.errors import UserError
+from tcsys.core.lease import EXPIRY_S
 from tcsys.site import slurm
 from tcsys.site.jobs import worker_options, working_in
 from tcsys.site.settings import Site

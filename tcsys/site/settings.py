@@ -8,8 +8,8 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, Field, PositiveFloat, PositiveInt, model_validator
 
-from tcsys.errors import UserError
-from tcsys.settings import KeyMistake, LocalPath, Settings, Several, load
+from tcsys.core.errors import UserError
+from tcsys.core.settings import KeyMistake, LocalPath, Settings, Several, load
 
 
 def _matching(pattern: str, expected: str) -> AfterValidator:

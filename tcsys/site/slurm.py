@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import psutil
 
-from tcsys.errors import UserError
+from tcsys.core.errors import UserError
 from tcsys.site.settings import Site
 
 # What `sbatch --parsable` prints, on the last such line. A site may print a banner round it.

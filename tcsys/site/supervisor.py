@@ -7,10 +7,10 @@ import threading
 from collections.abc import Sequence
 from contextlib import suppress
 
-from tcsys.console import say
-from tcsys.errors import UserError
+from tcsys.core.console import say
+from tcsys.core.errors import UserError
 from tcsys.site import slurm
-from tcsys.site.processes import interrupt_on_sigterm, python_module, tied
+from tcsys.site.processes import child_process, interrupt_on_sigterm, python_module
 
 _MAX_RESTARTS = 5
 
@@ -20,7 +20,7 @@ def supervise(arguments: Sequence[str], requeues: int) -> int:
     out_of_time = threading.Event()
     signal.signal(signal.SIGUSR1, lambda number, frame: out_of_time.set())
     for _ in range(_MAX_RESTARTS + 1):
-        with interrupt_on_sigterm(), tied([*python_module("tcsys"), *arguments]) as child:
+        with interrupt_on_sigterm(), child_process([*python_module("tcsys"), *arguments]) as child:
             while child.poll() is None and not out_of_time.is_set():
                 with suppress(subprocess.TimeoutExpired):
                     child.wait(0.5)

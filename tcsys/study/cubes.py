@@ -6,11 +6,11 @@ from datetime import datetime
 import pandas as pd
 
 from tcsys.campaign.campaign import Campaign
-from tcsys.errors import NoCubes, UserError
-from tcsys.fields.analysis import analysis_cubes
-from tcsys.fields.forecast import WrfOutput, wrf_cubes
-from tcsys.fields.getvar import check_wrf_fields
-from tcsys.samples.cubes import Cubes
+from tcsys.core.errors import NoCubes, UserError
+from tcsys.cubes.analysis import analysis_cubes
+from tcsys.cubes.cubes import Cubes
+from tcsys.cubes.forecast import WrfOutput, wrf_cubes
+from tcsys.cubes.getvar import check_wrf_fields
 from tcsys.samples.extras import ANALYSES, MODEL_FIELDS, history_fixes
 from tcsys.site.settings import Site
 from tcsys.study import labels

@@ -6,15 +6,15 @@ from functools import partial
 from pathlib import Path
 
 from tcsys.campaign.analyses import open_archive
-from tcsys.console import say
-from tcsys.errors import CaseFailure, UserError
+from tcsys.core.console import say
+from tcsys.core.errors import CaseFailure, UserError
 from tcsys.samples.extras import CUBE_HOURS
-from tcsys.site.download import Download, download_all
 from tcsys.site.settings import Site
+from tcsys.study.download import Download, download_all
 from tcsys.study.settings import SITE_DATA, StudySettings
 from tcsys.study.study import Study
 from tcsys.tracks.read import read_tracks
-from tcsys.wrf import archives, gfs, gfs_index
+from tcsys.wrf.analyses import archives, gfs, gfs_index
 from tcsys.wrf.case import AnalysisTime, Templates
 from tcsys.wrf.vtable import Vtable
 

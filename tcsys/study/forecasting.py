@@ -6,25 +6,27 @@ from typing import Any
 
 import pandas as pd
 
-from tcsys.errors import NoCubes
+from tcsys.core.errors import NoCubes
+from tcsys.core.storage import fingerprint
+from tcsys.models.api import fallback_note
+from tcsys.models.inputs import MEAN_OF_AIDS
+from tcsys.models.prediction import Prediction
 from tcsys.models.registry import MODELS
-from tcsys.storage import fingerprint
 from tcsys.study import labels
-from tcsys.study.inputs import Inputs
-from tcsys.study.learning import Entry
+from tcsys.study.inputs import StudyInputs
+from tcsys.study.learning import StudyModel
 from tcsys.study.outcome import MODEL_COLUMNS, Outcome
+from tcsys.sweep.records import settings_text
 from tcsys.tracks.tables import FORECAST_COLUMNS, FORECAST_EXTRAS, TIME_TYPE
-from tcsys.training.fitting import fallback_note
-from tcsys.training.prediction import Prediction
-from tcsys.training.sweep import settings_text
-from tcsys.training.tasks import MEAN_OF_AIDS
-from tcsys.verify.fairness import OWN
+from tcsys.verify.common_sample import OWN
 
 _PLACE = ["split", "fold", "seed"]
 _UNDONE = {"running": "is unfinished", "skipped": "is skipped", "failed": "failed"}
 
 
-def outcome(inputs: Inputs, entries: Sequence[Entry], cases: pd.DataFrame | None, title: str) -> Outcome:
+def outcome(
+    inputs: StudyInputs, entries: Sequence[StudyModel], cases: pd.DataFrame | None, title: str
+) -> Outcome:
     settings, parts = inputs.settings, list(_guidance(inputs, entries))
     rows, notes = [], labels.notes(settings, inputs.tracks, cases)
     for name in dict.fromkeys(entry.name for entry in entries):
@@ -81,7 +83,7 @@ def outcome(inputs: Inputs, entries: Sequence[Entry], cases: pd.DataFrame | None
     )
 
 
-def _guidance(inputs: Inputs, entries: Sequence[Entry]) -> Iterator[pd.DataFrame]:
+def _guidance(inputs: StudyInputs, entries: Sequence[StudyModel]) -> Iterator[pd.DataFrame]:
     """The guidance that was corrected or named, or else all of it, and the plain mean of what was blended."""
     settings, shown = inputs.settings, inputs.guidance
     if shown is not None and not settings.runs_wrf:
@@ -104,7 +106,7 @@ def _guidance(inputs: Inputs, entries: Sequence[Entry]) -> Iterator[pd.DataFrame
 
 
 def _model(
-    entries: Sequence[Entry], leads: tuple[int, ...]
+    entries: Sequence[StudyModel], leads: tuple[int, ...]
 ) -> tuple[dict[str, Any], list[pd.DataFrame], list[str]]:
     """One model's row of the model table, its forecasts, and notes on them. All its folds must be done for those."""
     name = entries[0].name
@@ -125,7 +127,7 @@ def _model(
         if test.why_no_radii:
             where = f"fold {entry.fold.number}" if entry.fold.number else "the test seasons"
             notes.append(f"In {where}, {test.why_no_radii}.")
-    aids = models[0].about["aids"]
+    aids = models[0].metadata["aids"]
     row = {
         "model": name,
         "state": "done",
@@ -138,17 +140,17 @@ def _model(
     return row | {key: fmean(getattr(model, key) for model in models) for key in figures}, tables, notes
 
 
-def _seeds(entries: Sequence[Entry]) -> dict[str, int | None]:
+def _seeds(entries: Sequence[StudyModel]) -> dict[str, int | None]:
     fewest = min(entries, key=lambda entry: entry.seeds)
     return {"seeds": fewest.seeds, "seeds_wanted": fewest.seeds_wanted}
 
 
-def _forecasts(entry: Entry, test: Prediction, leads: tuple[int, ...], with_own: bool) -> pd.DataFrame:
+def _forecasts(entry: StudyModel, test: Prediction, leads: tuple[int, ...], with_own: bool) -> pd.DataFrame:
     """One fold's: the finished model's test forecasts at every lead, and the rest at `leads`."""
     assert entry.evidence and entry.task
     more = []
     if with_own:
-        more.append(test.own_table().assign(model=entry.name + OWN))
+        more.append(test.table_without_fallback().assign(model=entry.name + OWN))
     if len(test.model.fits) > 1:
         more.extend(test.seed_tables())
     validation = Prediction(test.model, entry.evidence, entry.task.data.validation.samples)

@@ -5,13 +5,13 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from tcsys.errors import NoCubes
+from tcsys.core.errors import NoCubes
+from tcsys.cubes.cubes import Cubes
+from tcsys.models.inputs import ModelInputs, choose_aids
 from tcsys.models.registry import ModelSpec
-from tcsys.samples.cubes import Cubes
 from tcsys.samples.splits import deal_folds
 from tcsys.study.settings import StudySettings
 from tcsys.tracks.tables import in_seasons
-from tcsys.training.tasks import Evidence, choose_aids
 
 
 class Fold(NamedTuple):
@@ -22,7 +22,7 @@ class Fold(NamedTuple):
     test: pd.DataFrame
 
 
-class Inputs(NamedTuple):
+class StudyInputs(NamedTuple):
     """
     guidance: None where there is none, or it is CLIPER's. `aid` is the one to correct, and `blend` those to blend.
     cubes: gives them or the reason why there are none, and is called only for a model that needs them.
@@ -53,12 +53,12 @@ class Inputs(NamedTuple):
         )
         return [Fold(number, tracks[~test], tracks[test]) for number, test in enumerate(held, 1)]
 
-    def evidence(self, spec: ModelSpec, fold: Fold, guidance: pd.DataFrame | None) -> Evidence:
+    def evidence(self, spec: ModelSpec, fold: Fold, guidance: pd.DataFrame | None) -> ModelInputs:
         """For training. `guidance` is the study's, or the fold's CLIPER."""
         if not spec.corrects or guidance is None:
-            return Evidence(fold.train)
+            return ModelInputs(fold.train)
         cubes = self.cubes() if spec.needs == "cubes" else {}
         if isinstance(cubes, NoCubes):
             raise cubes
         aids = choose_aids(spec, guidance, self.blend if spec.needs == "aids" else self.aid, fold.train)
-        return Evidence(fold.train, guidance, aids, cubes)
+        return ModelInputs(fold.train, guidance, aids, cubes)

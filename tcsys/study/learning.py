@@ -10,29 +10,29 @@ from typing import Literal
 import pandas as pd
 from threadpoolctl import threadpool_limits
 
-from tcsys import lease
-from tcsys.console import say
-from tcsys.errors import NoCubes
-from tcsys.keys import work_key
+from tcsys.core import lease
+from tcsys.core.console import say
+from tcsys.core.errors import NoCubes
+from tcsys.core.storage import work_key
+from tcsys.cubes.cubes import NotExtracted
+from tcsys.models.api import fit
+from tcsys.models.inputs import ModelInputs, TrainingSet, make_training_set
+from tcsys.models.prediction import Prediction
 from tcsys.models.registry import MODELS
-from tcsys.samples.cubes import NotExtracted
-from tcsys.samples.store import digest
+from tcsys.models.state_files import whole_record
+from tcsys.models.trained import RECORD, TrainedModel
+from tcsys.samples.splits import digest
 from tcsys.site.settings import Site
-from tcsys.study.inputs import Fold, Inputs
+from tcsys.study.inputs import Fold, StudyInputs
 from tcsys.study.model_links import claim_links, link_models
 from tcsys.study.paths import StudyPaths
-from tcsys.training.fitting import fit
-from tcsys.training.prediction import Prediction
-from tcsys.training.spaces import Space
-from tcsys.training.state_files import whole_record
-from tcsys.training.sweep import SAMPLES, Budget, Sweep
-from tcsys.training.sweep_job import run_sweeps
-from tcsys.training.tasks import Evidence, Task, make_task
-from tcsys.training.trained import RECORD, TrainedModel
+from tcsys.sweep.job import run_sweeps
+from tcsys.sweep.records import SAMPLES, Budget, Sweep
+from tcsys.sweep.spaces import Space
 
 
 @dataclass
-class Entry:
+class StudyModel:
     """One model in one fold. It has a `model`, and a `folder` for that, once it is done.
 
     `reason` says why it is not done, or why it has fewer `seeds` than were wanted.
@@ -42,8 +42,8 @@ class Entry:
     fold: Fold
     state: Literal["done", "running", "skipped", "failed"] = "running"
     reason: str = ""
-    evidence: Evidence | None = None
-    task: Task | None = None
+    evidence: ModelInputs | None = None
+    task: TrainingSet | None = None
     sweep: Sweep | None = None
     model: TrainedModel | None = None
     folder: Path | None = None
@@ -61,7 +61,7 @@ class Entry:
         return 1 if self.task else None
 
 
-def survey(inputs: Inputs, spaces: dict[str, Space], paths: StudyPaths) -> list[Entry]:
+def survey(inputs: StudyInputs, spaces: dict[str, Space], paths: StudyPaths) -> list[StudyModel]:
     """Each model as far as it has got. This runs no trial, fits no baseline and writes nothing."""
     entries = _entries(inputs)
     _plan(entries, inputs, spaces, paths, fit_baselines=False)
@@ -70,7 +70,9 @@ def survey(inputs: Inputs, spaces: dict[str, Space], paths: StudyPaths) -> list[
     return entries
 
 
-def learn(inputs: Inputs, spaces: dict[str, Space], site: Site, paths: StudyPaths, here: bool) -> list[Entry]:
+def learn(
+    inputs: StudyInputs, spaces: dict[str, Space], site: Site, paths: StudyPaths, here: bool
+) -> list[StudyModel]:
     """Run the missing trials, and save the chosen models."""
     with lease.exclusive(paths.sweep_lease, "this study's sweep is already running"):
         entries = _entries(inputs)
@@ -90,7 +92,7 @@ def learn(inputs: Inputs, spaces: dict[str, Space], site: Site, paths: StudyPath
     return entries
 
 
-def failures(entries: Sequence[Entry]) -> list[str]:
+def failures(entries: Sequence[StudyModel]) -> list[str]:
     """A line for each model that failed or lacks seeds."""
     lines = []
     for entry in entries:
@@ -101,13 +103,17 @@ def failures(entries: Sequence[Entry]) -> list[str]:
     return lines
 
 
-def _entries(inputs: Inputs) -> list[Entry]:
+def _entries(inputs: StudyInputs) -> list[StudyModel]:
     names = dict.fromkeys([*inputs.settings.models, *["cliper"] * inputs.corrects_cliper])
-    return [Entry(name, fold) for fold in inputs.folds() for name in names]
+    return [StudyModel(name, fold) for fold in inputs.folds() for name in names]
 
 
 def _plan(
-    entries: Sequence[Entry], inputs: Inputs, spaces: dict[str, Space], paths: StudyPaths, fit_baselines: bool
+    entries: Sequence[StudyModel],
+    inputs: StudyInputs,
+    spaces: dict[str, Space],
+    paths: StudyPaths,
+    fit_baselines: bool,
 ) -> None:
     # CLIPER's last digits depend on the number of threads, and a corrector's trials would inherit them.
     with threadpool_limits(1, "blas"):
@@ -116,13 +122,17 @@ def _plan(
 
 
 def _plan_fold(
-    entries: Sequence[Entry], inputs: Inputs, spaces: dict[str, Space], paths: StudyPaths, fit_baselines: bool
+    entries: Sequence[StudyModel],
+    inputs: StudyInputs,
+    spaces: dict[str, Space],
+    paths: StudyPaths,
+    fit_baselines: bool,
 ) -> None:
     """Baselines come first, since CLIPER may be the guidance."""
     settings, guidance = inputs.settings, inputs.guidance
     fold = entries[0].fold
     budget = Budget(**settings.sweep.model_dump(include=set(Budget._fields)))
-    shared: dict[object, tuple[Evidence, Task]] = {}
+    shared: dict[object, tuple[ModelInputs, TrainingSet]] = {}
     for entry in sorted(entries, key=lambda entry: entry.name in spaces):
         spec = MODELS[entry.name]
         if spec.corrects and (inputs.waiting or guidance is None):
@@ -133,7 +143,9 @@ def _plan_fold(
                 evidence, leads = inputs.evidence(spec, fold, guidance), spec.leads(settings.leads)
                 shared[kind] = (
                     evidence,
-                    make_task(spec, evidence, leads, settings.split.validation_share, settings.intensity),
+                    make_training_set(
+                        spec, evidence, leads, settings.split.validation_share, settings.intensity
+                    ),
                 )
         except NoCubes as reason:
             entry.state = "running" if isinstance(reason, NotExtracted) else "skipped"
@@ -143,7 +155,9 @@ def _plan_fold(
         if entry.name in spaces:
             entry.sweep = Sweep.plan(paths.sweeps, entry.task, spaces[entry.name], budget)
             continue
-        folder = paths.sweeps / f"{entry.name}-{work_key('model', digest(entry.task.data), entry.task.about)}"
+        folder = (
+            paths.sweeps / f"{entry.name}-{work_key('model', digest(entry.task.data), entry.task.metadata)}"
+        )
         if not whole_record(folder / RECORD):
             if not fit_baselines:
                 entry.reason = "it is still to be fitted"
@@ -154,10 +168,10 @@ def _plan_fold(
         entry.folder = folder
         entry.seeds = 1
         if entry.name == "cliper" and inputs.corrects_cliper:
-            guidance = Prediction.of(entry.model, Evidence(pd.concat([fold.train, fold.test]))).table()
+            guidance = Prediction.of(entry.model, ModelInputs(pd.concat([fold.train, fold.test]))).table()
 
 
-def _collect(entry: Entry, save: bool) -> None:
+def _collect(entry: StudyModel, save: bool) -> None:
     if not (entry.sweep and entry.task):
         return
     entry.seeds = len(entry.sweep.chosen(entry.sweep.finished()))

@@ -7,7 +7,7 @@ import shutil
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
-from tcsys.errors import UserError
+from tcsys.core.errors import UserError
 from tcsys.study.paths import StudyPaths
 
 

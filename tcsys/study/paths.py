@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from tcsys.campaign.paths import CampaignPaths
-from tcsys.storage import fingerprint
+from tcsys.core.storage import fingerprint
 
 
 @dataclass(frozen=True)

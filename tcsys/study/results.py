@@ -7,20 +7,20 @@ from pathlib import Path
 
 import pandas as pd
 
-from tcsys import lease
-from tcsys.keys import work_key
+from tcsys.core import lease
+from tcsys.core.storage import work_key
 from tcsys.study.outcome import Outcome
 from tcsys.study.paths import StudyPaths
 from tcsys.tracks.tables import FORECAST_COLUMNS, FORECAST_EXTRAS
-from tcsys.verify import folder, software
 from tcsys.verify.assessment import Assessment
 from tcsys.verify.basis import basis_by_model
 from tcsys.verify.combined import joined
+from tcsys.verify.common_sample import OWN, Rules
 from tcsys.verify.ensembles import find_ensembles
-from tcsys.verify.fairness import OWN, Rules
+from tcsys.verify.inputs import VerificationInput
 from tcsys.verify.long_csv import long_csv
-from tcsys.verify.names import REPORT_FILES
-from tcsys.verify.subject import Subject
+from tcsys.verify.report import folder, software
+from tcsys.verify.report.folder import REPORT_FILES
 
 _LEASE = ".report.lease"
 # Another writer needs only a moment, since it has drawn its report before it takes the lease.
@@ -77,7 +77,7 @@ def _write_alone(
         folder.write_files(results, contents, inputs, digest)
 
 
-def _subject(outcome: Outcome) -> Subject:
+def _subject(outcome: Outcome) -> VerificationInput:
     forecasts, models = outcome.forecasts, outcome.models
     test, validation = (forecasts[forecasts["split"] == split] for split in ("test", "validation"))
     present, own = list(test["model"].unique()), list(models["model"])
@@ -95,7 +95,7 @@ def _subject(outcome: Outcome) -> Subject:
         ensembles=find_ensembles(aids, {}),
         basis=basis_by_model(test),
     )
-    return Subject(
+    return VerificationInput(
         test,
         outcome.tracks,
         outcome.leads,

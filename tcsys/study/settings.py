@@ -5,15 +5,15 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, Field, NonNegativeInt, PositiveInt, ValidationInfo, model_validator
 
-from tcsys.campaign.plan import Selection, SixHourly, WrfRun
-from tcsys.errors import unknown
-from tcsys.fields.settings import CubeSettings
+from tcsys.campaign.plan import SeasonRange, Selection, SixHourly, WrfRun
+from tcsys.core.errors import unknown
+from tcsys.core.files import BUNDLED
+from tcsys.core.settings import KeyMistake, LocalPath, Settings, Several, resolve
+from tcsys.cubes.settings import CubeSettings
 from tcsys.models.plugins import load_plugin
 from tcsys.models.registry import CORRECTOR_LEADS, MODELS
 from tcsys.samples.splits import VALIDATION_SHARE
-from tcsys.seasons import Seasons
-from tcsys.settings import KeyMistake, LocalPath, SeasonRange, Settings, Several, resolve
-from tcsys.tracks.sources import BUNDLED
+from tcsys.tracks.tables import Seasons
 
 SITE_DATA = "site:"
 

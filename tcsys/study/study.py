@@ -10,24 +10,24 @@ from tcsys.campaign import outdated, plan
 from tcsys.campaign.campaign import Campaign
 from tcsys.campaign.guidance import guidance_table
 from tcsys.campaign.status import status_table, summary
-from tcsys.console import say
-from tcsys.errors import NoCubes, UserError, unknown
+from tcsys.core.console import say
+from tcsys.core.errors import NoCubes, UserError, unknown
+from tcsys.core.settings import load
+from tcsys.core.storage import fingerprint, write_text
+from tcsys.cubes.cubes import Cubes
 from tcsys.models.registry import MODELS
-from tcsys.samples.cubes import Cubes
-from tcsys.settings import load
+from tcsys.models.trained import TrainedModel
 from tcsys.site.settings import find_site, load_site
-from tcsys.storage import fingerprint, write_text
 from tcsys.study import forecasting, labels, learning, results
-from tcsys.study.inputs import Inputs
+from tcsys.study.inputs import StudyInputs
 from tcsys.study.outcome import Outcome
 from tcsys.study.paths import StudyPaths
 from tcsys.study.settings import SITE_DATA, StudySettings
+from tcsys.sweep.spaces import load_space
 from tcsys.tracks.checked import refuse_doubled_storms
-from tcsys.tracks.matching import match_storms
+from tcsys.tracks.identity.matching import match_storms
 from tcsys.tracks.read import read_forecasts, read_tracks
 from tcsys.tracks.tables import in_seasons, seasons_of, to_csv
-from tcsys.training.spaces import load_space
-from tcsys.training.trained import TrainedModel
 from tcsys.wrf.case import Case
 
 
@@ -171,7 +171,7 @@ class Study:
         inputs = self._inputs(guidance, may_extract=False)._replace(waiting=waiting)
         return self._outcome(inputs, learning.survey(inputs, self.spaces, self.paths))
 
-    def _refuse_failures(self, entries: list[learning.Entry]) -> None:
+    def _refuse_failures(self, entries: list[learning.StudyModel]) -> None:
         if failures := learning.failures(entries):
             remedy = (
                 f"The tables in {self.paths.result('scores.md').parent} say so. The next run tries again each trial "
@@ -179,7 +179,7 @@ class Study:
             )
             raise UserError("\n".join([*failures, remedy]))
 
-    def _outcome(self, inputs: Inputs, entries: list[learning.Entry]) -> Outcome:
+    def _outcome(self, inputs: StudyInputs, entries: list[learning.StudyModel]) -> Outcome:
         title = self.settings.title or self.path.stem
         if not self.settings.runs_wrf:
             return forecasting.outcome(inputs, entries, None, title)
@@ -247,7 +247,7 @@ class Study:
             return self._located(settings.cubes.paths)
         return [str(self.site.data[own])]
 
-    def _inputs(self, guidance: pd.DataFrame | None, may_extract: bool = True) -> Inputs:
+    def _inputs(self, guidance: pd.DataFrame | None, may_extract: bool = True) -> StudyInputs:
         settings, wanted = self.settings, self.settings.guidance
         aid, blend = ((wanted.aid,) if wanted.aid else (), wanted.blend) if wanted else ((), ())
         if settings.runs_wrf:
@@ -268,7 +268,7 @@ class Study:
             except NoCubes as reason:
                 return reason
 
-        return Inputs(settings, self.tracks, guidance, aid, blend, cubes)
+        return StudyInputs(settings, self.tracks, guidance, aid, blend, cubes)
 
     def _located(self, paths: Iterable[str]) -> list[str]:
         return [

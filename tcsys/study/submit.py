@@ -5,11 +5,11 @@ import sys
 from pathlib import Path
 from typing import NamedTuple
 
-from tcsys import lease
-from tcsys.errors import UserError
+from tcsys.core import lease
+from tcsys.core.errors import UserError
+from tcsys.core.storage import write_text
 from tcsys.site import jobs, slurm
 from tcsys.site.settings import Job
-from tcsys.storage import write_text
 from tcsys.study.study import Study
 
 _WARNING_S = 120

@@ -2,9 +2,9 @@
 
 import pandas as pd
 
-from tcsys.errors import UserError
-from tcsys.tracks.matching import meetings
-from tcsys.tracks.sphere import wrap_360
+from tcsys.core.errors import UserError
+from tcsys.core.sphere import wrap_360
+from tcsys.tracks.identity.matching import meetings
 from tcsys.tracks.tables import FORECAST_COLUMNS, TIME_TYPE, TRACK_COLUMNS, season_of, synoptic
 
 # Two storms this near at this many times are twins. A few are real, such as a centre that re-forms.

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from tcsys.tracks.sphere import Floats, distance_km, wrap_180, wrap_360
+from tcsys.core.sphere import Floats, distance_km, wrap_180, wrap_360
 
 _KEY = ["storm", "init", "lead"]
 

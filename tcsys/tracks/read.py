@@ -9,12 +9,14 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from tcsys.console import say
-from tcsys.errors import UserError, unknown
-from tcsys.tracks import atcf, csv_table, ibtracs, joining
-from tcsys.tracks.agency import is_cma, is_hurdat, is_jma, read_cma, read_hurdat, read_jma
-from tcsys.tracks.parts import join_parts
-from tcsys.tracks.sources import Source, open_sources
+from tcsys.core.console import say
+from tcsys.core.errors import UserError, unknown
+from tcsys.core.files import Source, open_sources
+from tcsys.tracks.formats import atcf, ibtracs
+from tcsys.tracks.formats.agency import is_cma, is_hurdat, is_jma, read_cma, read_hurdat, read_jma
+from tcsys.tracks.formats.csv import table as csv_table
+from tcsys.tracks.identity import joining
+from tcsys.tracks.identity.parts import join_parts
 from tcsys.tracks.tables import (
     FORECAST_COLUMNS,
     FORECAST_EXTRAS,

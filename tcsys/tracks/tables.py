@@ -1,14 +1,15 @@
 """The track and forecast tables: their columns, their CSV form, and selections that every stage shares."""
 
-from typing import Final
+import re
+from collections.abc import Iterable
+from typing import Final, NamedTuple
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
-from tcsys.errors import UserError
-from tcsys.seasons import Seasons
-from tcsys.tracks.sphere import distance_km
+from tcsys.core.errors import UserError
+from tcsys.core.sphere import distance_km
 
 TRACK_COLUMNS = ["storm", "name", "time", "lat", "lon", "wind_kt", "pressure_hpa"]
 # The readers add these. `wind_minutes` is the period over which the source averages the wind.
@@ -31,6 +32,33 @@ TIME_TYPE: Final = "datetime64[s]"
 # Written before text that a spreadsheet would run as a formula, and removed again on reading.
 TEXT_MARK = "'"
 FORMULA_START = r"[=+\-@]"
+
+
+class Seasons(NamedTuple):
+    """Both ends are included."""
+
+    first: int
+    last: int
+
+    @classmethod
+    def parse(cls, text: str) -> "Seasons":
+        match = re.fullmatch(r"\s*(\d{4})(?:\s*[-\u2013]\s*(\d{4}))?\s*", text)
+        if not match or int(match[1]) > int(match[2] or match[1]):
+            raise ValueError(f"{text!r} is not a season or a range of seasons, such as 2018 or 1951-2017")
+        return cls(int(match[1]), int(match[2] or match[1]))
+
+    def __str__(self) -> str:
+        return f"{self.first}-{self.last}" if self.first < self.last else str(self.first)
+
+
+# Labels are joined by semicolons, and may hold one inside brackets.
+_PARTS = re.compile(r"(?=\S)(?:\([^)]*\)|[^;])+")
+
+
+def joined_basis(labels: Iterable[object]) -> str:
+    """Each label once. An empty or missing one says nothing."""
+    texts = pd.Series(labels, dtype="str").dropna().unique()
+    return "; ".join(dict.fromkeys(part for text in texts for part in _PARTS.findall(text)))
 
 
 def in_seasons(tracks: pd.DataFrame, seasons: Seasons | str | int | None) -> pd.DataFrame:

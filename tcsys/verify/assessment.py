@@ -9,12 +9,12 @@ import pandas as pd
 
 from tcsys.verify.basis import tagged
 from tcsys.verify.breakdowns import breakdown_rows, breakdown_table
-from tcsys.verify.dropped import FATES, Fates
-from tcsys.verify.fairness import Comparison
+from tcsys.verify.common_sample import Comparison
+from tcsys.verify.dropped import FATES, DropReasons
+from tcsys.verify.inputs import VerificationInput
 from tcsys.verify.pairing import Panel
 from tcsys.verify.scores import SCORE_COLUMNS, Row, cautions, compare, score_rows, score_table
 from tcsys.verify.significance import differences
-from tcsys.verify.subject import Subject
 from tcsys.verify.truth import ABSENT, Truth
 
 _USUAL_LEADS = (6, 12, 24, 36, 48, 72, 96, 120)
@@ -28,7 +28,7 @@ class Assessment:
     from the test.
     """
 
-    def __init__(self, subject: Subject) -> None:
+    def __init__(self, subject: VerificationInput) -> None:
         self.subject, self.rules = subject, subject.rules
         self.truth = Truth(subject.tracks)
         self.comparisons = self._compare(subject.forecasts, by_fold=False)
@@ -109,7 +109,7 @@ class Assessment:
         if self.comparisons:
             models, pairing = self.subject.models, next(iter(self.comparisons.values())).panel.pairing
             own = set() if models is None else set(models["model"]) - set(self.rules.guidance)
-            fates = Fates(pairing, self.subject.cases, own)
+            fates = DropReasons(pairing, self.subject.cases, own)
             rows = [row for comparison in self.comparisons.values() for row in fates.rows(comparison)]
         table = pd.DataFrame(rows, columns=["model", "lead", "starts", *FATES])
         return table.assign(basis=table["model"].map(self.rules.basis))

@@ -4,7 +4,7 @@ import re
 
 import pandas as pd
 
-from tcsys.tracks.basis import joined_basis
+from tcsys.tracks.tables import joined_basis
 
 
 def basis_by_model(forecasts: pd.DataFrame) -> dict[str, str]:

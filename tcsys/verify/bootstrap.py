@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tcsys.tracks.sphere import Floats
+from tcsys.core.sphere import Floats
 
 LEVEL = 0.05
 LEAST_STORMS = 10

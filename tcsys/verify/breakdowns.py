@@ -6,8 +6,8 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from tcsys.tracks.sphere import Floats
-from tcsys.verify.fairness import Rules
+from tcsys.core.sphere import Floats
+from tcsys.verify.common_sample import Rules
 from tcsys.verify.metrics import mean_error
 from tcsys.verify.pairing import Panel
 from tcsys.verify.significance import ranks

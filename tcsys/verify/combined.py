@@ -5,17 +5,17 @@ from collections.abc import Iterator, Mapping
 
 import pandas as pd
 
-from tcsys.tracks.sphere import distance_km
-from tcsys.verify.fairness import Rules
-from tcsys.verify.subject import Subject
+from tcsys.core.sphere import distance_km
+from tcsys.verify.common_sample import Rules
+from tcsys.verify.inputs import VerificationInput
 
 TOGETHER = "together"
 _SAME_FIX_KM = 0.1
 
 
-def joined(studies: Mapping[str, Subject]) -> Iterator[Subject]:
+def joined(studies: Mapping[str, VerificationInput]) -> Iterator[VerificationInput]:
     """One subject for each group of two or more studies that can be compared."""
-    groups: list[tuple[set[str], dict[str, Subject]]] = []
+    groups: list[tuple[set[str], dict[str, VerificationInput]]] = []
     for name, study in studies.items():
         storms = set(study.forecasts["storm"].unique())
         for shared, members in groups:
@@ -28,13 +28,13 @@ def joined(studies: Mapping[str, Subject]) -> Iterator[Subject]:
     return (_join(members, storms) for storms, members in groups if len(members) > 1)
 
 
-def _agree(one: Subject, other: Subject, storms: set[str]) -> bool:
+def _agree(one: VerificationInput, other: VerificationInput, storms: set[str]) -> bool:
     both = one.tracks[one.tracks["storm"].isin(storms)].merge(other.tracks, on=["storm", "time"])
     apart = distance_km(both["lat_x"], both["lon_x"], both["lat_y"], both["lon_y"])
     return bool(len(apart) and apart.max() < _SAME_FIX_KM)
 
 
-def _join(studies: dict[str, Subject], storms: set[str]) -> Subject:
+def _join(studies: dict[str, VerificationInput], storms: set[str]) -> VerificationInput:
     """A name that stands for different forecasts gains its study's. The same forecasts are taken once."""
     versions: dict[str, dict[int, tuple[str, pd.DataFrame]]] = defaultdict(dict)
     digests = {}
@@ -72,4 +72,4 @@ def _join(studies: dict[str, Subject], storms: set[str]) -> Subject:
     notes += [f"{name}: {note}" for name, study in studies.items() for note in study.notes]
     tracks = next(iter(studies.values())).tracks
     title = f"{' and '.join(studies)} {TOGETHER}"
-    return Subject(pd.concat(parts, ignore_index=True), tracks, leads, joint, title, notes=notes)
+    return VerificationInput(pd.concat(parts, ignore_index=True), tracks, leads, joint, title, notes=notes)

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator
 import numpy as np
 import pandas as pd
 
-from tcsys.verify.fairness import Comparison
+from tcsys.verify.common_sample import Comparison
 from tcsys.verify.pairing import Pairing
 from tcsys.verify.truth import ABSENT, Bools
 
@@ -18,7 +18,7 @@ _ENDINGS = {
 }
 
 
-class Fates:
+class DropReasons:
     """The starts are those of any model, and of the campaign's `cases` in the seasons under test.
 
     The cases explain the gaps of all models but the `independent` ones.

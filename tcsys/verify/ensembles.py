@@ -7,10 +7,10 @@ from fnmatch import fnmatchcase
 import numpy as np
 import pandas as pd
 
-from tcsys.errors import UserError
-from tcsys.tracks.basis import joined_basis
+from tcsys.core.errors import UserError
+from tcsys.core.sphere import distance_km
 from tcsys.tracks.ensemble import mean_forecast
-from tcsys.tracks.sphere import distance_km
+from tcsys.tracks.tables import joined_basis
 from tcsys.verify.metrics import known_mean
 from tcsys.verify.pairing import Panel
 

@@ -4,10 +4,9 @@ from itertools import compress
 
 import numpy as np
 
-from tcsys.tracks.sphere import Floats, wrap_180
+from tcsys.core.sphere import Floats, unbroken, wrap_180
 from tcsys.verify.bootstrap import positive_ratio
-from tcsys.verify.fairness import compatible
-from tcsys.verify.longitudes import unbroken
+from tcsys.verify.common_sample import compatible
 from tcsys.verify.pairing import Panel
 from tcsys.verify.truth import taken
 

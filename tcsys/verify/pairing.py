@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from tcsys.tracks.sphere import Floats, offset_km
+from tcsys.core.sphere import Floats, offset_km
 from tcsys.tracks.tables import storm_time_keys
 from tcsys.verify.truth import ABSENT, Bools, Ints, Truth, taken
 

@@ -6,13 +6,13 @@ from typing import Any, Unpack
 import numpy as np
 import pandas as pd
 
-from tcsys.console import say
+from tcsys.core.console import say
+from tcsys.verify.common_sample import Comparison, Rules
 from tcsys.verify.ensembles import ensemble_scores
-from tcsys.verify.fairness import Comparison, Rules
+from tcsys.verify.inputs import Options, VerificationInput
 from tcsys.verify.metrics import METRICS, MSE_PARTS, known_mean
 from tcsys.verify.pairing import Pairing
 from tcsys.verify.significance import ranks, skill
-from tcsys.verify.subject import Options, Subject
 from tcsys.verify.truth import Truth
 
 Row = dict[str, Any]
@@ -48,7 +48,7 @@ def score(
     `tpe_own_km` give its error alone. `models` limits and orders the comparison, and none of them is set aside.
     The options are `leads`, `history`, `against` and `ensembles`, which `Options` describes.
     """
-    subject = Subject.of(forecasts, tracks, seasons, models, **options)
+    subject = VerificationInput.of(forecasts, tracks, seasons, models, **options)
     rules = subject.rules
     comparisons = compare(subject, subject.forecasts, Truth(subject.tracks))
     table = score_table((row for each in comparisons for row in score_rows(each, rules)), rules)
@@ -59,7 +59,7 @@ def score(
 
 
 def compare(
-    subject: Subject, forecasts: pd.DataFrame, truth: Truth, by_fold: bool = False
+    subject: VerificationInput, forecasts: pd.DataFrame, truth: Truth, by_fold: bool = False
 ) -> Iterator[Comparison]:
     """The comparison at each lead that has something to verify. `forecasts` are one of the subject's two tables."""
     if forecasts.empty:

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from tcsys.verify.bootstrap import LEVEL, positive_ratio, storm_ratio
-from tcsys.verify.fairness import Rules
+from tcsys.verify.common_sample import Rules
 from tcsys.verify.metrics import Columns
 from tcsys.verify.pairing import Panel
 

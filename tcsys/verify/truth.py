@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from tcsys.tracks.sphere import Floats, offset_km, wrap_180
+from tcsys.core.sphere import Floats, offset_km, wrap_180
 from tcsys.tracks.tables import storm_time_keys
 
 Ints = NDArray[np.int64]

@@ -5,9 +5,8 @@ from datetime import datetime, timedelta
 from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
-from tcsys.keys import work_key
-from tcsys.settings import Settings
-from tcsys.storage import fingerprint
+from tcsys.core.settings import Settings
+from tcsys.core.storage import fingerprint, work_key
 from tcsys.wrf.domain import OUTPUT_SECONDS, Domain
 
 Analyses = Literal["fnl", "era5", "gfs", "idealised"]

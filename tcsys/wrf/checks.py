@@ -9,11 +9,11 @@ from pathlib import Path
 import netCDF4
 import numpy as np
 
-from tcsys.errors import CaseFailure
+from tcsys.core.errors import CaseFailure
 from tcsys.wrf import intermediate
 from tcsys.wrf.case import Case, Templates
-from tcsys.wrf.namelists import Inputs, stamp
-from tcsys.wrf.wrfout import is_whole, open_netcdf, read_times
+from tcsys.wrf.namelists import CaseInputs, stamp
+from tcsys.wrf.tracking.wrfout import is_whole, open_netcdf, read_times
 
 _UPPER_AIR = ("TT", "UU", "VV", "RH", "HGT")
 _AT_SURFACE = ("TT", "UU", "VV", "RH", "PSFC", "SOILHGT", "SKINTEMP", "LANDSEA")
@@ -79,12 +79,12 @@ def analysis_fields(levels: defaultdict[str, set[float]], templates: Templates, 
         raise CaseFailure("analysis-incomplete", f"{source} lacks {', '.join(lacking[:4])}")
 
 
-def metgrid(folder: Path, case: Case) -> Inputs:
+def metgrid(folder: Path, case: Case) -> CaseInputs:
     found = {}
     for time in case.times:
         with _opened(folder / met_name(time), "metgrid-output") as file:
             levels = len(file.dimensions["num_metgrid_levels"])
-            found[Inputs(levels, int(file.NUM_METGRID_SOIL_LEVELS), int(file.NUM_LAND_CAT))] = time
+            found[CaseInputs(levels, int(file.NUM_METGRID_SOIL_LEVELS), int(file.NUM_LAND_CAT))] = time
             # Outside a regional analysis, metgrid fills in a flag value.
             if not (np.abs(file["TT"][0, -1] - 250) < 150).all():
                 raise CaseFailure("analysis-area", f"the analysis of {time} does not cover the domain")

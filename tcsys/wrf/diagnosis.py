@@ -6,8 +6,8 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
-from tcsys.errors import CaseFailure
-from tcsys.storage import tail
+from tcsys.core.errors import CaseFailure
+from tcsys.core.storage import tail
 from tcsys.wrf.logs import last_step
 
 _KILLED = (-9, -15, 137, 143)

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
-from tcsys.settings import Settings
-from tcsys.tracks.sphere import Floats, displace, wrap_180
+from tcsys.core.settings import Settings
+from tcsys.core.sphere import Floats, displace, wrap_180
 
 if TYPE_CHECKING:
     import pyproj

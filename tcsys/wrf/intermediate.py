@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from tcsys.errors import CaseFailure
+from tcsys.core.errors import CaseFailure
 
 SURFACE = 200100.0
 _RECORDS_PER_SLAB = 5

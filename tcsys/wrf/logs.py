@@ -8,7 +8,7 @@ import re
 from datetime import datetime
 from pathlib import Path
 
-from tcsys.storage import tail
+from tcsys.core.storage import tail
 
 _FIRST_RANK = ("rsl.error.0000", "rsl.out.0000", "fort.0")
 _STEP = re.compile(r"Timing for main[^:]*: time (\d{4}-\d\d-\d\d_\d\d:\d\d:\d\d)")

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 import f90nml
 
-from tcsys.storage import write_text
-from tcsys.tracks.sphere import wrap_180
+from tcsys.core.sphere import wrap_180
+from tcsys.core.storage import write_text
 from tcsys.wrf import vtable
 from tcsys.wrf.case import Case, Namelist
 from tcsys.wrf.domain import BOUNDARY_CELLS, OUTPUT_SECONDS
@@ -18,7 +18,7 @@ _STREAM = 7
 _DAMPING = {"w_damping": 1, "epssm": 0.5}
 
 
-class Inputs(NamedTuple):
+class CaseInputs(NamedTuple):
     """What metgrid's output holds, which real must be told."""
 
     levels: int
@@ -66,7 +66,7 @@ def write_wps(case: Case, folder: Path, first: datetime, last: datetime) -> None
 def write_wrf(
     case: Case,
     folder: Path,
-    inputs: Inputs,
+    inputs: CaseInputs,
     mesh: tuple[int, int],
     repairs: int,
     start: datetime,

@@ -8,12 +8,12 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any, TypeVar
 
-from tcsys.errors import CaseFailure
-from tcsys.storage import read_scratch_record, write_record
+from tcsys.core.errors import CaseFailure
+from tcsys.core.storage import read_scratch_record, write_record
 from tcsys.wrf import checks, intermediate, logs, namelists
 from tcsys.wrf.case import Case
 from tcsys.wrf.diagnosis import diagnose
-from tcsys.wrf.wrfout import is_whole
+from tcsys.wrf.tracking.wrfout import is_whole
 
 # Runs a program in each of some folders at once, and returns the worst exit code. The output of all of them goes to
 # PROGRAM.stdout in the case's working folder.
@@ -87,7 +87,7 @@ class Chain:
         write_record(self._saved, saved | {"repairs": repairs, "hour": case.hour_of(start)})
         for path in [*stale, *logs.all_logs("wrf", folder)]:
             path.unlink(missing_ok=True)
-        inputs = namelists.Inputs(*saved["inputs"])
+        inputs = namelists.CaseInputs(*saved["inputs"])
         namelists.write_wrf(case, folder, inputs, self.mesh, repairs, start, self.restart_hours)
         self._judged("wrf", lambda: checks.wrf(folder, case), success="SUCCESS COMPLETE WRF")
         return [folder / checks.output_name(time) for time in case.times]
@@ -118,7 +118,7 @@ class Chain:
                 start = time
         return start
 
-    def _metgrid(self) -> namelists.Inputs:
+    def _metgrid(self) -> namelists.CaseInputs:
         """metgrid is serial but its times are independent, so each of the case's cores takes some."""
         case, folder = self.case, self.folder
         each = -(-len(case.times) // self.ranks)
@@ -127,7 +127,7 @@ class Chain:
         links = {name: folder / name for name in names}
         parts = [self._part(number, times[0], times[-1], links) for number, times in enumerate(shares)]
 
-        def gather() -> namelists.Inputs:
+        def gather() -> namelists.CaseInputs:
             for path in (path for part in parts for path in part.glob("met_em.*")):
                 path.rename(folder / path.name)
             return checks.metgrid(folder, case)

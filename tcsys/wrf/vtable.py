@@ -4,8 +4,8 @@ import re
 from collections import defaultdict
 from typing import NamedTuple
 
+from tcsys.core.grib import ISOBARIC
 from tcsys.wrf.case import Templates
-from tcsys.wrf.grib import ISOBARIC
 
 # In GRIB2 and in GRIB1.
 _ABOVE_GROUND = (103, 105)

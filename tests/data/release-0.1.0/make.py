@@ -12,11 +12,11 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from support import biased_guidance, synthetic_tracks
+from tcsys.fields.dataset import cubes_dataset, write_cubes
+from tcsys.samples.cubes import Cubes
 
 import tcsys
-from tcsys.fields.dataset import cubes_dataset, write_cubes
 from tcsys.models.registry import MODELS
-from tcsys.samples.cubes import Cubes
 from tcsys.tracks.tables import to_csv
 
 TINY = {"width": 4, "layers": 1, "channels": 2, "epochs": 3, "learning_rate": 0.03}

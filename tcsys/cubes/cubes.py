@@ -1,0 +1,51 @@
+"""Storm-centred fields, as the models take them."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tcsys.core.errors import NoCubes
+
+
+class NotExtracted(NoCubes):
+    """The cubes are not in the store yet, and the caller may not extract them."""
+
+    def __init__(self) -> None:
+        super().__init__("its cubes are still to be extracted")
+
+
+@dataclass(frozen=True)
+class Cubes:
+    """m grids round a storm's centre. Only complete grids are listed, so there is no NaN.
+
+    storm, time, lead: (m,) each. An analysis has lead 0 and is centred on the fix at `time`. A model's own field
+        belongs to the run that starts at `time`, and is centred on that run's storm at `lead`.
+    file: a .npy of float32 (m, channels, south to north, west to east), which may be larger than memory. It is
+        never changed, and its name holds a digest of its contents.
+    channels: such as "z500". `step_degrees` is the grid's spacing.
+    basis: a label that every forecast made from these must carry, such as "synthetic"; empty for real analyses.
+    """
+
+    storm: NDArray[np.str_]
+    time: NDArray[np.datetime64]
+    lead: NDArray[np.int64]
+    file: Path
+    channels: tuple[str, ...]
+    step_degrees: float
+    basis: str = ""
+
+    @property
+    def values(self) -> NDArray[np.float32]:
+        return np.asarray(np.load(self.file, mmap_mode="r"))
+
+    @property
+    def layout(self) -> dict[str, Any]:
+        """What other cubes must share with these for a model to take them."""
+        return {
+            "channels": list(self.channels),
+            "size": self.values.shape[-1],
+            "step_degrees": self.step_degrees,
+        }

@@ -1,0 +1,1 @@
+"""Search a model's hyperparameters, and run the trials with Ray Tune."""

@@ -1,0 +1,1 @@
+"""Track and forecast tables in CSV, as tcsys and spreadsheets write them."""

@@ -1,0 +1,1 @@
+"""Which tracks and forecasts are of the same storm."""

@@ -1,1 +1,0 @@
-"""The training loop, saved models and prediction, with Ray Tune on top."""

@@ -1,0 +1,1 @@
+"""Find the GRIB messages that drive a case."""

@@ -1,0 +1,1 @@
+"""Follow a storm through WRF's output."""

@@ -1,0 +1,213 @@
+"""Whole studies, with the real Ray. The tracks are synthetic."""
+
+import os
+import re
+from pathlib import Path
+
+import pandas as pd
+import pytest
+from support import biased_guidance, processes_in, steered, table, tcsys, wait_for
+
+from tcsys import TrainedModel, UserError, predict, score
+from tcsys.cubes.dataset import cubes_dataset, write_cubes
+from tcsys.tracks.tables import to_csv
+
+PLUGIN = """
+import os
+import numpy as np
+import torch
+import tcsys
+
+class Tiny(torch.nn.Module):
+    def __init__(self, shape, settings):
+        super().__init__()
+        if settings["trouble"] == "memory" and not os.path.exists("ran out"):
+            open("ran out", "w").close()
+            torch.empty(2**60)
+        if settings["trouble"] == "divergence":
+            raise FloatingPointError("it diverged")
+        self.layer = torch.nn.Linear(shape.wide, shape.leads * shape.outputs)
+        self.leads = shape.leads
+
+    def forward(self, sequence, wide):
+        return self.layer(wide).unflatten(-1, (self.leads, -1))
+
+class Still(tcsys.Model):
+    def fit(self, data, seed, compute):
+        yield data.validation.error_km_per_day(self.predict({}, data.validation.samples)), {}
+
+    def predict(self, state, samples):
+        return np.repeat(samples.history[:, -1:, :2], len(samples.leads), axis=1)
+
+tcsys.register("tiny", Tiny, trouble="none")
+tcsys.register("still", Still)
+"""
+
+
+def sweep_study(project, trials, models=("correct-lightgbm",), epochs=3, seeds=1, **more):
+    budget = {"trials": trials, "epochs": epochs, "seeds": seeds, "spaces": "."}
+    project.study(
+        **{"guidance": {"source": "cliper"}, "models": ["persistence", *models], "sweep": budget} | more
+    )
+
+
+def trial_ids(project):
+    return {path.parent.name for path in project.out.glob("sweeps/*/trials/*/trial.json")}
+
+
+def trials_of(project):
+    return project.open().outcome().trials.drop(columns=["started", "seconds"])
+
+
+def test_a_study_runs_once_and_carries_on(project):
+    sweep_study(project, 2, ["lstm", "correct-lightgbm", "correct-convgru-nfm"], seeds=2)
+    (project.folder / "recurrent.yaml").write_text("width: 8\nlearning_rate: [3e-3, 1e30]")
+    early = project.open().outcome()
+    assert list(early.models["state"]) == ["running"] * 5
+    assert early.forecasts.empty
+
+    first = tcsys("run", project.study_file)
+    scores, outcome = table(first), project.open().outcome()
+    assert {"persistence", "cliper", "lstm", "correct-lightgbm"} <= set(scores["model"])
+    assert (scores.groupby("lead")["n"].nunique() == 1).all()
+    page = (project.out / "results/scores.md").read_text()
+    assert "No WRF was run" in page
+    assert "correct-convgru-nfm is skipped: it needs fields round the storm" in page
+    # The wild learning rate diverges, and fails alone.
+    trials = outcome.trials
+    assert list(trials["failure"] != "") == list(trials["settings"].str.contains("1e+30", regex=False))
+    assert trials["failure"].str.contains("diverged").sum() == 1
+    for name, own in trials.groupby("model"):
+        chosen = TrainedModel.load(project.out / "models" / name)
+        assert [fit.seed for fit in chosen.fits] == [0, 1]
+        assert chosen.fits[0].validation_km_per_day == own["validation_km_per_day"].min()
+    lstm = outcome.forecasts.query("model == 'lstm' and split == 'test' and lead == 72")
+    seeds = lstm.dropna(subset="seed").groupby(["storm", "init"])["lat"]
+    assert seeds.std().mean() > 0
+    assert list(lstm[lstm["seed"].isna()]["lat"]) == pytest.approx(list(seeds.mean()))
+    assert not processes_in(project.folder)
+
+    (project.out / "sweeps/ray.log").unlink()
+    assert tcsys("run", project.study_file).stdout == first.stdout
+    assert not (project.out / "sweeps/ray.log").exists()
+
+    sweep_study(project, 3, [], leads=[24])
+    assert set(project.open().sweep()) == {"persistence", "cliper"}
+    assert {path.name for path in (project.out / "models").iterdir()} == {"persistence", "cliper"}
+
+
+def test_a_killed_sweep_leaves_nothing_running_and_ends_as_one_on_one_core(project):
+    sweep_study(project, 12, epochs=6)
+    running = project.start("sweep")
+    wait_for(lambda: len(trial_ids(project)) >= 2)
+    with pytest.raises(UserError, match="already running"):
+        project.open().sweep()
+    running.kill()
+    running.communicate()
+    wait_for(lambda: not processes_in(project.folder), 30)
+    before = {path: path.read_text() for path in project.out.glob("sweeps/*/trials/*/trial.json")}
+    assert len(before) < 12
+    project.open().sweep()
+    assert all(path.read_text() == text for path, text in before.items())
+    trials = trials_of(project)
+    assert trials["settings"].nunique() == 12
+    assert trials["epochs"].min() < trials.loc[trials["chosen"], "epochs"].item() == 6
+
+    project.out.rename(project.out.with_name("first"))
+    project.site(sweep={"cores": 1})
+    project.open().sweep()
+    pd.testing.assert_frame_equal(trials_of(project), trials, check_exact=True)
+
+
+def test_own_models_share_a_gpu_and_fail_alone(project, tracks):
+    """Ray is told of a GPU. Where there is none, the trials take the same turns on the CPU."""
+    (project.folder / "mine.py").write_text(PLUGIN)
+    (project.folder / "tiny.yaml").write_text("trouble: [none, memory, divergence]")
+    project.site(sweep={"cores": 1, "gpus": 1, "trials_per_gpu": 3})
+    sweep_study(project, 9, ["tiny", "still"], epochs=6, plugins="mine.py")
+    tcsys("sweep", project.study_file)
+    trials = project.open().outcome().trials.query("model == 'tiny'").set_index("settings")
+    assert list(trials.index[trials["failure"] != ""]) == ["trouble=divergence"]
+    assert (project.out / "sweeps/ran out").exists()
+    assert len(trials) == 3
+
+    best = "--tracks", project.folder / "tracks.csv", "--seasons", "2019"
+    assert "give its --plugin" in tcsys("predict", project.out / "models/tiny", *best, fails=True).stderr
+    assert len(
+        table(tcsys("predict", project.out / "models/still", *best, "--plugin", project.folder / "mine.py"))
+    )
+    assert len(predict(project.out / "models/tiny", tracks, "2019"))
+
+
+def test_ten_folds_test_each_storm_once_and_never_learn_from_it(project, tracks):
+    aids = pd.concat([biased_guidance(tracks), biased_guidance(tracks, -2).assign(model="other")])
+    (project.folder / "aids.csv").write_text(to_csv(aids.assign(storm="their " + aids["storm"])))
+    guidance = {"source": "files", "paths": "aids.csv"}
+    split = {"seasons": "2016-2019", "folds": 10}
+    sweep_study(project, 1, ["correct-kalman"], split=split, guidance=guidance)
+    with pytest.raises(UserError, match="must name the aid to correct: one of drifting, other"):
+        project.open().run()
+    sweep_study(project, 1, ["correct-kalman"], split=split, guidance=guidance | {"aid": "drifting"})
+    scores, outcome = project.open().run().query("lead == 72").set_index("model"), project.open().outcome()
+    assert set(scores.index) == {"drifting", "persistence", "correct-kalman"}
+    assert set(scores["storms"]) == {48}
+    assert scores.loc["correct-kalman", "tpe_km"] < scores.loc["drifting", "tpe_km"] / 3
+    uses = outcome.forecasts.drop_duplicates(["storm", "fold", "split"])
+    assert not uses.duplicated(["storm", "fold"]).any()
+    assert set(uses[uses["split"] == "test"].groupby("fold").size()) == {4, 5}
+    for fold, tested in uses[uses["split"] == "test"].groupby("fold"):
+        about = TrainedModel.load(project.out / f"models/correct-kalman-fold{fold}").metadata
+        assert about["train_storms"] + about["validation_storms"] + len(tested) == 48
+    assert any("later storms" in note for note in outcome.notes)
+
+
+def test_a_study_feeds_its_cube_models_from_files(project):
+    tracks, guidance, cubes = steered(project.folder / "made.npy", size=7, per_season=40)
+    (project.folder / "tracks.csv").write_text(to_csv(tracks))
+    (project.folder / "aid.csv").write_text(to_csv(guidance))
+    write_cubes(cubes_dataset(cubes, tracks), project.folder / "fields.nc")
+    given = {"guidance": {"source": "files", "paths": "aid.csv"}, "cubes": {"paths": "fields.nc"}}
+    sweep_study(project, 1, ["correct-convlstm-wdl"], epochs=12, **given)
+    assert list(project.open().outcome().models["reason"])[-1] == "its cubes are still to be extracted"
+    assert not list(project.out.glob("cubes/**/*.npy"))
+    project.open().sweep()
+    outcome = project.open().outcome()
+    scores = score(outcome.forecasts.query("split == 'test' and lead == 72"), tracks).set_index("model")
+    assert scores.loc["correct-convlstm-wdl", "tpe_km"] < 0.7 * scores.loc["unswept", "tpe_km"]
+    assert "synthetic" in scores.loc["correct-convlstm-wdl", "basis"]
+
+
+def addresses_contacted(*arguments):
+    """Run in a network namespace that has only loopback, and return the addresses that it tried."""
+    isolated = ["unshare", "--net", "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
+    trace = ["strace", "-f", "--seccomp-bpf", "-qq", "-e", "trace=connect,sendto", "-o", "trace"]
+    tcsys(*arguments, prefix=[*isolated, *trace])
+    found = re.findall(r'(?:inet_addr\(|AF_INET6, )"(?:::ffff:)?([^"]+)"', Path("trace").read_text())
+    return {"127.0.0.1" if address == "::1" else address for address in found}
+
+
+@pytest.mark.needs("strace")
+def test_ray_and_dask_contact_nothing_outside(project):
+    sweep_study(project, 1)
+    assert addresses_contacted("sweep", project.study_file) == {"127.0.0.1"}
+    project.campaign_study(1)
+    assert addresses_contacted("campaign", "run", project.study_file, "--rehearse") == {"127.0.0.1"}
+
+
+@pytest.mark.needs("slurm")
+@pytest.mark.parametrize(
+    "image", [None, pytest.param("TCSYS_PYTHON_IMAGE", marks=pytest.mark.needs("python-image"))]
+)
+def test_a_submitted_sweep_uses_two_nodes(project, slurm, image):
+    job = {"nodes": 2, "cores": 1, "memory_gb": 4, "image": image and os.environ[image]}
+    project.site(scheduler="slurm", interface="lo", sweep=job)
+    sweep_study(project, 8)
+    assert "exec " in tcsys("submit", project.study_file, "--dry-run").stdout
+    assert not slurm.jobs()
+    assert list(table(tcsys("submit", project.study_file))["stage"]) == ["sweep", "study"]
+    assert "already in the queue" in tcsys("submit", project.study_file, fails=True).stderr
+    wait_for(lambda: not slurm.jobs(), 240)
+    logs = "".join(path.read_text() for path in (project.out / "jobs").glob("*.log"))
+    assert (project.out / "results/scores.csv").exists(), logs
+    assert pd.read_csv(project.out / "results/trials.csv")["node"].nunique() == 2
+    assert not processes_in(project.folder)
