@@ -1,4 +1,38 @@
-"""Typhoon track research on HPC clusters. Each name is imported on first use, so the command starts quickly."""
+"""Typhoon track research on HPC clusters: WRF campaigns, learned track models, and their verification.
+
+Tracks and forecasts, as pandas tables:
+    read_tracks      read best tracks from CMA, JMA, HURDAT2, ATCF, IBTrACS or CSV files
+    read_forecasts   read forecasts from ATCF a-decks or CSV files
+    match_storms     give forecasts the best tracks' storm identifiers
+    to_atcf          write forecasts as an ATCF a-deck
+    to_geojson       write forecasts as GeoJSON
+
+WRF output:
+    locate           track a storm in one run
+    wrf_guidance     turn a folder of runs into a forecast table
+
+Storm-centred fields:
+    CubeSettings     the variables, levels and size of a cube
+    analysis_cubes   cut cubes from analyses
+    read_cubes       the same, as an xarray dataset
+
+Models:
+    train            train a forecaster or a corrector
+    predict          forecast with a trained model
+    TrainedModel     what `train` returns; it can be saved and loaded
+    Model            the base class of a plug-in
+    register         add a plug-in to the models
+
+Verification:
+    score            score forecasts against best tracks
+    write_report     write the scores with their tables, figures and page
+    forecast_map     draw forecasts beside the best track
+
+A whole study:
+    Study            run a study file, or one of its stages
+
+A mistake in an argument or an input file raises UserError. Only these names are public.
+"""
 
 from importlib import import_module
 from typing import TYPE_CHECKING
@@ -25,7 +59,8 @@ if TYPE_CHECKING:
     from tcsys.wrf.tracking.guidance import wrf_guidance as wrf_guidance
     from tcsys.wrf.tracking.locate import locate as locate
 
-_HOMES = {
+# Each public name, and the module that defines it. A name is imported on first use, so the command starts quickly.
+_MODULES = {
     "CubeSettings": "cubes.settings",
     "Model": "models.base",
     "Study": "study.study",
@@ -47,13 +82,14 @@ _HOMES = {
     "wrf_guidance": "wrf.tracking.guidance",
     "write_report": "verify.report",
 }
+__all__ = list(_MODULES)
 
 
 def __dir__() -> list[str]:
-    return list(_HOMES)
+    return __all__
 
 
 def __getattr__(name: str) -> object:
-    if name not in _HOMES:
+    if name not in _MODULES:
         raise AttributeError(f"module 'tcsys' has no attribute {name!r}")
-    return getattr(import_module(f"tcsys.{_HOMES[name]}"), name)
+    return getattr(import_module(f"tcsys.{_MODULES[name]}"), name)

@@ -24,7 +24,7 @@ Tracks = Annotated[
 SomeSeasons = Annotated[str | None, typer.Option(metavar="A-B", help="Only these seasons.")]
 Basin = Annotated[str | None, typer.Option(help="Only storms that form in this IBTrACS basin, such as WP.")]
 Agency = Annotated[
-    str | None, typer.Option(help="From IBTrACS, this agency's own tracks, such as usa, tokyo or cma.")
+    str | None, typer.Option(help="From IBTrACS, the tracks of this agency, such as usa, tokyo or cma.")
 ]
 Rehearse = Annotated[
     bool, typer.Option("--rehearse", help="Use the rehearsal, in which a stand-in replaces WRF.")
@@ -32,6 +32,7 @@ Rehearse = Annotated[
 
 
 def group(help: str) -> typer.Typer:
+    """A set of commands, with plain help text and plain tracebacks."""
     return typer.Typer(
         help=help,
         no_args_is_help=True,
