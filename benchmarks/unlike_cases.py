@@ -9,16 +9,22 @@ import numpy as np
 from tcsys.core.sphere import offset_km
 from tcsys.wrf import domain
 from tcsys.wrf.case import Case, Templates
-from tcsys.wrf.synthetic import idealised
-from tcsys.wrf.synthetic.idealised import Weather
+from tcsys.wrf.synthetic import geography, idealised
+from tcsys.wrf.synthetic.vortex import Weather
 
 DX_KM = 27
 _MARGIN_KM = 330
-_ISLAND = (23.5, 121.0)
+_KM_PER_DEGREE = 111.2
+_ISLAND_CENTRE = (23.5, 121.0)
+# Categories of MODIS's land use, and of WPS's soil types.
+_FOREST = 2
+_OCEAN = 17
+_LOAM = 6
+_WATER = 14
 
 
-class Storm(NamedTuple):
-    """`drift_km_h` is how much faster than its steering the vortex moves, east and north."""
+class IdealisedStorm(NamedTuple):
+    """`motion_km_h` is the steering flow, and `drift_km_h` how much faster the vortex moves, both east and north."""
 
     init: datetime
     hours: int
@@ -30,18 +36,53 @@ class Storm(NamedTuple):
 
 
 STORMS = {
-    "strong": Storm(datetime(2018, 8, 1), 36, 15, 140, (-12, 4), Weather(55, 120), (-3, 6)),
-    "fast": Storm(datetime(2018, 2, 1), 24, -21, 175, (42, -18), Weather(30, 140, 60), (-3, -3)),
-    "high-latitude": Storm(datetime(2018, 9, 1), 24, 42, -5, (0, 10), Weather(32, 160, 60, 45, 10), (25, 5)),
-    "steep": Storm(datetime(2018, 7, 1), 36, 22, 124.3, (-17, 2), Weather(40, 130), (-2, 3)),
+    "strong": IdealisedStorm(
+        init=datetime(2018, 8, 1),
+        hours=36,
+        lat=15,
+        lon=140,
+        motion_km_h=(-12, 4),
+        weather=Weather(peak_m_s=55, peak_km=120),
+        drift_km_h=(-3, 6),
+    ),
+    "fast": IdealisedStorm(
+        init=datetime(2018, 2, 1),
+        hours=24,
+        lat=-21,
+        lon=175,
+        motion_km_h=(42, -18),
+        weather=Weather(peak_m_s=30, peak_km=140, max_steering_km_h=60),
+        drift_km_h=(-3, -3),
+    ),
+    "high-latitude": IdealisedStorm(
+        init=datetime(2018, 9, 1),
+        hours=24,
+        lat=42,
+        lon=-5,
+        motion_km_h=(0, 10),
+        weather=Weather(peak_m_s=32, peak_km=160, max_steering_km_h=60, jet_m_s=45, cooler_k=10),
+        drift_km_h=(25, 5),
+    ),
+    # This one crosses the island.
+    "steep": IdealisedStorm(
+        init=datetime(2018, 7, 1),
+        hours=36,
+        lat=22,
+        lon=124.3,
+        motion_km_h=(-17, 2),
+        weather=Weather(peak_m_s=40, peak_km=130),
+        drift_km_h=(-2, 3),
+    ),
 }
 
 
 def make_case(name: str, templates: Templates) -> Case:
+    """One of STORMS, on a domain round its start and its expected end."""
     storm = STORMS[name]
-    km = np.outer((0, storm.hours), np.add(storm.motion_km_h, storm.drift_km_h))
-    lats = storm.lat + km[:, 1] / 111.2
-    lons = storm.lon + km[:, 0] / 111.2 / np.cos(np.radians(lats.mean()))
+    velocity_km_h = np.add(storm.motion_km_h, storm.drift_km_h)
+    east_km, north_km = np.outer(velocity_km_h, (0, storm.hours))
+    lats = storm.lat + north_km / _KM_PER_DEGREE
+    lons = storm.lon + east_km / _KM_PER_DEGREE / np.cos(np.radians(lats.mean()))
     return Case(
         storm=name,
         init=storm.init,
@@ -68,12 +109,14 @@ def write_analyses(case: Case, folder: Path) -> None:
 
 def write_geography(folder: Path) -> None:
     """An ocean with one island like Taiwan: a forested ridge 3,500 m high, 140 km wide and 400 km long."""
-    idealised.write_geography(folder)
+    geography.write_geography(folder)
     lon, lat = np.meshgrid(np.arange(-179.875, 180, 0.25), np.arange(-89.875, 90, 0.25))
-    east, north = offset_km(*_ISLAND, lat, lon)
-    metres = np.rint(3500 * np.exp(-((east / 45) ** 2) - (north / 130) ** 2))[None]
-    land = metres > 100
-    idealised.write_data_set(folder, "topo_gmted2010_30s", metres * land)
-    idealised.write_data_set(folder, "modis_landuse_20class_30s_with_lakes", np.where(land, 2, 17))
+    east_km, north_km = offset_km(*_ISLAND_CENTRE, lat, lon)
+    height_m = np.rint(3500 * np.exp(-((east_km / 45) ** 2) - (north_km / 130) ** 2))[None]
+    is_land = height_m > 100
+    geography.write_data_set(folder, "topo_gmted2010_30s", np.where(is_land, height_m, 0))
+    geography.write_data_set(
+        folder, "modis_landuse_20class_30s_with_lakes", np.where(is_land, _FOREST, _OCEAN)
+    )
     for layer in ("top", "bot"):
-        idealised.write_data_set(folder, f"soiltype_{layer}_30s", np.where(land, 6, 14))
+        geography.write_data_set(folder, f"soiltype_{layer}_30s", np.where(is_land, _LOAM, _WATER))

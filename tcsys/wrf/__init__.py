@@ -1,1 +1,1 @@
-"""One WRF case: domain, namelists, stages, log diagnosis and the storm tracker. Knows no scheduler."""
+"""One WRF case: its domain, namelists, programs, failures and storm track. Nothing here knows of a scheduler."""

@@ -1,4 +1,7 @@
-"""Judge each program by the files that it wrote. WPS exits with 0 and reports success on most errors."""
+"""Check the files that each program wrote, since WPS exits with 0 and reports success on most errors.
+
+Every check raises CaseFailure. Its cause stands unless `diagnosis.diagnose` finds a better one in the logs.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -12,100 +15,109 @@ import numpy as np
 from tcsys.core.errors import CaseFailure
 from tcsys.wrf import intermediate
 from tcsys.wrf.case import Case, Templates
-from tcsys.wrf.namelists import CaseInputs, stamp
+from tcsys.wrf.filenames import analysis_name as analysis_name
+from tcsys.wrf.filenames import met_em_name, wrfout_name
+from tcsys.wrf.filenames import restart_name as restart_name
+from tcsys.wrf.namelists import CaseInputs
 from tcsys.wrf.tracking.wrfout import is_whole, open_netcdf, read_times
 
-_UPPER_AIR = ("TT", "UU", "VV", "RH", "HGT")
-_AT_SURFACE = ("TT", "UU", "VV", "RH", "PSFC", "SOILHGT", "SKINTEMP", "LANDSEA")
 _LOWEST_LEVEL_PA = 100_000
+# WRF's default for p_top_requested.
+_DEFAULT_TOP_PA = 5000
+_MAX_LACKING_SHOWN = 4
+# Any real air temperature lies within the second of the first.
+_MIDDLE_TEMPERATURE_K = 250
+_TEMPERATURE_RANGE_K = 150
 
 
-def analysis_name(time: datetime) -> str:
-    return f"FILE:{time:%Y-%m-%d_%H}"
+def check_geogrid(folder: Path) -> None:
+    with _open_output(folder / "geo_em.d01.nc", cause="geography") as file:
+        if not np.isin(file["LANDMASK"][:], (0, 1)).all():
+            raise CaseFailure("geography", "the land mask has holes, so tiles are missing")
 
 
-def met_name(time: datetime) -> str:
-    return f"met_em.d01.{stamp(time)}.nc"
+def check_ungrib(path: Path, case: Case) -> None:
+    """Check the intermediate file of one time."""
+    if not path.exists():
+        raise CaseFailure("analysis-missing", f"ungrib wrote no {path.name}")
+    levels = defaultdict(set)
+    for slab in intermediate.read_slabs(path):
+        levels[slab.field].add(slab.level)
+    check_analysis_fields(levels, case.templates, path.name)
 
 
-def output_name(time: datetime) -> str:
-    return f"wrfout_d01_{stamp(time)}"
+def check_analysis_fields(levels: defaultdict[str, set[float]], templates: Templates, source: str) -> None:
+    """Refuse an analysis that lacks a field or level that real needs.
+
+    `levels` holds each field's levels by its WPS name, in pascals or as `intermediate.SURFACE`. `source` names the
+    analysis in the message.
+    """
+    lacking = []
+    for field in intermediate.SURFACE_FIELDS:
+        if intermediate.SURFACE not in levels[field]:
+            lacking.append(f"{field} at the surface")
+
+    all_levels = {level for field in intermediate.UPPER_AIR_FIELDS for level in levels[field]}
+    isobaric_pa = {level for level in all_levels if level < intermediate.SURFACE}
+    top_pa = templates.wrf["domains"].get("p_top_requested", _DEFAULT_TOP_PA)
+    if not isobaric_pa or min(isobaric_pa) > top_pa or max(isobaric_pa) < _LOWEST_LEVEL_PA:
+        lacking.append(f"levels from 1000 to {top_pa / 100:g} hPa")
+    for field in intermediate.UPPER_AIR_FIELDS:
+        lacking += [f"{field} at {level / 100:g} hPa" for level in isobaric_pa - levels[field]]
+
+    if not any(intermediate.is_soil(field) for field in levels):
+        lacking.append("soil layers")
+    if lacking:
+        raise CaseFailure("analysis-incomplete", f"{source} lacks {', '.join(lacking[:_MAX_LACKING_SHOWN])}")
 
 
-def restart_name(time: datetime) -> str:
-    return f"wrfrst_d01_{stamp(time)}"
+def check_metgrid(folder: Path, case: Case) -> CaseInputs:
+    """Check every time's met_em file, and return the dimensions that they share."""
+    last_time_with: dict[CaseInputs, datetime] = {}
+    for time in case.times:
+        with _open_output(folder / met_em_name(time), cause="metgrid-output") as file:
+            dimensions = CaseInputs(
+                levels=len(file.dimensions["num_metgrid_levels"]),
+                soil_levels=int(file.NUM_METGRID_SOIL_LEVELS),
+                land_categories=int(file.NUM_LAND_CAT),
+            )
+            last_time_with[dimensions] = time
+            # Outside a regional analysis, metgrid fills in a flag value.
+            top_temperature_k = file["TT"][0, -1]
+            if not (np.abs(top_temperature_k - _MIDDLE_TEMPERATURE_K) < _TEMPERATURE_RANGE_K).all():
+                raise CaseFailure("analysis-area", f"the analysis of {time} does not cover the domain")
+    if len(last_time_with) > 1:
+        counts = [f"{dimensions.levels} levels at {time}" for dimensions, time in last_time_with.items()]
+        raise CaseFailure("levels", " but ".join(counts))
+    return next(iter(last_time_with))
+
+
+def check_real(folder: Path, case: Case) -> None:
+    # The boundary file holds the start of each interval, so it lacks the last time.
+    expected_times = {"wrfinput_d01": case.times[:1], "wrfbdy_d01": case.times[:-1]}
+    for name, times in expected_times.items():
+        with _open_output(folder / name, cause="boundaries") as file:
+            if read_times(file) != times:
+                raise CaseFailure("boundaries", f"{name} does not hold the case's times")
+
+
+def check_wrf(folder: Path, case: Case) -> None:
+    for time in case.times:
+        with _open_output(folder / wrfout_name(time), cause="output-times") as file:
+            if read_times(file) != [time]:
+                raise CaseFailure("output-times", f"{wrfout_name(time)} does not hold the time in its name")
+            if not np.isfinite(file["P"][0, 0]).all():
+                raise CaseFailure("blow-up", f"the pressure at {time} is not finite")
 
 
 @contextmanager
-def _opened(path: Path, cause: str) -> Iterator[netCDF4.Dataset]:
+def _open_output(path: Path, cause: str) -> Iterator[netCDF4.Dataset]:
+    """Open a program's netCDF file. If it is missing, or the block cannot read it, the case fails with `cause`."""
     if path.exists() and not is_whole(path):
         raise CaseFailure("lost-write", f"{path.name} is cut short")
     try:
         with open_netcdf(path) as file:
             yield file
     except (OSError, IndexError, KeyError, AttributeError, ValueError, RuntimeError):
-        raise CaseFailure(cause, f"{path.name} is {'damaged' if path.exists() else 'missing'}") from None
-
-
-def geogrid(folder: Path) -> None:
-    with _opened(folder / "geo_em.d01.nc", "geography") as file:
-        if not np.isin(file["LANDMASK"][:], (0, 1)).all():
-            raise CaseFailure("geography", "the land mask has holes, so tiles are missing")
-
-
-def ungrib(path: Path, case: Case) -> Path:
-    if not path.exists():
-        raise CaseFailure("analysis-missing", f"ungrib wrote no {path.name}")
-    levels = defaultdict(set)
-    for slab in intermediate.slabs(path):
-        levels[slab.field].add(slab.level)
-    analysis_fields(levels, case.templates, path.name)
-    return path
-
-
-def analysis_fields(levels: defaultdict[str, set[float]], templates: Templates, source: str) -> None:
-    """Refuse an analysis that lacks what real needs. `levels` has each field's, in pascals or as SURFACE."""
-    lacking = [
-        f"{field} at the surface" for field in _AT_SURFACE if intermediate.SURFACE not in levels[field]
-    ]
-    top = templates.wrf["domains"].get("p_top_requested", 5000)
-    aloft = {level for field in _UPPER_AIR for level in levels[field] if level < intermediate.SURFACE}
-    if min(aloft, default=np.inf) > top or max(aloft) < _LOWEST_LEVEL_PA:
-        lacking.append(f"levels from 1000 to {top / 100:g} hPa")
-    lacking += [f"{field} at {level / 100:g} hPa" for field in _UPPER_AIR for level in aloft - levels[field]]
-    if not any(map(intermediate.is_soil, levels)):
-        lacking.append("soil layers")
-    if lacking:
-        raise CaseFailure("analysis-incomplete", f"{source} lacks {', '.join(lacking[:4])}")
-
-
-def metgrid(folder: Path, case: Case) -> CaseInputs:
-    found = {}
-    for time in case.times:
-        with _opened(folder / met_name(time), "metgrid-output") as file:
-            levels = len(file.dimensions["num_metgrid_levels"])
-            found[CaseInputs(levels, int(file.NUM_METGRID_SOIL_LEVELS), int(file.NUM_LAND_CAT))] = time
-            # Outside a regional analysis, metgrid fills in a flag value.
-            if not (np.abs(file["TT"][0, -1] - 250) < 150).all():
-                raise CaseFailure("analysis-area", f"the analysis of {time} does not cover the domain")
-    if len(found) > 1:
-        raise CaseFailure(
-            "levels", " but ".join(f"{inputs.levels} at {time}" for inputs, time in found.items())
-        )
-    return next(iter(found))
-
-
-def real(folder: Path, case: Case) -> None:
-    for name, times in (("wrfinput_d01", case.times[:1]), ("wrfbdy_d01", case.times[:-1])):
-        with _opened(folder / name, "boundaries") as file:
-            if read_times(file) != times:
-                raise CaseFailure("boundaries", f"{name} does not hold the case's times")
-
-
-def wrf(folder: Path, case: Case) -> None:
-    for time in case.times:
-        with _opened(folder / output_name(time), "output-times") as file:
-            if read_times(file) != [time]:
-                raise CaseFailure("output-times", f"{output_name(time)} does not hold its time")
-            if not np.isfinite(file["P"][0, 0]).all():
-                raise CaseFailure("blow-up", f"the pressure at {time} is not finite")
+        problem = "damaged" if path.exists() else "missing"
+        raise CaseFailure(cause, f"{path.name} is {problem}") from None

@@ -1,25 +1,33 @@
-"""Fill in the namelist templates for a case."""
+"""Write a case's namelists: its templates, with the dates, grid and file names filled in."""
 
 from datetime import datetime
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import f90nml
 
 from tcsys.core.sphere import wrap_180
 from tcsys.core.storage import write_text
-from tcsys.wrf import vtable
 from tcsys.wrf.case import Case, Namelist
-from tcsys.wrf.domain import BOUNDARY_CELLS, OUTPUT_SECONDS
-from tcsys.wrf.templates import merged
+from tcsys.wrf.domain import BOUNDARY_CELLS, OUTPUT_SECONDS, Domain
+from tcsys.wrf.filenames import format_time
+from tcsys.wrf.templates import merge_namelists
+from tcsys.wrf.vtable import remove_landn_grib1_code
 
-# The output goes to a stream of its own, which holds only the listed fields whatever the physics.
+# The output goes to an auxiliary history stream, which holds only the listed fields whatever the physics.
 _STREAM = 7
-_DAMPING = {"w_damping": 1, "epssm": 0.5}
+# The value of an io_form setting that means netCDF.
+_NETCDF = 2
+# A repair is a new start after a blow-up, with damping and a fixed step. These are the shares of the usual step
+# that are tried in turn.
+_STEP_SHARES = (1, 2 / 3, 0.4)
+_REPAIR_DAMPING = {"w_damping": 1, "epssm": 0.5}
+
+_Group = dict[str, object]
 
 
 class CaseInputs(NamedTuple):
-    """What metgrid's output holds, which real must be told."""
+    """The dimensions of metgrid's output, which namelist.input must repeat."""
 
     levels: int
     soil_levels: int
@@ -27,40 +35,46 @@ class CaseInputs(NamedTuple):
 
 
 def write_wps(case: Case, folder: Path, first: datetime, last: datetime) -> None:
-    """Write namelist.wps and the Vtable. Paths are links in `folder`, so WPS's limit on their length never bites."""
+    """Write namelist.wps, for the times `first` to `last`, and the Vtable.
+
+    WPS limits the length of a path, so every path is that of a link in `folder`.
+    """
     domain = case.domain
     lon = float(wrap_180(domain.lon).round(2))
     settings: Namelist = {
         "share": {
             "max_dom": 1,
-            "start_date": stamp(first),
-            "end_date": stamp(last),
+            "start_date": format_time(first),
+            "end_date": format_time(last),
             "interval_seconds": OUTPUT_SECONDS,
-            "io_form_geogrid": 2,
+            "io_form_geogrid": _NETCDF,
             "opt_output_from_geogrid_path": "./",
         },
         "geogrid": {
-            **_grid(case),
+            **_grid_settings(domain),
             "map_proj": domain.projection,
-            **dict.fromkeys(("ref_lat", "truelat1", "truelat2"), domain.lat),
-            **dict.fromkeys(("ref_lon", "stand_lon"), lon),
+            "ref_lat": domain.lat,
+            "truelat1": domain.lat,
+            "truelat2": domain.lat,
+            "ref_lon": lon,
+            "stand_lon": lon,
             "geog_data_path": "./geog",
             "opt_geogrid_tbl_path": "./",
         },
         "ungrib": {"out_format": "WPS", "prefix": "FILE"},
         "metgrid": {
             "fg_name": "FILE",
-            "io_form_metgrid": 2,
+            "io_form_metgrid": _NETCDF,
             "opt_output_from_metgrid_path": "./",
             "opt_metgrid_tbl_path": "./",
         },
     }
     if case.analyses == "idealised":
         settings["geogrid"]["geog_data_res"] = "default"
-    namelist = merged(case.templates.wps, settings)
-    # WPS reads the groups in this order without rewinding.
-    _write(folder / "namelist.wps", {group: namelist[group] for group in settings})
-    write_text(folder / "Vtable", vtable.for_ungrib(case.templates.vtable))
+    namelist = merge_namelists(case.templates.wps, settings)
+    # WPS reads the groups in the order of `settings`, without rewinding.
+    _write_namelist(folder / "namelist.wps", {group: namelist[group] for group in settings})
+    write_text(folder / "Vtable", remove_landn_grib1_code(case.templates.vtable))
 
 
 def write_wrf(
@@ -72,80 +86,100 @@ def write_wrf(
     start: datetime,
     restart_hours: int,
 ) -> None:
-    """Write namelist.input for a run from `start`, which is a restart if it is after the case's own start."""
-    times = {
-        f"{edge}_{part}": getattr(time, part)
-        for edge, time in (("start", start), ("end", case.times[-1]))
-        for part in ("year", "month", "day", "hour", "minute", "second")
-    }
-    step = time_steps(case)[repairs]
+    """Write namelist.input and the list of output fields.
+
+    mesh: the MPI ranks along x and y.
+    repairs: how many times the case has blown up, which decides its time step and damping.
+    start: the case's start, or the time of the restart file to resume from.
+    restart_hours: the interval at which WRF writes restart files.
+    """
+    step_s = time_steps(case)[repairs]
+    ranks_x, ranks_y = mesh
     settings: Namelist = {
-        "time_control": {
-            **dict.fromkeys(("run_days", "run_hours", "run_minutes", "run_seconds"), 0),
-            **times,
-            "interval_seconds": OUTPUT_SECONDS,
-            "input_from_file": True,
-            "restart": start > case.init,
-            "restart_interval": restart_hours * 60,
-            # Below 1, WRF does not log a write that failed.
-            "debug_level": max(case.templates.wrf.get("time_control", {}).get("debug_level", 0), 1),
-            "history_interval": 0,
-            "iofields_filename": "iofields.txt",
-            "ignore_iofields_warning": False,
-            f"auxhist{_STREAM}_outname": "wrfout_d<domain>_<date>",
-            f"auxhist{_STREAM}_interval": OUTPUT_SECONDS // 60,
-            f"frames_per_auxhist{_STREAM}": 1,
-            **{f"io_form_{kind}": 2 for kind in (f"auxhist{_STREAM}", "restart", "input", "boundary")},
-        },
+        "time_control": _time_control(case, start, restart_hours),
         "domains": {
             "max_dom": 1,
-            **_grid(case),
-            "time_step": step,
-            "starting_time_step": step,
+            **_grid_settings(case.domain),
+            "time_step": step_s,
+            "starting_time_step": step_s,
             # An adaptive step always lands on the analyses' times, which are the output's. This switch would
             # make it aim for the unused history stream too, and divide by its interval of 0.
             "step_to_output_time": False,
             "num_metgrid_levels": inputs.levels,
             "num_metgrid_soil_levels": inputs.soil_levels,
             # With the mesh given, a launcher that starts the wrong number of ranks fails at once.
-            "nproc_x": mesh[0],
-            "nproc_y": mesh[1],
+            "nproc_x": ranks_x,
+            "nproc_y": ranks_y,
         },
         "physics": {"num_land_cat": inputs.land_categories},
         "bdy_control": {"specified": True, "spec_bdy_width": BOUNDARY_CELLS},
         "namelist_quilt": {"nio_tasks_per_group": 0, "nio_groups": 1},
     }
     if repairs:
-        settings["dynamics"] = _DAMPING
+        settings["dynamics"] = _REPAIR_DAMPING
         settings["domains"]["use_adaptive_time_step"] = False
-    _write(folder / "namelist.input", merged(case.templates.wrf, settings))
-    write_text(
-        folder / "iofields.txt", "".join(f"+:h:{_STREAM}:{name}\n" for name in case.templates.output_fields)
-    )
+    _write_namelist(folder / "namelist.input", merge_namelists(case.templates.wrf, settings))
+    field_lines = [f"+:h:{_STREAM}:{name}\n" for name in case.templates.output_fields]
+    write_text(folder / "iofields.txt", "".join(field_lines))
 
 
 def time_steps(case: Case) -> list[int]:
-    """The step at the start, and after each blow-up. An adaptive step first gives way to the usual fixed one."""
-    adaptive = case.templates.wrf["domains"].get("use_adaptive_time_step")
-    return [case.domain.time_step(share) for share in (*[1] * bool(adaptive), 1, 2 / 3, 0.4)]
+    """The time step in seconds for the first run, and for each repair in turn."""
+    steps = [case.domain.time_step(share) for share in _STEP_SHARES]
+    if case.templates.wrf["domains"].get("use_adaptive_time_step"):
+        # An adaptive run begins with the usual step, and its first repair only holds that step fixed.
+        return [steps[0], *steps]
+    return steps
 
 
 def describe_repair(case: Case, repairs: int) -> str:
+    """The namelist settings that a case runs with after `repairs` blow-ups, as text for its record."""
     if not repairs:
         return ""
-    changes = {"time_step": time_steps(case)[repairs], **_DAMPING}
+    changes = {"time_step": time_steps(case)[repairs], **_REPAIR_DAMPING}
     return " ".join(f"{name}={value}" for name, value in changes.items())
 
 
-def stamp(time: datetime) -> str:
-    """A time as WRF writes it."""
-    return f"{time:%Y-%m-%d_%H:%M:%S}"
+def _time_control(case: Case, start: datetime, restart_hours: int) -> _Group:
+    debug_level = case.templates.wrf.get("time_control", {}).get("debug_level", 0)
+    return {
+        # With no run length, WRF runs to the end date.
+        "run_days": 0,
+        "run_hours": 0,
+        "run_minutes": 0,
+        "run_seconds": 0,
+        **_date_settings("start", start),
+        **_date_settings("end", case.times[-1]),
+        "interval_seconds": OUTPUT_SECONDS,
+        "input_from_file": True,
+        "restart": start > case.init,
+        "restart_interval": restart_hours * 60,
+        # Below 1, WRF does not log a write that failed.
+        "debug_level": max(debug_level, 1),
+        "history_interval": 0,
+        "iofields_filename": "iofields.txt",
+        "ignore_iofields_warning": False,
+        f"auxhist{_STREAM}_outname": "wrfout_d<domain>_<date>",
+        f"auxhist{_STREAM}_interval": OUTPUT_SECONDS // 60,
+        f"frames_per_auxhist{_STREAM}": 1,
+        f"io_form_auxhist{_STREAM}": _NETCDF,
+        "io_form_restart": _NETCDF,
+        "io_form_input": _NETCDF,
+        "io_form_boundary": _NETCDF,
+    }
 
 
-def _grid(case: Case) -> dict[str, Any]:
-    domain = case.domain
-    return {"e_we": domain.e_we, "e_sn": domain.e_sn, "dx": domain.dx_km * 1000, "dy": domain.dx_km * 1000}
+def _date_settings(prefix: str, time: datetime) -> _Group:
+    units = ("year", "month", "day", "hour", "minute", "second")
+    return {f"{prefix}_{unit}": getattr(time, unit) for unit in units}
 
 
-def _write(path: Path, namelist: Namelist) -> None:
-    write_text(path, "".join(f"{f90nml.Namelist({group: values})}\n" for group, values in namelist.items()))
+def _grid_settings(domain: Domain) -> _Group:
+    dx_m = domain.dx_km * 1000
+    return {"e_we": domain.e_we, "e_sn": domain.e_sn, "dx": dx_m, "dy": dx_m}
+
+
+def _write_namelist(path: Path, namelist: Namelist) -> None:
+    # Given all the groups at once, f90nml would sort them.
+    groups = [f90nml.Namelist({name: settings}) for name, settings in namelist.items()]
+    write_text(path, "".join(f"{group}\n" for group in groups))

@@ -1,173 +1,256 @@
-"""Run the five programs of a case in its working folder, resuming from whatever an earlier attempt finished."""
+"""Run a case's five programs in its working folder, resuming from whatever an earlier attempt finished.
 
+geogrid, ungrib and metgrid (WPS) put the geography and the analyses on the grid. real makes the initial and boundary
+conditions from them, and wrf makes the forecast.
+"""
+
+import math
 import shutil
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TypedDict, TypeVar, cast
 
 from tcsys.core.errors import CaseFailure
 from tcsys.core.storage import read_scratch_record, write_record
-from tcsys.wrf import checks, intermediate, logs, namelists
+from tcsys.wrf import intermediate, logs, namelists
 from tcsys.wrf.case import Case
+from tcsys.wrf.checks import check_geogrid, check_metgrid, check_real, check_ungrib, check_wrf
 from tcsys.wrf.diagnosis import diagnose
+from tcsys.wrf.filenames import analysis_name, restart_name, wrfout_name
+from tcsys.wrf.namelists import CaseInputs
 from tcsys.wrf.tracking.wrfout import is_whole
 
-# Runs a program in each of some folders at once, and returns the worst exit code. The output of all of them goes to
-# PROGRAM.stdout in the case's working folder.
-Run = Callable[[str, Sequence[Path]], int]
-_Checked = TypeVar("_Checked")
+# Runs the named program in each of some folders at once, and returns the worst exit code. The output of all of them
+# goes to PROGRAM.stdout in the case's working folder.
+ProgramRunner = Callable[[str, Sequence[Path]], int]
+_CheckResult = TypeVar("_CheckResult")
+
+# The last file of these programs may be incomplete unless their log ends with this.
+_SUCCESS_MESSAGES = {"real": "SUCCESS COMPLETE REAL", "wrf": "SUCCESS COMPLETE WRF"}
+
+
+class _Checkpoint(TypedDict):
+    """saved.json, which is first written when real has finished.
+
+    inputs: the dimensions of metgrid's output.
+    repairs, hour: the number of blow-ups before the latest run of wrf, and the hour that it started from.
+    """
+
+    made_from: str
+    inputs: Sequence[int]
+    repairs: int
+    hour: float
 
 
 @dataclass(frozen=True)
 class Chain:
-    """`links` are the tables and the geography, by the names that the programs open.
+    """The programs of one case. Call `prepare`, then `forecast`. Each raises CaseFailure if a program fails.
 
-    `made_from` names the analyses and the WRF build. Work that was saved under another name is done again.
+    folder: the case's working folder.
+    links: the tables and the geography, by the names that the programs open.
+    mesh: the MPI ranks along x and y.
+    made_from: a digest of the analyses and the WRF build. Work that was saved under another digest is done again.
     """
 
     case: Case
     folder: Path
-    run: Run
+    run: ProgramRunner
     links: Mapping[str, Path]
     mesh: tuple[int, int]
     restart_hours: int
     made_from: str
 
     @property
-    def _saved(self) -> Path:
-        return self.folder / "saved.json"
-
-    @property
     def ranks(self) -> int:
-        return self.mesh[0] * self.mesh[1]
+        return math.prod(self.mesh)
 
     def ungrib(self, sources: Mapping[datetime, Path]) -> list[Path]:
-        """Convert some times at once. Each is alone, so it cannot be interpolated or meet another GRIB edition."""
-        folders = [
-            self._part(number, time, time, {"GRIBFILE.AAA": source})
-            for number, (time, source) in enumerate(sources.items())
-        ]
-        outputs = [folder / checks.analysis_name(time) for folder, time in zip(folders, sources, strict=True)]
-        return self._judged("ungrib", lambda: [checks.ungrib(path, self.case) for path in outputs], folders)
+        """Convert the GRIB files of some times at once, and return their intermediate files.
+
+        Each time has a separate run, so that ungrib can neither interpolate it nor meet two GRIB editions.
+        """
+        subfolders = []
+        outputs = []
+        for number, (time, grib_file) in enumerate(sources.items()):
+            subfolder = self._make_subfolder(number, time, time, {"GRIBFILE.AAA": grib_file})
+            subfolders.append(subfolder)
+            outputs.append(subfolder / analysis_name(time))
+
+        def check_outputs() -> None:
+            for path in outputs:
+                check_ungrib(path, self.case)
+
+        self._run_and_check("ungrib", check_outputs, subfolders)
+        return outputs
 
     def prepare(self, analyses: Callable[[], Sequence[Path]]) -> None:
-        """Make the initial and boundary files, unless they are there. `analyses` gives ungrib's files."""
-        case, folder = self.case, self.folder
-        if self._progress():
-            # Scratch may have been purged in part.
-            with suppress(CaseFailure):
-                checks.real(folder, case)
-                return _link(folder, self.links)
-        shutil.rmtree(folder, ignore_errors=True)
-        namelists.write_wps(case, folder, case.init, case.times[-1])
-        _link(folder, self.links)
-        self._judged("geogrid", lambda: checks.geogrid(folder))
+        """Make the initial and boundary conditions, unless an earlier attempt has.
+
+        `analyses` is called only if they must be made. It gives the intermediate file of each of the case's times.
+        """
+        if self._is_prepared():
+            _make_links(self.folder, self.links)
+            return
+        shutil.rmtree(self.folder, ignore_errors=True)
+        namelists.write_wps(self.case, self.folder, self.case.init, self.case.times[-1])
+        _make_links(self.folder, self.links)
+        self._run_and_check("geogrid", lambda: check_geogrid(self.folder))
         self._link_analyses(analyses())
-        inputs = self._metgrid()
-        namelists.write_wrf(case, folder, inputs, self.mesh, 0, case.init, self.restart_hours)
-        self._judged("real", lambda: checks.real(folder, case), success="SUCCESS COMPLETE REAL")
-        for log in folder.glob("rsl.*"):
-            log.rename(folder / f"real.{log.name}")
-        return write_record(
-            self._saved, {"made_from": self.made_from, "inputs": inputs, "repairs": 0, "hour": 0}
-        )
+        dimensions = self._run_metgrid()
+        self._write_namelist_input(dimensions, repairs=0, start=self.case.init)
+        self._run_and_check("real", lambda: check_real(self.folder, self.case))
+        # wrf would overwrite real's logs.
+        for log in self.folder.glob("rsl.*"):
+            log.rename(self.folder / f"real.{log.name}")
+        checkpoint = _Checkpoint(made_from=self.made_from, inputs=dimensions, repairs=0, hour=0)
+        write_record(self._checkpoint_file, checkpoint)
 
     def forecast(self, repairs: int) -> list[Path]:
-        """Run wrf with the settings for `repairs` blow-ups, from the last restart made with them."""
-        case, folder = self.case, self.folder
-        saved = self._progress()
-        assert saved is not None
-        start = self._restart_time(saved["hour"]) if saved["repairs"] == repairs else case.init
-        # What came after the restart is redone, and must not be mistaken for this attempt's work.
-        stale = [folder / checks.output_name(time) for time in case.times if time > start]
-        stale += [path for path in folder.glob("wrfrst_*") if path.name != checks.restart_name(start)]
-        write_record(self._saved, saved | {"repairs": repairs, "hour": case.hour_of(start)})
-        for path in [*stale, *logs.all_logs("wrf", folder)]:
-            path.unlink(missing_ok=True)
-        inputs = namelists.CaseInputs(*saved["inputs"])
-        namelists.write_wrf(case, folder, inputs, self.mesh, repairs, start, self.restart_hours)
-        self._judged("wrf", lambda: checks.wrf(folder, case), success="SUCCESS COMPLETE WRF")
-        return [folder / checks.output_name(time) for time in case.times]
+        """Run wrf with the settings for `repairs` blow-ups, and return its output file of each time.
+
+        It resumes from the last restart file that was made with the same settings.
+        """
+        checkpoint = self._read_checkpoint()
+        assert checkpoint is not None, "prepare comes before forecast"
+        same_settings = checkpoint["repairs"] == repairs
+        start = self._restart_time(checkpoint["hour"]) if same_settings else self.case.init
+        checkpoint["repairs"] = repairs
+        checkpoint["hour"] = self.case.hour_of(start)
+        write_record(self._checkpoint_file, checkpoint)
+        self._remove_work_after(start)
+        self._write_namelist_input(CaseInputs(*checkpoint["inputs"]), repairs, start)
+        self._run_and_check("wrf", lambda: check_wrf(self.folder, self.case))
+        return [self.folder / wrfout_name(time) for time in self.case.times]
 
     def saved_hour(self) -> float | None:
         """The hour from which another attempt would resume, or None if it would begin with geogrid."""
-        saved = self._progress()
-        return self.case.hour_of(self._restart_time(saved["hour"])) if saved else None
+        checkpoint = self._read_checkpoint()
+        if checkpoint is None:
+            return None
+        return self.case.hour_of(self._restart_time(checkpoint["hour"]))
 
     def simulated_hour(self) -> float:
+        """The hour of the forecast that wrf has reached, by its log."""
         time = logs.simulated_time(self.folder)
         return max(self.case.hour_of(time), 0) if time else 0
 
-    def _progress(self) -> dict[str, Any] | None:
+    @property
+    def _checkpoint_file(self) -> Path:
+        return self.folder / "saved.json"
+
+    def _read_checkpoint(self) -> _Checkpoint | None:
         """What an earlier attempt saved, unless that was made from other analyses or by another WRF."""
-        saved = read_scratch_record(self._saved)
-        return saved if saved and saved.get("made_from") == self.made_from else None
+        record = read_scratch_record(self._checkpoint_file)
+        if record and record.get("made_from") == self.made_from:
+            return cast(_Checkpoint, record)
+        return None
+
+    def _is_prepared(self) -> bool:
+        if self._read_checkpoint() is None:
+            return False
+        # Scratch may have been purged in part.
+        try:
+            check_real(self.folder, self.case)
+        except CaseFailure:
+            return False
+        return True
 
     def _restart_time(self, started_hour: float) -> datetime:
-        """The last whole restart file that wrf has stepped past or started from, with whole output up to it."""
+        """The time of the last restart file that can be trusted, or else the case's start.
+
+        The file must be whole, and so must all output up to it. wrf must have stepped past it with no failed write,
+        or else have started from it, at `started_hour`.
+        """
+        has_write_error = logs.has_write_error("wrf", self.folder)
+        reached_hour = started_hour if has_write_error else self.simulated_hour()
         start = self.case.init
-        reached = started_hour if logs.lost_a_write("wrf", self.folder) else self.simulated_hour()
         for time in self.case.times:
-            if not is_whole(self.folder / checks.output_name(time)):
+            if not is_whole(self.folder / wrfout_name(time)):
                 break
             hour = self.case.hour_of(time)
-            if (hour < reached or hour == started_hour) and is_whole(self.folder / checks.restart_name(time)):
+            is_trusted = hour < reached_hour or hour == started_hour
+            if is_trusted and is_whole(self.folder / restart_name(time)):
                 start = time
         return start
 
-    def _metgrid(self) -> namelists.CaseInputs:
-        """metgrid is serial but its times are independent, so each of the case's cores takes some."""
-        case, folder = self.case, self.folder
-        each = -(-len(case.times) // self.ranks)
-        shares = [case.times[first : first + each] for first in range(0, len(case.times), each)]
-        names = ["geo_em.d01.nc", "METGRID.TBL", *map(checks.analysis_name, case.times)]
-        links = {name: folder / name for name in names}
-        parts = [self._part(number, times[0], times[-1], links) for number, times in enumerate(shares)]
+    def _remove_work_after(self, start: datetime) -> None:
+        """Remove later output, other restart files and wrf's logs, which would pass for the next run's."""
+        outputs = [self.folder / wrfout_name(time) for time in self.case.times if time > start]
+        restarts = [path for path in self.folder.glob("wrfrst_*") if path.name != restart_name(start)]
+        for path in [*outputs, *restarts, *logs.all_logs("wrf", self.folder)]:
+            path.unlink(missing_ok=True)
 
-        def gather() -> namelists.CaseInputs:
-            for path in (path for part in parts for path in part.glob("met_em.*")):
-                path.rename(folder / path.name)
-            return checks.metgrid(folder, case)
-
-        return self._judged("metgrid", gather, parts)
-
-    def _part(self, number: int, first: datetime, last: datetime, links: Mapping[str, Path]) -> Path:
-        """A fresh folder for one of several runs of a WPS program."""
-        part = self.folder / f"part-{number}"
-        shutil.rmtree(part, ignore_errors=True)
-        namelists.write_wps(self.case, part, first, last)
-        _link(part, links)
-        return part
-
-    def _judged(
-        self, program: str, check: Callable[[], _Checked], parts: Sequence[Path] = (), success: str = ""
-    ) -> _Checked:
-        """Run a program and check its files. real and wrf must report `success` too: their last file may be partial."""
-        code = self.run(program, parts or [self.folder])
-        try:
-            if logs.lost_a_write(program, self.folder):
-                raise CaseFailure("lost-write", f"{program} could not write all of its files")
-            checked = check()
-            if code or (success and not logs.ends_with(program, self.folder, success)):
-                raise CaseFailure("crash", f"{program} did not finish")
-        except CaseFailure as symptom:
-            raise diagnose(logs.all_logs(program, self.folder), code, symptom) from None
-        return checked
+    def _write_namelist_input(self, dimensions: CaseInputs, repairs: int, start: datetime) -> None:
+        namelists.write_wrf(self.case, self.folder, dimensions, self.mesh, repairs, start, self.restart_hours)
 
     def _link_analyses(self, analyses: Sequence[Path]) -> None:
-        """Soil matters only at the start, but real dies if its layers change, as FNL's did in May 2005."""
-        layers = [{slab.field for slab in intermediate.slabs(path) if slab.is_soil} for path in analyses]
-        for path, own in zip(analyses, layers, strict=True):
-            if own == layers[0]:
-                _link(self.folder, {path.name: path})
+        """Put the intermediate files in the working folder, all with the soil layers of the first.
+
+        Soil matters only at the start, but real fails if the layers change, as FNL's did in May 2005.
+        """
+        first_layers = _soil_layers(analyses[0])
+        for path in analyses:
+            if _soil_layers(path) == first_layers:
+                _make_links(self.folder, {path.name: path})
             else:
-                intermediate.copy_with_soil_of(analyses[0], path, self.folder / path.name)
+                intermediate.copy_replacing_soil(path, self.folder / path.name, soil_from=analyses[0])
+
+    def _run_metgrid(self) -> CaseInputs:
+        """Share the times among the case's cores: metgrid is serial, but its times are independent."""
+        times = self.case.times
+        names = ["geo_em.d01.nc", "METGRID.TBL", *map(analysis_name, times)]
+        links = {name: self.folder / name for name in names}
+        times_per_core = math.ceil(len(times) / self.ranks)
+        subfolders = []
+        for number, first in enumerate(range(0, len(times), times_per_core)):
+            batch = times[first : first + times_per_core]
+            subfolders.append(self._make_subfolder(number, batch[0], batch[-1], links))
+
+        def gather_and_check() -> CaseInputs:
+            for subfolder in subfolders:
+                for path in subfolder.glob("met_em.*"):
+                    path.rename(self.folder / path.name)
+            return check_metgrid(self.folder, self.case)
+
+        return self._run_and_check("metgrid", gather_and_check, subfolders)
+
+    def _make_subfolder(
+        self, number: int, first: datetime, last: datetime, links: Mapping[str, Path]
+    ) -> Path:
+        """Make a fresh folder for one of several runs of a WPS program, for the times `first` to `last`."""
+        subfolder = self.folder / f"part-{number}"
+        shutil.rmtree(subfolder, ignore_errors=True)
+        namelists.write_wps(self.case, subfolder, first, last)
+        _make_links(subfolder, links)
+        return subfolder
+
+    def _run_and_check(
+        self, program: str, check: Callable[[], _CheckResult], subfolders: Sequence[Path] = ()
+    ) -> _CheckResult:
+        """Run a program in the subfolders, or else in the working folder, and return the result of `check`.
+
+        A failure is raised with the cause that the logs give.
+        """
+        exit_code = self.run(program, subfolders or [self.folder])
+        try:
+            if logs.has_write_error(program, self.folder):
+                raise CaseFailure("lost-write", f"{program} could not write all of its files")
+            result = check()
+            success = _SUCCESS_MESSAGES.get(program)
+            if exit_code or (success and not logs.ends_with(program, self.folder, success)):
+                raise CaseFailure("crash", f"{program} did not finish")
+        except CaseFailure as symptom:
+            raise diagnose(logs.all_logs(program, self.folder), exit_code, symptom) from None
+        return result
 
 
-def _link(folder: Path, links: Mapping[str, Path]) -> None:
+def _soil_layers(analysis: Path) -> set[str]:
+    return {slab.field for slab in intermediate.read_slabs(analysis) if slab.is_soil}
+
+
+def _make_links(folder: Path, links: Mapping[str, Path]) -> None:
     for name, target in links.items():
         (folder / name).unlink(missing_ok=True)
         (folder / name).symlink_to(target)

@@ -1,4 +1,4 @@
-"""The files here are rearranged copies of WRF's output for an idealised storm."""
+"""Guidance from a user's WRF runs. The files here are rearranged copies of one idealised storm's output."""
 
 from datetime import datetime, timedelta
 from pathlib import Path
@@ -11,6 +11,7 @@ from support import TESTS, table, tcsys
 
 from tcsys import UserError, locate, read_forecasts
 from tcsys.tracks.tables import to_csv
+from tcsys.wrf.filenames import format_time
 from tcsys.wrf.tracking.guidance import wrf_guidance
 
 SAMPLE = TESTS / "data" / "wrfout_idealised.nc"
@@ -19,19 +20,25 @@ TRACKS = pd.DataFrame(
     [("A", START, 20.3, 137.2), ("far", START, 20, 160), ("B", START + timedelta(days=9), 20, 137)],
     columns=["storm", "time", "lat", "lon"],
 )
+# The sample's central pressure at leads of 0, 6 and 12 h.
 HPA = [992.98, 995.26, 992.51]
 
 
-def write(folder, steps=(0, 1, 2), grid=1, days=0, resumed=0, deeper=0, east=0, late_s=0, suffix=""):
-    """`deeper` hPa marks which file a fix came from. A nest claims a finer grid, and has the same cells."""
+def write_wrfout(folder, steps=(0, 1, 2), grid=1, days=0, resumed=0, deeper=0, east=0, late_s=0, suffix=""):
+    """Write some of the sample's three times as one file of a run that starts `days` after START.
+
+    The storm is `deeper` hPa deeper, which marks the file that a fix came from, and `east` degrees further east.
+    `resumed` is the hour of a restart, and each time is written `late_s` later than the last. A nest claims a finer
+    grid, and has the same cells.
+    """
     start = START + timedelta(days=days)
-    stamps = [f"{start + timedelta(hours=6 * n, seconds=late_s * n):%Y-%m-%d_%H:%M:%S}" for n in steps]
+    stamps = [format_time(start + step * timedelta(hours=6, seconds=late_s)) for step in steps]
     path = Path(folder) / f"wrfout_d0{grid}_{stamps[0]}{suffix}"
     path.parent.mkdir(parents=True, exist_ok=True)
     with netCDF4.Dataset(SAMPLE) as old, netCDF4.Dataset(path, "w", format="NETCDF3_64BIT_OFFSET") as new:
         old.set_auto_chartostring(False)
-        new.setncatts({"GRID_ID": grid, "DX": old.DX - grid, "SIMULATION_START_DATE": f"{start:%F_%T}"})
-        new.START_DATE = f"{start + timedelta(hours=resumed):%F_%T}"
+        new.setncatts({"GRID_ID": grid, "DX": old.DX - grid, "SIMULATION_START_DATE": format_time(start)})
+        new.START_DATE = format_time(start + timedelta(hours=resumed))
         for name, size in old.dimensions.items():
             new.createDimension(name, None if name == "Time" else len(size))
         for name, variable in old.variables.items():
@@ -44,20 +51,20 @@ def write(folder, steps=(0, 1, 2), grid=1, days=0, resumed=0, deeper=0, east=0, 
 
 def depths(guidance):
     """For each model, how much deeper than the sample each lead is."""
-    deeper = (
-        guidance["lead"].map(dict(zip((0, 6, 12), HPA, strict=True))) - guidance["pressure_hpa"]
-    ).round()
+    sample_hpa = guidance["lead"].map(pd.Series(HPA, index=[0, 6, 12]))
+    deeper = (sample_hpa - guidance["pressure_hpa"]).round()
     return deeper.groupby(guidance["model"]).agg(list).to_dict()
 
 
 def test_the_command_takes_a_folder_of_runs():
-    write("runs/august", late_s=108)
+    write_wrfout("runs/august", late_s=108)
     for step in range(3):
-        write("runs/august", [step], days=9)
+        write_wrfout("runs/august", [step], days=9)
     Path("runs/august/wrfout_notes.txt").write_text("notes")
     Path("tracks.csv").write_text(to_csv(TRACKS))
     done = tcsys("guidance", "runs", "--tracks", "tracks.csv", "--name", "mine")
-    assert table(done)[["storm", "lead"]].to_numpy().tolist() == [[s, h] for s in "AB" for h in (0, 6, 12)]
+    assert table(done)["storm"].tolist() == list("AAABBB")
+    assert table(done)["lead"].tolist() == [0, 6, 12, 0, 6, 12]
     assert "2 forecasts from 2 of 2 runs" in done.stderr
     Path("guidance.csv").write_text(done.stdout)
     guidance = read_forecasts("guidance.csv")
@@ -67,14 +74,19 @@ def test_the_command_takes_a_folder_of_runs():
 
 @pytest.mark.parametrize("where", ["run", "run/more", "more"])
 def test_a_restart_wins_where_it_overlaps(where):
-    write("run", [0, 1])
-    write(where, [1, 2], resumed=3, deeper=5)
+    write_wrfout("run", [0, 1])
+    write_wrfout(where, [1, 2], resumed=3, deeper=5)
     assert depths(wrf_guidance(".", TRACKS)) == {"wrf": [0, 5, 5]}
 
 
 @pytest.mark.parametrize("where", ["run", "run/more"])
 def test_an_auxiliary_stream_gives_its_start_in_minutes(where):
-    paths = write("run", [0]), write("run", [1]), write(where, [2], resumed=6), write("run", [0], days=9)
+    paths = [
+        write_wrfout("run", [0]),
+        write_wrfout("run", [1]),
+        write_wrfout(where, [2], resumed=6),
+        write_wrfout("run", [0], days=9),
+    ]
     for path, minutes in zip(paths, (0, 360, 720, 0), strict=True):
         with netCDF4.Dataset(path, "a") as file:
             file.delncattr("SIMULATION_START_DATE")
@@ -84,44 +96,45 @@ def test_an_auxiliary_stream_gives_its_start_in_minutes(where):
 
 @pytest.mark.parametrize("where", ["run", "run/d02"])
 def test_the_finest_grid_that_holds_the_storm_is_used(where):
-    write("run")
-    write(where, [0, 1], grid=2, deeper=5)
-    write(where, grid=3, deeper=9, east=20)
+    write_wrfout("run")
+    write_wrfout(where, [0, 1], grid=2, deeper=5)
+    write_wrfout(where, grid=3, deeper=9, east=20)
     assert depths(wrf_guidance("run", TRACKS)) == {"wrf": [5, 5, 0]}
     assert list(locate("run", 20, 137)["pressure_hpa"]) == pytest.approx(np.subtract(HPA, [5, 5, 0]), abs=0.2)
 
 
 @pytest.mark.parametrize("layout", ["{member}/{case}", "{case}/{member}", "{case}_{member}"])
 def test_a_member_has_one_name_in_every_case(layout):
-    write(layout.format(case="aug01", member="ysu"))
-    write(layout.format(case="aug01", member="myj"), [0], deeper=5)
-    write(layout.format(case="aug01", member="myj") + "/rst", [1, 2], resumed=3, deeper=7)
-    write(layout.format(case="aug10", member="myj"), [0], days=9, deeper=2)
+    write_wrfout(layout.format(case="aug01", member="ysu"))
+    write_wrfout(layout.format(case="aug01", member="myj"), [0], deeper=5)
+    write_wrfout(layout.format(case="aug01", member="myj") + "/rst", [1, 2], resumed=3, deeper=7)
+    write_wrfout(layout.format(case="aug10", member="myj"), [0], days=9, deeper=2)
     assert depths(wrf_guidance(".", TRACKS)) == {"wrf-myj": [5, 7, 7, 2], "wrf-ysu": [0, 0, 0]}
 
 
 def test_two_storms_runs_from_one_start_are_not_members():
-    write("a")
-    write("far", east=23, deeper=5)
+    write_wrfout("a")
+    write_wrfout("far", east=23, deeper=5)
     guidance = wrf_guidance(".", TRACKS)
-    assert (depths(guidance), list(guidance["storm"].unique())) == ({"wrf": [0, 0, 0, 5, 5, 5]}, ["A", "far"])
+    assert depths(guidance) == {"wrf": [0, 0, 0, 5, 5, 5]}
+    assert list(guidance["storm"].unique()) == ["A", "far"]
 
 
 def test_two_runs_in_one_folder_are_never_mixed():
-    write("run")
-    write("run", suffix="_copy")
+    write_wrfout("run")
+    write_wrfout("run", suffix="_copy")
     assert len(wrf_guidance("run", TRACKS)) == 3
-    write("run", deeper=1, suffix="_other")
+    write_wrfout("run", deeper=1, suffix="_other")
     with pytest.raises(UserError, match="give each run its own folder"):
         wrf_guidance("run", TRACKS)
 
 
 def test_what_is_left_out_is_said(capsys):
-    write("good")
-    write("no storm", days=3)
-    write("no start", [2], days=9, resumed=6)
+    write_wrfout("good")
+    write_wrfout("no storm", days=3)
+    write_wrfout("no start", [2], days=9, resumed=6)
     Path("good/wrfout_d01_cut").write_bytes(b"")
     assert len(wrf_guidance(".", TRACKS)) == 3
-    said = capsys.readouterr().err
+    stderr = capsys.readouterr().err
     for part in ("wrfout_d01_cut: cannot be read", "no storm at that time", "first 6 h", "1 of 3 runs"):
-        assert part in said
+        assert part in stderr

@@ -1,4 +1,4 @@
-"""Find the GRIB messages that drive each time of a case, and check that they are whole without decoding them."""
+"""Find the GRIB messages of each time in a folder of FNL or ERA5, and check that they are whole without decoding."""
 
 import re
 from abc import ABC, abstractmethod
@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime
 from pathlib import Path
+from typing import NamedTuple
 
 from tcsys.core import grib
 from tcsys.core.console import progress
@@ -14,13 +15,18 @@ from tcsys.core.errors import CaseFailure
 from tcsys.core.grib import Piece
 from tcsys.wrf.case import AnalysisTime
 
-READERS = 8
+READER_THREADS = 8
 FNL_NAME = re.compile(r"fnl_(\d{8}_\d\d)_00(\.grib[12]|_c)?")
-_GRIB_ENDINGS = (".grib", ".grb", ".grib1", ".grib2", ".grb2")
+_GRIB_SUFFIXES = (".grib", ".grb", ".grib1", ".grib2", ".grb2")
 # Five fields on 21 levels from 1000 to 100 hPa, where one message may hold both wind components.
-_FEWEST_MESSAGES = 84
+_MIN_MESSAGES = 84
 
-Survey = tuple[dict[AnalysisTime, list[Piece]], dict[AnalysisTime, CaseFailure]]
+
+class ArchiveSurvey(NamedTuple):
+    """The byte ranges of each time that an archive has whole, and what is wrong with each other time."""
+
+    pieces: dict[AnalysisTime, list[Piece]]
+    faults: dict[AnalysisTime, CaseFailure]
 
 
 class Archive(ABC):
@@ -28,38 +34,38 @@ class Archive(ABC):
 
     @abstractmethod
     def pieces(self, when: AnalysisTime) -> list[Piece]:
-        """The bytes that hold this time. Raises CaseFailure unless they are all there."""
+        """The byte ranges that hold this time's messages. Raises CaseFailure unless they are all there."""
 
-    def survey(self, times: Iterable[AnalysisTime]) -> Survey:
-        """The bytes that hold each sound time, and the fault of each other one."""
-        pieces = {}
-        faults = {}
-        with ThreadPoolExecutor(READERS) as readers:
+    def survey(self, times: Iterable[AnalysisTime]) -> ArchiveSurvey:
+        """Look for many times at once. The results are in time order."""
+        survey = ArchiveSurvey(pieces={}, faults={})
+        with ThreadPoolExecutor(READER_THREADS) as readers:
             searches = {when: readers.submit(self.pieces, when) for when in sorted(set(times))}
             with progress("checking analyses", len(searches)) as advance:
                 for done, (when, search) in enumerate(searches.items(), 1):
                     try:
-                        pieces[when] = search.result()
+                        survey.pieces[when] = search.result()
                     except CaseFailure as failure:
-                        faults[when] = failure
+                        survey.faults[when] = failure
                     advance(done)
-        return pieces, faults
+        return survey
 
 
 class FnlArchive(Archive):
-    """FNL has a file for each time, which is found by its name."""
+    """NCEP's final analyses. There is a file for each time, which is found by its name."""
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         self._files: dict[datetime, list[Path]] = defaultdict(list)
-        for path in files_under(folder):
-            if named := FNL_NAME.fullmatch(path.name):
-                self._files[datetime.strptime(named[1], "%Y%m%d_%H")].append(path)
+        for path in list_archive_files(folder):
+            if match := FNL_NAME.fullmatch(path.name):
+                self._files[datetime.strptime(match[1], "%Y%m%d_%H")].append(path)
 
     def pieces(self, when: AnalysisTime) -> list[Piece]:
         fault = CaseFailure("analysis-missing", f"no analysis of {when} in {self._folder}")
         # GRIB2 sorts last, and is the better copy where there are two.
-        for path in sorted(self._files.get(when.valid, ()), key=lambda path: path.name, reverse=True):
+        copies = sorted(self._files.get(when.valid, ()), key=lambda path: path.name, reverse=True)
+        for path in copies:
             try:
                 return analysis_in(path, when)
             except CaseFailure as failure:
@@ -68,45 +74,61 @@ class FnlArchive(Archive):
 
 
 class Era5Archive(Archive):
-    """An ERA5 file holds many times, and a time may lie in several files."""
+    """ECMWF's reanalysis. A file holds many times, and a time may lie in several files."""
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         self._messages: dict[datetime, list[Piece]] = defaultdict(list)
-        self._damage: list[str] = []
-        for path in files_under(folder):
-            if path.suffix.lower() in _GRIB_ENDINGS:
-                try:
-                    for time, message in list(grib.messages(path)):
-                        self._messages[time].append(message)
-                except CaseFailure as failure:
-                    self._damage.append(failure.detail)
+        self._damage_reports: list[str] = []
+        for path in list_archive_files(folder):
+            if path.suffix.lower() not in _GRIB_SUFFIXES:
+                continue
+            # Nothing is used from a damaged file, so it is listed to its end first.
+            try:
+                messages = list(grib.messages(path))
+            except CaseFailure as failure:
+                self._damage_reports.append(failure.detail)
+                continue
+            for time, message in messages:
+                self._messages[time].append(message)
 
     def pieces(self, when: AnalysisTime) -> list[Piece]:
-        if found := self._messages.get(when.valid):
-            return _whole(found, found[0].path, when)
-        damage = f" ({self._damage[0]})" if self._damage else ""
-        raise CaseFailure("analysis-missing", f"no analysis of {when} in {self._folder}{damage}")
+        if messages := self._messages.get(when.valid):
+            _check_message_count(messages, messages[0].path, when)
+            return grib.joined(messages)
+        problem = f"no analysis of {when} in {self._folder}"
+        if self._damage_reports:
+            problem += f" ({self._damage_reports[0]})"
+        raise CaseFailure("analysis-missing", problem)
 
 
 def analysis_in(path: Path, when: AnalysisTime) -> list[Piece]:
-    """Raises CaseFailure unless the file holds a whole analysis of that time."""
-    return _whole([message for time, message in grib.messages(path) if time == when.valid], path, when)
-
-
-def files_under(folder: Path) -> list[Path]:
-    def walk(inside: Path) -> Iterator[Path]:
-        # Archives are often put together from links to a centre's copy of each year.
-        for entry in inside.iterdir():
-            if entry.is_file():
-                yield entry
-            elif entry.is_dir() and not inside.resolve().is_relative_to(entry.resolve()):
-                yield from walk(entry)
-
-    return sorted(walk(folder))
-
-
-def _whole(messages: list[Piece], path: Path, when: AnalysisTime) -> list[Piece]:
-    if len(messages) < _FEWEST_MESSAGES:
-        raise CaseFailure("analysis-incomplete", f"{path} has only {len(messages)} fields for {when}")
+    """Find one time's byte ranges in a file. Raises CaseFailure unless it holds a whole analysis of that time."""
+    messages = [message for time, message in grib.messages(path) if time == when.valid]
+    _check_message_count(messages, path, when)
     return grib.joined(messages)
+
+
+def list_archive_files(folder: Path) -> list[Path]:
+    """Every file under a folder, in order of path.
+
+    `core.files.find_files` differs: it refuses an empty folder, which an archive is before the first fetch, skips
+    hidden folders, and lists a folder with two names only once. The paths enter the keys of stored conversions.
+    """
+    return sorted(_walk(folder))
+
+
+def _walk(folder: Path) -> Iterator[Path]:
+    for entry in folder.iterdir():
+        if entry.is_file():
+            yield entry
+        elif entry.is_dir():
+            # Links are followed, since archives are often put together from links to a centre's copy of each year.
+            leads_back_up = folder.resolve().is_relative_to(entry.resolve())
+            if not leads_back_up:
+                yield from _walk(entry)
+
+
+def _check_message_count(messages: list[Piece], path: Path, when: AnalysisTime) -> None:
+    if len(messages) < _MIN_MESSAGES:
+        raise CaseFailure("analysis-incomplete", f"{path} has only {len(messages)} fields for {when}")

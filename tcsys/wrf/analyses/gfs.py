@@ -1,7 +1,11 @@
-"""Find the forecast hours of GFS cycles by what the files hold, whatever their names and folders."""
+"""Find the forecast hours of GFS cycles by what the files hold, whatever their names and folders.
+
+Only the GRIB headers are read, and not through ecCodes, which is far slower: see benchmarks/gfs.py.
+"""
 
 import tarfile
 from collections import defaultdict
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from datetime import datetime, timedelta
@@ -11,121 +15,148 @@ from typing import NamedTuple
 from tcsys.core import grib
 from tcsys.core.errors import CaseFailure
 from tcsys.core.grib import Header, Piece
-from tcsys.wrf import checks, intermediate
-from tcsys.wrf.analyses.archives import READERS, Archive, files_under
+from tcsys.wrf import intermediate
+from tcsys.wrf.analyses.archives import READER_THREADS, Archive, list_archive_files
 from tcsys.wrf.case import AnalysisTime, Templates
+from tcsys.wrf.checks import check_analysis_fields
 from tcsys.wrf.vtable import Vtable
 
 _NCEP = 7
 # NCEP's numbers for the GFS's analysis, and for its forecasts after and before 2002.
 _GFS_PROCESSES = (81, 96, 77)
 # The final analysis waits for later observations than the GFS does, but its headers can be the GFS's.
-_FINAL_ANALYSIS_NAMES = ("gdas", "fnl")
+_FINAL_ANALYSIS_PREFIXES = ("gdas", "fnl")
+_INDEX_SUFFIXES = (".idx", ".inv")
 # Each type of level that WPS counts as the surface, in either edition: ground, sea level, height and soil.
-_SURFACE_TYPES = (1, 101, 102, 103, 105, 106, 112)
+_SURFACE_LEVEL_TYPES = (1, 101, 102, 103, 105, 106, 112)
 
 
-class _File(NamedTuple):
-    """A file, or a member of a tar file, and the time of its first field."""
+class _GfsFile(NamedTuple):
+    """A GFS file, or such a member of a tar file, with the time and the grid spacing of its first field."""
 
     extent: Piece
-    first: AnalysisTime
-    grid_step: float
+    first_time: AnalysisTime
+    grid_degrees: float
 
 
 class GfsArchive(Archive):
-    """A file holds one cycle. Where several hold all of an hour, the finest grid is taken."""
+    """NCEP's GFS forecasts. A file holds one cycle. Where several hold all of an hour, the finest grid is used."""
 
     def __init__(self, folder: Path, templates: Templates) -> None:
         self._folder = folder
         self._templates = templates
-        self._cycles: dict[datetime, list[_File]] = defaultdict(list)
-        self._passed_over: list[Path] = []
+        self._files_by_cycle: dict[datetime, list[_GfsFile]] = defaultdict(list)
+        self._unrecognised_paths: list[Path] = []
         # A name that starts with a dot is a download in progress.
-        paths = [path for path in files_under(folder) if not path.name.startswith(".")]
-        with ThreadPoolExecutor(READERS) as readers:
-            for path, files in zip(paths, readers.map(_gfs_files, paths), strict=True):
-                if not files and path.suffix not in (".idx", ".inv"):
-                    self._passed_over.append(path)
+        paths = [path for path in list_archive_files(folder) if not path.name.startswith(".")]
+        with ThreadPoolExecutor(READER_THREADS) as readers:
+            for path, files in zip(paths, readers.map(_identify_gfs_files, paths), strict=True):
+                if not files and path.suffix not in _INDEX_SUFFIXES:
+                    self._unrecognised_paths.append(path)
                 for file in files:
-                    self._cycles[file.first.reference].append(file)
+                    self._files_by_cycle[file.first_time.reference].append(file)
 
     def pieces(self, when: AnalysisTime) -> list[Piece]:
-        absent = (
-            f"no file in {self._folder} holds hour {when.hour} of the {when.reference:%Y-%m-%d %H}Z cycle"
-        )
-        if self._passed_over:
-            absent += f"; some files there are not plain GRIB from the GFS, such as {self._passed_over[0]}"
-        fault = CaseFailure("analysis-missing", absent)
-        # An hour is nearly always a file of its own, but it may follow another in one file.
-        files = self._cycles.get(when.reference, ())
-        for file in sorted(files, key=lambda file: (file.first != when, file.grid_step)):
+        fault = self._missing_hour_failure(when)
+        # An hour nearly always starts a file, so those are tried first. But it may follow another hour in one file.
+        files = self._files_by_cycle.get(when.reference, ())
+        for file in sorted(files, key=lambda file: (file.first_time != when, file.grid_degrees)):
             try:
-                return _hour_in(file.extent, when, self._templates)
+                return _find_hour_within(file.extent, when, self._templates)
             except CaseFailure as failure:
-                if file.first == when:
+                if file.first_time == when:
                     fault = failure
         raise fault
 
+    def _missing_hour_failure(self, when: AnalysisTime) -> CaseFailure:
+        cycle = f"{when.reference:%Y-%m-%d %H}Z"
+        problem = f"no file in {self._folder} holds hour {when.hour} of the {cycle} cycle"
+        if self._unrecognised_paths:
+            example = self._unrecognised_paths[0]
+            problem += f"; some files there are not plain GRIB from the GFS, such as {example}"
+        return CaseFailure("analysis-missing", problem)
+
 
 def hour_in(path: Path, when: AnalysisTime, templates: Templates) -> list[Piece]:
-    """The messages that ungrib takes. Raises CaseFailure unless the file has all that a case needs of that hour."""
-    return _hour_in(Piece(path, 0, path.stat().st_size), when, templates)
+    """Find the byte ranges that ungrib needs of one forecast hour. Raises CaseFailure unless the file has them all."""
+    return _find_hour_within(_whole_file(path), when, templates)
 
 
-def _hour_in(extent: Piece, when: AnalysisTime, templates: Templates) -> list[Piece]:
+def _find_hour_within(extent: Piece, when: AnalysisTime, templates: Templates) -> list[Piece]:
     vtable = Vtable(templates)
-    taken = []
+    messages = []
     levels: defaultdict[str, set[float]] = defaultdict(set)
+    for message, field in _fields_at(extent, when):
+        name = vtable.name(field.parameter, field.level_type, field.level)
+        if not name:
+            continue
+        messages.append(message)
+        if field.level_type == grib.ISOBARIC:
+            levels[name].add(field.level)
+        elif field.level_type in _SURFACE_LEVEL_TYPES:
+            levels[name].add(intermediate.SURFACE)
+    if not messages:
+        raise CaseFailure("analysis-missing", f"{extent.path} does not hold {when}")
+    check_analysis_fields(levels, templates, source=f"{extent.path}, for {when},")
+    # A message that holds two fields was listed twice.
+    return grib.joined(dict.fromkeys(messages))
+
+
+def _fields_at(extent: Piece, when: AnalysisTime) -> Iterator[tuple[Piece, Header]]:
+    """Yield each GFS field of one forecast hour, with the message that holds it."""
     with extent.path.open("rb", buffering=0) as file:
         read = grib.reader(file.fileno())
         for cycle, message in grib.messages(*extent):
             try:
-                fields = [header for header in grib.headers(read, message) if _time(cycle, header) == when]
+                fields = list(grib.headers(read, message))
             except ValueError as error:
                 raise CaseFailure("analysis-incomplete", f"{extent.path}: {error}") from None
             for field in fields:
-                if name := vtable.name(field.parameter, field.level_type, field.level):
-                    taken.append(message)
-                    if field.level_type == grib.ISOBARIC:
-                        levels[name].add(field.level)
-                    elif field.level_type in _SURFACE_TYPES:
-                        levels[name].add(intermediate.SURFACE)
-    if not taken:
-        raise CaseFailure("analysis-missing", f"{extent.path} does not hold {when}")
-    checks.analysis_fields(levels, templates, f"{extent.path}, for {when},")
-    return grib.joined(dict.fromkeys(taken))
+                if _gfs_time(cycle, field) == when:
+                    yield message, field
 
 
-def _time(cycle: datetime, header: Header) -> AnalysisTime | None:
-    """None for a field that is not the GFS's own, or not of one instant."""
-    is_gfs = header.centre == _NCEP and header.process in _GFS_PROCESSES and header.member is None
-    if not is_gfs or header.lead_minutes is None:
+def _gfs_time(cycle: datetime, field: Header) -> AnalysisTime | None:
+    """The time of a field, or None unless it is from the deterministic GFS and of one instant."""
+    is_gfs = field.centre == _NCEP and field.process in _GFS_PROCESSES and field.member is None
+    if not is_gfs or field.lead_minutes is None:
         return None
-    return AnalysisTime(cycle, cycle + timedelta(minutes=header.lead_minutes))
+    return AnalysisTime(reference=cycle, valid=cycle + timedelta(minutes=field.lead_minutes))
 
 
-def _gfs_files(path: Path) -> list[_File]:
-    """Any other file gives nothing, since an archive also has index files and other products."""
-    if path.name.lower().startswith(_FINAL_ANALYSIS_NAMES):
+def _identify_gfs_files(path: Path) -> list[_GfsFile]:
+    """The GFS files that `path` is or holds. There may be none: an archive also has indexes and other products."""
+    if path.name.lower().startswith(_FINAL_ANALYSIS_PREFIXES):
         return []
-    files = []
+    gfs_files = []
     with path.open("rb", buffering=0) as file:
         read = grib.reader(file.fileno())
-        for extent in _extents(path):
+        extents = _tar_members(path) if path.suffix == ".tar" else [_whole_file(path)]
+        for extent in extents:
             with suppress(CaseFailure, ValueError):
-                for cycle, message in grib.messages(*extent):
-                    if header := next(grib.headers(read, message), None):
-                        if first := _time(cycle, header):
-                            files.append(_File(extent, first, grib.grid_step(read, message)))
-                        break
-    return files
+                if gfs_file := _identify_by_first_field(read, extent):
+                    gfs_files.append(gfs_file)
+    return gfs_files
 
 
-def _extents(path: Path) -> list[Piece]:
-    """NCEI delivers a cycle as a tar file, whose members are read where they lie."""
-    if path.suffix != ".tar":
-        return [Piece(path, 0, path.stat().st_size)]
+def _identify_by_first_field(read: grib.Read, extent: Piece) -> _GfsFile | None:
+    for cycle, message in grib.messages(*extent):
+        field = next(grib.headers(read, message), None)
+        if field is None:
+            continue
+        time = _gfs_time(cycle, field)
+        if time is None:
+            return None
+        return _GfsFile(extent=extent, first_time=time, grid_degrees=grib.grid_step(read, message))
+    return None
+
+
+def _whole_file(path: Path) -> Piece:
+    return Piece(path, 0, path.stat().st_size)
+
+
+def _tar_members(path: Path) -> list[Piece]:
+    """The byte range of each member, as far as the file can be read. NCEI delivers a cycle as a tar file."""
     members = []
     with suppress(tarfile.ReadError), tarfile.open(path, "r:") as tar:
         for member in tar:

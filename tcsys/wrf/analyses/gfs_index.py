@@ -6,8 +6,10 @@ from tcsys.core.grib import ISOBARIC
 from tcsys.wrf.vtable import Vtable
 
 # Number, first byte, cycle, parameter, level and time. Two fields of one message are numbered as 7.1 and 7.2.
-_LINE = re.compile(r"[\d.]+:(\d+):d=\d+:([^:]*):([^:]*):([^:]*)")
+_INDEX_LINE = re.compile(r"[\d.]+:(\d+):d=\d+:([^:]*):([^:]*):([^:]*)")
+# The times of fields that hold at one instant, unlike means and sums.
 _INSTANT = re.compile(r"anl|\d+ (hour|day) fcst")
+# wgrib2's names for GRIB2's parameters and types of level.
 _PARAMETERS = {
     "TMP": (0, 0, 0),
     "SPFH": (0, 1, 0),
@@ -35,37 +37,56 @@ _LEVEL_TYPES = {
     "m above ground": 103,
     "m below ground": 106,
 }
+# A level is its value or range of values, if it has any, and then its type: "0-0.1 m below ground".
 _LEVEL = re.compile(r"(?:([\d.]+)(?:-[\d.]+)? )?(.*)")
+_WHOLE_FILE = (0, None)
 
 
 def byte_ranges(index: str, vtable: Vtable) -> list[tuple[int, int | None]]:
-    """The start and end of each run of messages that ungrib takes. An end of None is the file's.
+    """The first byte and the end of each run of messages that ungrib extracts. An end of None is the file's.
 
-    It is the whole file if the index is not an inventory, or the Vtable has a field whose name there is unknown.
+    It is the whole file if `index` is not an inventory, or if the Vtable has a field whose wgrib2 name is unknown.
     """
-    known = all(
-        parameter in _PARAMETERS.values() and level_type in _LEVEL_TYPES.values()
-        for parameter, level_type in vtable.grib2_codes
-    )
-    wanted: dict[int, bool] = {}
-    for line in filter(None, map(_LINE.match, index.splitlines())):
-        start, parameter, level, time = line.groups()
-        wanted[int(start)] = wanted.get(int(start), False) or _is_taken(vtable, parameter, level, time)
-    if not (known and any(wanted.values())):
-        return [(0, None)]
-    starts = sorted(wanted)
+    for parameter, level_type in vtable.grib2_codes:
+        if parameter not in _PARAMETERS.values() or level_type not in _LEVEL_TYPES.values():
+            return [_WHOLE_FILE]
+
+    all_starts = set()
+    needed_starts = set()
+    for line in index.splitlines():
+        if match := _INDEX_LINE.match(line):
+            first_byte, name, level, time = match.groups()
+            all_starts.add(int(first_byte))
+            if _is_needed(vtable, name, level, time):
+                needed_starts.add(int(first_byte))
+    if not needed_starts:
+        return [_WHOLE_FILE]
+
+    starts = sorted(all_starts)
+    ends = [*starts[1:], None]
     ranges: list[tuple[int, int | None]] = []
-    for first, end in zip(starts, [*starts[1:], None], strict=True):
-        if wanted[first]:
-            follows = bool(ranges) and ranges[-1][1] == first
-            ranges.append((ranges.pop()[0] if follows else first, end))
+    for start, end in zip(starts, ends, strict=True):
+        if start not in needed_starts:
+            continue
+        continues_last_range = bool(ranges) and ranges[-1][1] == start
+        if continues_last_range:
+            ranges[-1] = (ranges[-1][0], end)
+        else:
+            ranges.append((start, end))
     return ranges
 
 
-def _is_taken(vtable: Vtable, parameter: str, level: str, time: str) -> bool:
-    place = _LEVEL.match(level)
-    if not (place and place[2] in _LEVEL_TYPES and parameter in _PARAMETERS and _INSTANT.fullmatch(time)):
+def _is_needed(vtable: Vtable, name: str, level: str, time: str) -> bool:
+    """Whether ungrib extracts the field that a line of the index describes."""
+    level_match = _LEVEL.match(level)
+    if not level_match or name not in _PARAMETERS or not _INSTANT.fullmatch(time):
         return False
-    level_type = _LEVEL_TYPES[place[2]]
-    value = float(place[1] or 0) * (100 if level_type == ISOBARIC else 1)
-    return vtable.name(_PARAMETERS[parameter], level_type, value) is not None
+    value_text, type_name = level_match.groups()
+    if type_name not in _LEVEL_TYPES:
+        return False
+    level_type = _LEVEL_TYPES[type_name]
+    value = float(value_text or 0)
+    if level_type == ISOBARIC:
+        # The index has hPa, and the Vtable pascals.
+        value *= 100
+    return vtable.name(_PARAMETERS[name], level_type, value) is not None

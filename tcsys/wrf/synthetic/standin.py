@@ -1,48 +1,212 @@
 """Quick stand-ins for the five programs, for rehearsals and tests. Nothing that they write is a forecast.
 
-Each writes the least that tcsys's checks accept. A campaign starts thousands, so imports wait until needed.
+Each runs in the current folder, reads the namelists there, and writes the least that tcsys's checks accept.
+A campaign starts thousands of them, so slow imports wait until they are needed.
 """
 
 import json
 import re
 import sys
-import time
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import datetime, timedelta
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from time import sleep
+from typing import TYPE_CHECKING, TypedDict
 
 from tcsys.wrf import intermediate
+from tcsys.wrf.filenames import analysis_name, format_time, met_em_name, parse_time, restart_name, wrfout_name
 
 if TYPE_CHECKING:
     import netCDF4
 
-_STAMP = "%Y-%m-%d_%H:%M:%S"
-_STEP = timedelta(hours=6)
+_OUTPUT_HOURS = 6
 _LOG = Path("rsl.error.0000")
-_MASS = ("Time", "south_north", "west_east")
+_SEGFAULT_EXIT_CODE = 139
+_INTERMEDIATE_VERSION = 5
+
+# The stand-in for wrf writes a Gaussian low in an isothermal atmosphere of three levels.
+_LEVEL_EDGES_M = (0, 40, 1000, 3000.0)
+_SCALE_HEIGHT_M = 8500
+_BACKGROUND_PA = 101_000
+_LOW_DEPTH_PA = 3000
+_LOW_RADIUS_KM = 200
+
+
+class _CaseRecord(TypedDict):
+    """The keys of case.json that are used without making a `Case`, whose import is slow."""
+
+    storm: str
+    init: str
+    member: str
+    hours: int
 
 
 def command(program: str, case_file: Path, seconds_per_day: float, blow_up_share: float) -> list[str]:
-    return [
-        sys.executable,
-        "-P",
-        "-m",
-        __name__,
-        program,
-        *map(str, (case_file, seconds_per_day, blow_up_share)),
-    ]
+    """The command line that stands in for `program`.
+
+    wrf takes `seconds_per_day` for each simulated day, and blows up in `blow_up_share` of cases until repaired.
+    """
+    arguments = [program, str(case_file), str(seconds_per_day), str(blow_up_share)]
+    return [sys.executable, "-P", "-m", __name__, *arguments]
 
 
-def _setting(namelist: str, key: str) -> str:
-    found = re.search(rf"^\s*{key} = '?([^'\n,]*)", Path(namelist).read_text(), re.MULTILINE)
-    return found[1] if found else ""
+def main(program: str, case_file: str, seconds_per_day: str, blow_up_share: str) -> None:
+    case = json.loads(Path(case_file).read_text())
+    del case["format"]
+    init = datetime.fromisoformat(case["init"])
+    times = [init + timedelta(hours=hour) for hour in range(0, case["hours"] + 1, _OUTPUT_HOURS)]
+    if program == "ungrib":
+        _run_ungrib()
+    elif program == "geogrid":
+        _run_geogrid(times)
+    elif program == "metgrid":
+        _run_metgrid(times)
+    elif program == "real":
+        _run_real(times)
+    else:
+        _run_wrf(case, times, float(seconds_per_day), float(blow_up_share))
+
+
+def _run_geogrid(times: list[datetime]) -> None:
+    with _create_netcdf("geo_em.d01.nc", times[:1]) as file:
+        file.createVariable("LANDMASK", "f4", ("Time",))[:] = 0
+
+
+def _run_ungrib() -> None:
+    start_date = _read_setting("namelist.wps", "start_date")
+    with Path(analysis_name(parse_time(start_date))).open("wb") as file:
+        for field in intermediate.UPPER_AIR_FIELDS:
+            for level_pa in (100.0, 1e5):
+                file.write(_encode_slab(start_date, field, level_pa))
+        for field in (*intermediate.SURFACE_FIELDS, "ST000010"):
+            file.write(_encode_slab(start_date, field, intermediate.SURFACE))
+
+
+def _encode_slab(date: str, field: str, level: float) -> bytes:
+    """A slab of the intermediate format with one point, whose projection, wind flag and value are all zero."""
+    version = _INTERMEDIATE_VERSION.to_bytes(4)
+    header = intermediate.HEADER.pack(
+        date.encode(), 0, b"", field.ljust(9).encode(), b"", b"", level, 1, 1, 0
+    )
+    slab = b""
+    for record in (version, header, bytes(28), bytes(4), bytes(4)):
+        length = len(record).to_bytes(intermediate.LENGTH_BYTES)
+        slab += length + record + length
+    return slab
+
+
+def _run_metgrid(times: list[datetime]) -> None:
+    first = parse_time(_read_setting("namelist.wps", "start_date"))
+    last = parse_time(_read_setting("namelist.wps", "end_date"))
+    for time in times:
+        if first <= time <= last:
+            with _create_netcdf(met_em_name(time), [time], num_metgrid_levels=3) as file:
+                file.setncatts({"NUM_METGRID_SOIL_LEVELS": 1, "NUM_LAND_CAT": 21})
+                file.createVariable("TT", "f4", ("Time", "num_metgrid_levels"))[:] = 250
+
+
+def _run_real(times: list[datetime]) -> None:
+    with _create_netcdf("wrfinput_d01", times[:1]), _create_netcdf("wrfbdy_d01", times[:-1]):
+        _LOG.write_text("real_em: SUCCESS COMPLETE REAL_EM INIT\n")
+
+
+def _run_wrf(case: _CaseRecord, times: list[datetime], seconds_per_day: float, blow_up_share: float) -> None:
+    year, month, day, hour = (
+        int(_read_setting("namelist.input", f"start_{unit}")) for unit in ("year", "month", "day", "hour")
+    )
+    start = datetime(year, month, day, hour)
+    restart_interval = timedelta(minutes=int(_read_setting("namelist.input", "restart_interval")))
+    is_repaired = _read_setting("namelist.input", "w_damping") == "1"
+    blows_up = _is_chosen_to_blow_up(case, blow_up_share) and not is_repaired
+    writer = _WrfoutWriter(case)
+    with _LOG.open("w", buffering=1) as log:
+        # After a restart, WRF does not write the time that it starts from.
+        if start == times[0]:
+            writer.write(start)
+        for time in times[times.index(start) + 1 :]:
+            midway = time - timedelta(hours=_OUTPUT_HOURS / 2)
+            log.write(f"Timing for main: time {format_time(midway)} on domain   1: 0.1 elapsed seconds\n")
+            sleep(seconds_per_day * _OUTPUT_HOURS / 24)
+            if blows_up:
+                log.write(f"d01 {format_time(time)} 8 points exceeded cfl=2 in domain d01\n")
+                sys.exit(_SEGFAULT_EXIT_CODE)
+            writer.write(time)
+            if (time - start) % restart_interval == timedelta(0):
+                with _create_netcdf(restart_name(time), [time]):
+                    pass
+        log.write("wrf: SUCCESS COMPLETE WRF\n")
+
+
+def _is_chosen_to_blow_up(case: _CaseRecord, share: float) -> bool:
+    """Choose about `share` of cases by a hash of their names, so that every attempt at a case agrees."""
+    name = f"{case['storm']}{case['init']}{case['member']}"
+    return zlib.crc32(name.encode()) % 1000 < 1000 * share
+
+
+class _WrfoutWriter:
+    """Writes output that holds a low which keeps the storm's starting motion."""
+
+    def __init__(self, record: _CaseRecord) -> None:
+        from tcsys.wrf.case import Case
+
+        self._case = Case.model_validate(record)
+        self._lat, self._lon = self._case.domain.mass_points()
+
+    def write(self, time: datetime) -> None:
+        import numpy as np
+
+        from tcsys.core.sphere import distance_km
+        from tcsys.wrf.synthetic.vortex import steered_position
+        from tcsys.wrf.tracking.pressure import GRAVITY
+
+        centre = steered_position(self._case, self._case.hour_of(time))
+        from_centre_km = distance_km(*centre, self._lat, self._lon)
+        surface_pa = _BACKGROUND_PA - _LOW_DEPTH_PA * np.exp(-((from_centre_km / _LOW_RADIUS_KM) ** 2))
+        edges_m = np.array(_LEVEL_EDGES_M)[:, None, None]
+        heights_m = (edges_m[1:] + edges_m[:-1]) / 2
+
+        at_surface = ("Time", "south_north", "west_east")
+        on_levels = ("Time", "bottom_top", "south_north", "west_east")
+        on_edges = ("Time", "bottom_top_stag", "south_north", "west_east")
+        fields = {
+            "XLAT": (at_surface, self._lat),
+            "XLONG": (at_surface, self._lon),
+            "HGT": (at_surface, 0),
+            "P": (on_levels, surface_pa * np.exp(-heights_m / _SCALE_HEIGHT_M)),
+            "PB": (on_levels, 0),
+            "T": (on_levels, 0),
+            "QVAPOR": (on_levels, 0),
+            "PH": (on_edges, 0),
+            "PHB": (on_edges, GRAVITY * edges_m + np.zeros_like(self._lat)),
+        }
+        rows, columns = self._lat.shape
+        with _create_netcdf(
+            wrfout_name(time),
+            [time],
+            south_north=rows,
+            west_east=columns,
+            bottom_top=len(heights_m),
+            bottom_top_stag=len(edges_m),
+        ) as file:
+            file.DX = self._case.domain.dx_km * 1000
+            # All are defined before any is written, since a new variable moves a classic file's data.
+            for name, (dimensions, _) in fields.items():
+                file.createVariable(name, "f4", dimensions)
+            for name, (_, values) in fields.items():
+                file[name][0] = values
+
+
+def _read_setting(namelist: str, key: str) -> str:
+    """The first value of a key in a namelist that tcsys wrote, or "" if it has none."""
+    match = re.search(rf"^\s*{key} = '?([^'\n,]*)", Path(namelist).read_text(), re.MULTILINE)
+    return match[1] if match else ""
 
 
 @contextmanager
-def _netcdf(name: str, times: list[datetime], **sizes: int) -> Iterator["netCDF4.Dataset"]:
+def _create_netcdf(name: str, times: list[datetime], **sizes: int) -> Iterator["netCDF4.Dataset"]:
+    """Create a file with WRF's `Times` variable, and with dimensions of the given sizes."""
     import netCDF4
     import numpy as np
 
@@ -51,115 +215,9 @@ def _netcdf(name: str, times: list[datetime], **sizes: int) -> Iterator["netCDF4
         for dimension, size in {"Time": len(times), "DateStrLen": 19, **sizes}.items():
             file.createDimension(dimension, size)
         file.TITLE = "tcsys stand-in (synthetic)"
-        stamps = np.array([list(when.strftime(_STAMP)) for when in times], "S1")
-        file.createVariable("Times", "S1", ("Time", "DateStrLen"))[:] = stamps
+        characters = np.array([list(format_time(time)) for time in times], "S1")
+        file.createVariable("Times", "S1", ("Time", "DateStrLen"))[:] = characters
         yield file
-
-
-def _ungrib() -> None:
-    start = _setting("namelist.wps", "start_date")
-    slabs = [(field, level) for field in ("TT", "UU", "VV", "RH", "HGT") for level in (100.0, 1e5)]
-    surface = ("TT", "UU", "VV", "RH", "PSFC", "SOILHGT", "SKINTEMP", "LANDSEA", "ST000010")
-    with Path(f"FILE:{start[:13]}").open("wb") as file:
-        for field, level in slabs + [(field, intermediate.SURFACE) for field in surface]:
-            header = intermediate.HEADER.pack(
-                start.encode(), 0, b"", field.ljust(9).encode(), b"", b"", level, 1, 1, 0
-            )
-            for record in (b"\0\0\0\5", header, bytes(28), bytes(4), bytes(4)):
-                file.write(len(record).to_bytes(4) + record + len(record).to_bytes(4))
-
-
-def _wrf(case: dict[str, Any], times: list[datetime], seconds_per_day: float, blow_up_share: float) -> None:
-    parts = (int(_setting("namelist.input", f"start_{part}")) for part in ("year", "month", "day", "hour"))
-    start = datetime(*parts)  # type: ignore[arg-type]
-    restart_every = timedelta(minutes=int(_setting("namelist.input", "restart_interval")))
-    unlucky = (
-        zlib.crc32(f"{case['storm']}{case['init']}{case['member']}".encode()) % 1000 < 1000 * blow_up_share
-    )
-    write_frame = _frame_writer(case)
-    with _LOG.open("w", buffering=1) as log:
-        for now in times[times.index(start) :]:
-            if now > start:
-                log.write(
-                    f"Timing for main: time {now - _STEP / 2:{_STAMP}} on domain   1: 0.1 elapsed seconds\n"
-                )
-                time.sleep(seconds_per_day / 4)
-                if unlucky and _setting("namelist.input", "w_damping") != "1":
-                    log.write(f"d01 {now:{_STAMP}} 8 points exceeded cfl=2 in domain d01\n")
-                    sys.exit(139)
-            if now > start or now == times[0]:
-                write_frame(now)
-            if now > start and not (now - start) % restart_every:
-                with _netcdf(f"wrfrst_d01_{now:{_STAMP}}", [now]):
-                    pass
-        log.write("wrf: SUCCESS COMPLETE WRF\n")
-
-
-def _frame_writer(fields: dict[str, Any]) -> Callable[[datetime], None]:
-    """Each frame holds a low that keeps the storm's starting motion."""
-    import numpy as np
-
-    from tcsys.core.sphere import distance_km
-    from tcsys.wrf.case import Case
-    from tcsys.wrf.synthetic.idealised import steered_position
-
-    case = Case.model_validate(fields)
-    lat, lon = case.domain.mass_points()
-    edges = np.array([0, 40, 1000, 3000.0])[:, None, None]
-    sizes = {"south_north": lat.shape[0], "west_east": lat.shape[1], "bottom_top": 3, "bottom_top_stag": 4}
-
-    def write(now: datetime) -> None:
-        apart_km = distance_km(*steered_position(case, case.hour_of(now)), lat, lon)
-        pressure = (101000 - 3000 * np.exp(-((apart_km / 200) ** 2))) * np.exp(
-            -(edges[1:] + edges[:-1]) / 17000
-        )
-        layers: dict[str, Any] = {
-            "P": pressure,
-            "PB": 0,
-            "T": 0,
-            "QVAPOR": 0,
-            "PH": 0,
-            "PHB": 9.81 * edges + 0 * lat,
-        }
-        with _netcdf(f"wrfout_d01_{now:{_STAMP}}", [now], **sizes) as file:
-            file.DX = case.domain.dx_km * 1000
-            flat: dict[str, Any] = {
-                name: (_MASS, values) for name, values in {"XLAT": lat, "XLONG": lon, "HGT": 0}.items()
-            }
-            deep = {
-                name: (("Time", "bottom_top" + "_stag" * name.startswith("PH"), *_MASS[1:]), values)
-                for name, values in layers.items()
-            }
-            variables = [
-                (file.createVariable(name, "f4", shape), values)
-                for name, (shape, values) in (flat | deep).items()
-            ]
-            for variable, values in variables:
-                variable[0] = values
-
-    return write
-
-
-def main(program: str, case_file: str, seconds_per_day: str, blow_up_share: str) -> None:
-    case = json.loads(Path(case_file).read_text())
-    del case["format"]
-    times = [datetime.fromisoformat(case["init"]) + step * _STEP for step in range(case["hours"] // 6 + 1)]
-    if program == "ungrib":
-        _ungrib()
-    elif program == "geogrid":
-        with _netcdf("geo_em.d01.nc", times[:1]) as file:
-            file.createVariable("LANDMASK", "f4", ("Time",))[:] = 0
-    elif program == "metgrid":
-        first, last = (_setting("namelist.wps", key) for key in ("start_date", "end_date"))
-        for now in (now for now in times if first <= now.strftime(_STAMP) <= last):
-            with _netcdf(f"met_em.d01.{now:{_STAMP}}.nc", [now], num_metgrid_levels=3) as file:
-                file.setncatts({"NUM_METGRID_SOIL_LEVELS": 1, "NUM_LAND_CAT": 21})
-                file.createVariable("TT", "f4", ("Time", "num_metgrid_levels"))[:] = 250
-    elif program == "real":
-        with _netcdf("wrfinput_d01", times[:1]), _netcdf("wrfbdy_d01", times[:-1]):
-            _LOG.write_text("real_em: SUCCESS COMPLETE REAL_EM INIT\n")
-    else:
-        _wrf(case, times, float(seconds_per_day), float(blow_up_share))
 
 
 if __name__ == "__main__":

@@ -1,16 +1,23 @@
-"""The storm's track in any WRF output, as the track table."""
+"""Find one storm's track in the output of one WRF run, and give it as the track table."""
 
 from collections.abc import Iterable
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 
 from tcsys.core.console import say
 from tcsys.core.errors import UserError
-from tcsys.tracks.tables import KNOTS_PER_M_S, TIME_TYPE, TRACK_COLUMNS
-from tcsys.wrf.tracking import tracker, wrfout
-from tcsys.wrf.tracking.runs import find_runs
+from tcsys.tracks.tables import TRACK_COLUMNS
+from tcsys.wrf.tracking.runs import WrfoutRun, find_runs
+from tcsys.wrf.tracking.tables import tabulate_fixes
+from tcsys.wrf.tracking.tracker import follow
+from tcsys.wrf.tracking.wrfout import open_frames
+
+# What it means when a track ends in each way before its first fix.
+_NO_STORM_REASONS = {
+    "lost": "there is no closed low there",
+    "left the domain": "that is at or beyond the domain's edge",
+}
 
 
 def locate(
@@ -18,28 +25,29 @@ def locate(
 ) -> pd.DataFrame:
     """Follow the low that starts near (`lat`, `lon`) through one run's files or folder, nests included.
 
-    The table stops where the storm is lost or leaves the domain, and `attrs["ending"]` says which.
+    Returns the track table, with a row for each output time and `storm` as the identifier. It stops where the storm
+    is lost or leaves the domain: `attrs["ending"]` is "complete", "lost" or "left the domain".
     """
     if not (-90 <= lat <= 90 and -180 <= lon <= 360):
         raise UserError(f"{lat},{lon} is not a latitude and a longitude")
-    first, *others = find_runs(paths)
-    if others:
-        raise UserError(
-            f"{first.outputs[0].path} and {others[0].outputs[0].path} are from different runs; give the files of "
-            "one, or use `tcsys guidance`"
-        )
-    track = tracker.follow(wrfout.frames_of(first.outputs), lat, lon)
+    run = _find_single_run(paths)
+    track = follow(open_frames(run.files), lat, lon)
     if not track.fixes:
-        reason = (
-            "that is at or beyond the domain's edge"
-            if track.ending != "lost"
-            else "there is no closed low there"
-        )
+        reason = _NO_STORM_REASONS[track.ending]
         raise UserError(f"no storm near {lat},{lon} at {track.ended:%Y-%m-%dT%H:%M}: {reason}")
     if track.ended:
         say(f"The track ends before {track.ended:%Y-%m-%dT%H:%M}: {track.ending}.")
-    table = pd.DataFrame(track.fixes).astype({"time": TIME_TYPE}).assign(storm=storm, name="")
-    table["wind_kt"] = np.array(table["wind_m_s"], dtype=float) * KNOTS_PER_M_S
+    table = tabulate_fixes(track.fixes).assign(storm=storm, name="")
     table = table[TRACK_COLUMNS]
     table.attrs["ending"] = track.ending
     return table
+
+
+def _find_single_run(paths: str | Path | Iterable[str | Path]) -> WrfoutRun:
+    run, *other_runs = find_runs(paths)
+    if other_runs:
+        raise UserError(
+            f"{run.files[0].path} and {other_runs[0].files[0].path} are from different runs; give the files of "
+            "one, or use `tcsys guidance`"
+        )
+    return run

@@ -10,105 +10,135 @@ from pathlib import Path
 import numpy as np
 
 from tcsys.core.errors import UserError
-from tcsys.core.files import find_files
-from tcsys.wrf.tracking.wrfout import Output, frames_of, is_netcdf, scan
+from tcsys.core.files import find_files, is_netcdf
+from tcsys.core.sphere import Floats
+from tcsys.wrf.tracking.wrfout import WrfoutFile, open_frames, scan
 
 
 @dataclass
-class Run:
+class WrfoutRun:
+    """The output of one simulation. If that lies in several folders, `folder` has the outermost grid's first files."""
+
     folder: Path
     start: datetime
-    outputs: list[Output]
+    files: list[WrfoutFile]
 
-    def parts(self) -> set[tuple[int, datetime | None]]:
-        """Each grid and restart that it has."""
-        return {(output.grid, output.resumed) for output in self.outputs}
+    def segments(self) -> set[tuple[int, datetime | None]]:
+        """Each pair of a grid and a restart time that the run has output of."""
+        return {(file.grid, file.resumed) for file in self.files}
 
 
 def find_runs(
     paths: str | Path | Iterable[str | Path], on_damage: Callable[[UserError], None] | None = None
-) -> list[Run]:
-    """The runs among these files, and the wrfout files anywhere under these folders.
+) -> list[WrfoutRun]:
+    """Find the runs among these files, and among the wrfout files anywhere under these folders.
 
-    Files that share a folder and a start are one run. So are a folder of its nest or restart and the nearest
-    folder that lacks them. A damaged file goes to `on_damage`, or else is raised.
+    Files that share a folder and a start are one run. A folder that holds only a nest or a restart joins the nearest
+    run with that start which lacks it. A damaged file's error goes to `on_damage`, or else is raised.
     """
-    outputs = []
-    for path in _files([paths] if isinstance(paths, str | Path) else paths):
+    if isinstance(paths, str | Path):
+        paths = [paths]
+    files = []
+    for path in _find_wrfout_paths(paths):
         try:
-            outputs.append(scan(path))
+            files.append(scan(path))
         except UserError as error:
             if not on_damage:
                 raise
             on_damage(error)
-    if not (found := _by_folder_and_start([output for output in outputs if output.times])):
+    groups = _group_by_folder_and_start([file for file in files if file.times])
+    if not groups:
         raise UserError("no WRF output could be read")
-    runs: list[Run] = []
-    for piece in sorted(found, key=_earliest_part):
-        _refuse_mixed(piece)
-        if whole := _whole_of(piece, runs):
-            whole.outputs += piece.outputs
+
+    runs: list[WrfoutRun] = []
+    # In this order a run comes before its nests and restarts.
+    for group in sorted(groups, key=_first_segment):
+        _refuse_mixed_runs(group)
+        if parent := _find_parent_run(group, runs):
+            parent.files += group.files
         else:
-            runs.append(piece)
+            runs.append(group)
     return sorted(runs, key=lambda run: (run.start, run.folder))
 
 
-def _files(paths: Iterable[str | Path]) -> list[Path]:
-    files: dict[Path, Path] = {}
+def _find_wrfout_paths(paths: Iterable[str | Path]) -> list[Path]:
+    """The absolute path of each output file. One that is reached by several links is listed once."""
+    by_target: dict[Path, Path] = {}
     for path in paths:
-        found = find_files(path)
-        if found != [Path(path)]:
-            # A run's folder holds much else, and a note or picture may be named after the output.
-            found = [file for file in found if "wrfout" in file.name and (is_netcdf(file) or not file.suffix)]
-        if not found:
+        candidates = find_files(path)
+        names_one_file = candidates == [Path(path)]
+        if not names_one_file:
+            candidates = [file for file in candidates if _looks_like_wrfout(file)]
+        if not candidates:
             raise UserError(
                 f"{path}: no WRF output there; its files must be netCDF, with wrfout in their names"
             )
-        files = {file.resolve(): Path(os.path.abspath(file)) for file in found} | files  # noqa: PTH100
-    return sorted(files.values())
+        # abspath keeps a link's folder, which tells the run, and `resolve` would not.
+        additions = {file.resolve(): Path(os.path.abspath(file)) for file in candidates}  # noqa: PTH100
+        by_target = additions | by_target
+    return sorted(by_target.values())
 
 
-def _by_folder_and_start(outputs: list[Output]) -> list[Run]:
-    pieces: dict[tuple[Path, datetime | None], list[Output]] = defaultdict(list)
-    for output in outputs:
-        pieces[output.path.parent, output.start].append(output)
-    return [
-        Run(folder, start or min(each.resumed or each.times[0] for each in piece), piece)
-        for (folder, start), piece in pieces.items()
-    ]
+def _looks_like_wrfout(path: Path) -> bool:
+    """A run's folder holds much else, and a note or a picture may be named after the output."""
+    if "wrfout" not in path.name:
+        return False
+    with path.open("rb") as file:
+        return is_netcdf(file.read(4)) or not path.suffix
 
 
-def _earliest_part(run: Run) -> tuple[datetime, int]:
-    return min((resumed or run.start, grid) for grid, resumed in run.parts())
+def _group_by_folder_and_start(files: list[WrfoutFile]) -> list[WrfoutRun]:
+    groups: dict[tuple[Path, datetime | None], list[WrfoutFile]] = defaultdict(list)
+    for file in files:
+        groups[file.path.parent, file.start].append(file)
+    runs = []
+    for (folder, start), group in groups.items():
+        if start is None:
+            start = min(file.resumed or file.times[0] for file in group)
+        runs.append(WrfoutRun(folder=folder, start=start, files=group))
+    return runs
 
 
-def _whole_of(piece: Run, runs: list[Run]) -> Run | None:
-    """The run that `piece` is a nest or restart of."""
-    shared: dict[int, list[Run]] = defaultdict(list)
+def _first_segment(run: WrfoutRun) -> tuple[datetime, int]:
+    return min((resumed or run.start, grid) for grid, resumed in run.segments())
+
+
+def _find_parent_run(group: WrfoutRun, runs: list[WrfoutRun]) -> WrfoutRun | None:
+    """The run that a folder's files are a nest or restart of, or None if they are a separate run."""
+    runs_by_shared_depth: dict[int, list[WrfoutRun]] = defaultdict(list)
     for run in runs:
-        if run.start == piece.start:
-            shared[len(Path(os.path.commonpath([run.folder, piece.folder])).parts)].append(run)
-    nearest = shared[max(shared, default=0)]
+        if run.start == group.start:
+            shared_folder = Path(os.path.commonpath([run.folder, group.folder]))
+            runs_by_shared_depth[len(shared_folder.parts)].append(run)
+    if not runs_by_shared_depth:
+        return None
+    nearest = runs_by_shared_depth[max(runs_by_shared_depth)]
     # A subfolder belongs to the folder above it before it belongs to a sibling.
-    nearest = [run for run in nearest if run.folder in piece.folder.parents] or nearest
-    return nearest[0] if len(nearest) == 1 and not nearest[0].parts() & piece.parts() else None
+    if ancestors := [run for run in nearest if run.folder in group.folder.parents]:
+        nearest = ancestors
+    if len(nearest) == 1 and nearest[0].segments().isdisjoint(group.segments()):
+        return nearest[0]
+    return None
 
 
-def _refuse_mixed(run: Run) -> None:
-    """Two files may hold one time only if one is a later restart's, or a copy."""
-    holders: dict[tuple[object, ...], Output] = {}
-    for output in run.outputs:
-        # Members of an ensemble may start alike, so the last shared time is compared.
-        twins = {
-            holders.setdefault((output.grid, output.resumed, time), output): time for time in output.times
-        }
-        for twin, time in twins.items():
-            if twin is not output:
-                one, other = (
-                    [frame.sample() for frame in frames_of([each], {time})] for each in (twin, output)
+def _refuse_mixed_runs(group: WrfoutRun) -> None:
+    """Raise UserError if two files hold one frame, unless one is from a later restart or is a copy."""
+    first_file_with: dict[tuple[int, datetime | None, datetime], WrfoutFile] = {}
+    for file in group.files:
+        # Members of an ensemble may start alike, so the last time that two files share is compared.
+        last_shared_times: dict[WrfoutFile, datetime] = {}
+        for time in file.times:
+            earlier_file = first_file_with.setdefault((file.grid, file.resumed, time), file)
+            if earlier_file is not file:
+                last_shared_times[earlier_file] = time
+        for earlier_file, time in last_shared_times.items():
+            if not np.array_equal(_read_pressure_row(earlier_file, time), _read_pressure_row(file, time)):
+                raise UserError(
+                    f"{earlier_file.path} and {file.path.name} are from different runs with one start; "
+                    "give each run its own folder"
                 )
-                if not np.array_equal(one[0], other[0]):
-                    raise UserError(
-                        f"{twin.path} and {output.path.name} are from different runs with one start; "
-                        "give each run its own folder"
-                    )
+
+
+def _read_pressure_row(file: WrfoutFile, time: datetime) -> Floats:
+    rows = [frame.read_pressure_row() for frame in open_frames([file], {time})]
+    return rows[0]

@@ -2,6 +2,8 @@
 
 At each time the storm is the closed low nearest to a first guess. Where there is none, the track ends with
 the reason: a missing position is dropped from a table, and a wrong one would spoil it.
+
+A grid cell is indexed as (j, i): its row from the south and its column from the west.
 """
 
 from collections.abc import Iterable
@@ -14,28 +16,38 @@ import numpy as np
 
 from tcsys.core.sphere import Floats, displace, distance_km, offset_km, wrap_180, wrap_360
 from tcsys.wrf.domain import BOUNDARY_CELLS
-from tcsys.wrf.tracking.wrfout import Surface, Window
+from tcsys.wrf.tracking.wrfout import GridWindow, SurfaceFields
 
+# The search radius for the first fix.
 _START_RADIUS_KM = 300
-# The search radius is this, plus the time since the last fix times what the speed may be wrong by.
+# For later fixes it is the base radius, plus the time since the last fix times the error of the storm's speed.
 _BASE_RADIUS_KM = 100
-_SPEED_ERROR_KM_H, _UNKNOWN_SPEED_KM_H = 35, 75
+_SPEED_ERROR_KM_H = 35
+_UNKNOWN_SPEED_ERROR_KM_H = 75
 _MAX_RADIUS_KM = 700
-# A closed low rises by the first figure on average within the ring, and by the second in every direction.
-_RING_KM = 300
-_MEAN_RISE_HPA, _LEAST_RISE_HPA = 0.7, 0.2
+# With frequent output, the motion between two fixes is mostly wobble, so it is measured over at least this long.
+_MIN_MOTION_HOURS = 3
+# Within the storm's radius, a closed low's pressure rises by the mean rise on average, and by the least rise in
+# every direction. The strongest wind is sought within that radius too.
+_STORM_RADIUS_KM = 300
+_MEAN_RISE_HPA = 0.7
+_LEAST_RISE_HPA = 0.2
+_DIRECTIONS = 8
+# Minima within this distance of each other are one low.
 _SAME_LOW_KM = 150
 # Reduction to sea level invents lows over ground above this.
 _HIGH_TERRAIN_M = 1000
-_TERRAIN_NEAR_KM = 120
+# High terrain within this distance of the first guess may hide the storm, for this long after its last fix.
+_TERRAIN_RADIUS_KM = 120
+_MAX_TIME_HIDDEN = timedelta(hours=12)
+# A nest is used only if the first guess lies this far inside it.
 _NEST_MARGIN_KM = 75
-_MAX_HIDDEN = timedelta(hours=12)
 
 Ending = Literal["complete", "lost", "left the domain"]
 
 
-class Fields(Protocol):
-    """What the tracker asks of an output time. `wrfout.Frame` is one."""
+class TrackerFrame(Protocol):
+    """What the tracker needs of one output time of one grid. `wrfout.WrfoutFrame` provides it."""
 
     time: datetime
     dx_km: float
@@ -47,10 +59,12 @@ class Fields(Protocol):
     @property
     def lon(self) -> Floats: ...
 
-    def surface(self, window: Window) -> Surface: ...
+    def read_surface(self, window: GridWindow) -> SurfaceFields: ...
 
 
 class Fix(NamedTuple):
+    """A low's centre at one time, with its strongest 10 m wind, if known, and its central sea-level pressure."""
+
     time: datetime
     lat: float
     lon: float
@@ -60,20 +74,33 @@ class Fix(NamedTuple):
 
 @dataclass(frozen=True)
 class Track:
-    """`fixes` omits the times when high terrain hid the centre. `ended` is the first time after them all."""
+    """One storm's fixes in one run. `tables.py` turns them into tables, so that a worker need not import pandas.
+
+    fixes: in time order, without the times when high terrain hid the centre.
+    ending: why the track stops.
+    ended: the first output time after the last fix, or None if the track is complete.
+    """
 
     fixes: list[Fix]
     ending: Ending
     ended: datetime | None = None
 
 
-class _Low(NamedTuple):
+class _FirstGuess(NamedTuple):
+    """Where the storm should be, and how far from there to look."""
+
+    lat: float
+    lon: float
+    radius_km: float
+
+
+class _ClosedLow(NamedTuple):
     fix: Fix
-    in_boundary: bool
+    in_boundary_zone: bool
 
 
 def follow(
-    frames: Iterable[Fields], lat: float, lon: float, motion_km_h: tuple[float, float] | None = None
+    frames: Iterable[TrackerFrame], lat: float, lon: float, motion_km_h: tuple[float, float] | None = None
 ) -> Track:
     """Track the storm that starts near (`lat`, `lon`), moving east and north at `motion_km_h` if known.
 
@@ -81,154 +108,215 @@ def follow(
     outermost can end the track.
     """
     fixes: list[Fix] = []
-    others: list[Fix] = []
-    hidden_at: datetime | None = None
+    other_lows: list[Fix] = []
+    hidden_since: datetime | None = None
     for frame in frames:
         if fixes and fixes[-1].time == frame.time:
+            # A finer grid has given this time's fix.
             continue
-        guess, radius = (
-            _first_guess(fixes, frame.time, motion_km_h) if fixes else ((lat, lon), _START_RADIUS_KM)
-        )
-        radius = max(radius, 2 * frame.dx_km)
-        scene = _Scene(frame, *guess, radius)
-        if frame.nested and not scene.holds_guess():
+        if fixes:
+            guess = _extrapolate(fixes, frame.time, motion_km_h)
+        else:
+            guess = _FirstGuess(lat=lat, lon=lon, radius_km=_START_RADIUS_KM)
+        guess = guess._replace(radius_km=max(guess.radius_km, 2 * frame.dx_km))
+        area = _SearchArea(frame, guess)
+        if frame.nested and not area.is_guess_well_inside():
             continue
-        lows = scene.lows()
-        ours = [low for low in lows if _is_ours(low.fix, guess, radius, others)]
-        nearest = min(ours, key=lambda low: _apart_km(low.fix, *guess), default=None)
-        if nearest and not nearest.in_boundary:
-            fixes.append(nearest.fix)
-            others = [low.fix for low in lows if low is not nearest]
-            hidden_at = None
+
+        lows = area.find_closed_lows()
+        storm = _choose_storm(lows, guess, other_lows)
+        if storm and not storm.in_boundary_zone:
+            fixes.append(storm.fix)
+            other_lows = [low.fix for low in lows if low is not storm]
+            hidden_since = None
         elif frame.nested:
             continue
-        elif nearest or scene.leaving():
-            return Track(fixes, "left the domain", hidden_at or frame.time)
-        elif fixes and scene.near_high_terrain() and frame.time - fixes[-1].time <= _MAX_HIDDEN:
-            hidden_at = hidden_at or frame.time
+        elif storm or area.is_storm_leaving():
+            return Track(fixes=fixes, ending="left the domain", ended=hidden_since or frame.time)
+        elif fixes and area.is_near_high_terrain() and frame.time - fixes[-1].time <= _MAX_TIME_HIDDEN:
+            hidden_since = hidden_since or frame.time
         else:
-            return Track(fixes, "lost", hidden_at or frame.time)
-    return Track(fixes, "lost", hidden_at) if hidden_at else Track(fixes, "complete")
+            return Track(fixes=fixes, ending="lost", ended=hidden_since or frame.time)
+    if hidden_since:
+        return Track(fixes=fixes, ending="lost", ended=hidden_since)
+    return Track(fixes=fixes, ending="complete")
 
 
-def _hours(later: datetime, earlier: datetime) -> float:
+def _extrapolate(
+    fixes: list[Fix], time: datetime, start_motion_km_h: tuple[float, float] | None
+) -> _FirstGuess:
+    """Move the last fix on to `time`, with the track's latest motion or else the motion at the start."""
+    last = fixes[-1]
+    motion_km_h = _latest_motion_km_h(fixes) or start_motion_km_h
+    speed_error_km_h = _SPEED_ERROR_KM_H if motion_km_h else _UNKNOWN_SPEED_ERROR_KM_H
+    hours = _hours_between(last.time, time)
+    east_km, north_km = np.multiply(motion_km_h or (0, 0), hours)
+    lat, lon = displace(last.lat, last.lon, east_km, north_km)
+    radius_km = min(_BASE_RADIUS_KM + speed_error_km_h * hours, _MAX_RADIUS_KM)
+    return _FirstGuess(lat=float(lat), lon=float(lon), radius_km=radius_km)
+
+
+def _latest_motion_km_h(fixes: list[Fix]) -> tuple[float, float] | None:
+    """The motion east and north up to the last fix, or None if the track is too short to tell."""
+    last = fixes[-1]
+    for earlier in reversed(fixes):
+        hours = _hours_between(earlier.time, last.time)
+        if hours >= _MIN_MOTION_HOURS:
+            # The offset is measured backwards, so that its directions are those at the last fix.
+            back_east_km, back_north_km = offset_km(last.lat, last.lon, earlier.lat, earlier.lon)
+            return -float(back_east_km) / hours, -float(back_north_km) / hours
+    return None
+
+
+def _choose_storm(lows: list[_ClosedLow], guess: _FirstGuess, other_lows: list[Fix]) -> _ClosedLow | None:
+    """The low nearest to the first guess, within its radius.
+
+    `other_lows` stood beside the storm at its last fix. A low that is nearer to one of them than to the first guess
+    is taken to be that one.
+    """
+    candidates = []
+    for low in lows:
+        from_guess_km = _km_between(low.fix, guess)
+        is_nearest_to_guess = all(from_guess_km < _km_between(low.fix, other) for other in other_lows)
+        if from_guess_km <= guess.radius_km and is_nearest_to_guess:
+            candidates.append(low)
+    return min(candidates, key=lambda low: _km_between(low.fix, guess), default=None)
+
+
+def _hours_between(earlier: datetime, later: datetime) -> float:
     return (later - earlier) / timedelta(hours=1)
 
 
-def _first_guess(
-    fixes: list[Fix], time: datetime, motion_km_h: tuple[float, float] | None
-) -> tuple[tuple[float, float], float]:
-    """Where the storm should be, and how far from there to look."""
-    last = fixes[-1]
-    # With frequent output, the motion between two fixes is mostly wobble.
-    earlier = next((fix for fix in reversed(fixes) if _hours(last.time, fix.time) >= 3), None)
-    if earlier:
-        east, north = offset_km(last.lat, last.lon, earlier.lat, earlier.lon)
-        motion_km_h = (
-            float(east) / _hours(earlier.time, last.time),
-            float(north) / _hours(earlier.time, last.time),
-        )
-    hours = _hours(time, last.time)
-    lat, lon = displace(last.lat, last.lon, *np.multiply(motion_km_h or (0, 0), hours))
-    error_km_h = _SPEED_ERROR_KM_H if motion_km_h else _UNKNOWN_SPEED_KM_H
-    return (float(lat), float(lon)), min(_BASE_RADIUS_KM + error_km_h * hours, _MAX_RADIUS_KM)
+def _km_between(fix: Fix, other: Fix | _FirstGuess) -> float:
+    return float(distance_km(fix.lat, fix.lon, other.lat, other.lon))
 
 
-def _apart_km(fix: Fix, lat: float, lon: float) -> float:
-    return float(distance_km(fix.lat, fix.lon, lat, lon))
+def _argmin_cell(field: Floats) -> tuple[int, int]:
+    j, i = np.unravel_index(np.argmin(field), field.shape)
+    return int(j), int(i)
 
 
-def _is_ours(low: Fix, guess: tuple[float, float], radius_km: float, others: list[Fix]) -> bool:
-    """Within reach, and not better explained by another low that was there at the last fix."""
-    apart = _apart_km(low, *guess)
-    return apart <= radius_km and all(apart < _apart_km(low, other.lat, other.lon) for other in others)
+class _SearchArea:
+    """A window of one frame round a first guess, wide enough to see the neighbouring lows too.
 
+    Its arrays and cell indices are those of the window, and not of the whole grid.
+    """
 
-class _Scene:
-    """The fields round a first guess, wide enough to see the neighbouring lows too."""
-
-    def __init__(self, frame: Fields, lat: float, lon: float, radius_km: float) -> None:
-        self.frame, self.radius_km = frame, radius_km
+    def __init__(self, frame: TrackerFrame, guess: _FirstGuess) -> None:
+        self._frame = frame
+        self._radius_km = guess.radius_km
         # A flat-earth distance is enough to find the nearest cell.
-        squared = (frame.lat - lat) ** 2 + (
-            ((frame.lon - lon + 180) % 360 - 180) * np.cos(np.radians(lat))
-        ) ** 2
-        j, i = map(int, np.unravel_index(np.argmin(squared), squared.shape))
-        reach = int((radius_km + 2 * _RING_KM) / frame.dx_km) + 2
-        self.window = slice(max(j - reach, 0), j + reach + 1), slice(max(i - reach, 0), i + reach + 1)
-        self.guess = j - self.window[0].start, i - self.window[1].start
-        self.lat, self.lon = frame.lat[self.window].astype(float), frame.lon[self.window].astype(float)
-        self.from_guess_km = distance_km(lat, lon, self.lat, self.lon)
+        north_degrees = frame.lat - guess.lat
+        east_degrees = ((frame.lon - guess.lon + 180) % 360 - 180) * np.cos(np.radians(guess.lat))
+        j, i = _argmin_cell(north_degrees**2 + east_degrees**2)
+        half_width = int((guess.radius_km + 2 * _STORM_RADIUS_KM) / frame.dx_km) + 2
+        rows = slice(max(j - half_width, 0), j + half_width + 1)
+        columns = slice(max(i - half_width, 0), i + half_width + 1)
+        self._window = (rows, columns)
+        self._guess_cell = (j - rows.start, i - columns.start)
+        self._lat = frame.lat[self._window].astype(float)
+        self._lon = frame.lon[self._window].astype(float)
+        self._from_guess_km = distance_km(guess.lat, guess.lon, self._lat, self._lon)
 
     @cached_property
-    def surface(self) -> Surface:
-        return self.frame.surface(self.window)
+    def _surface(self) -> SurfaceFields:
+        return self._frame.read_surface(self._window)
 
-    def holds_guess(self) -> bool:
-        """Whether a storm at the first guess would lie well inside the grid."""
-        return self._edge_cells(*self.guess) >= max(BOUNDARY_CELLS, _NEST_MARGIN_KM / self.frame.dx_km)
+    def is_guess_well_inside(self) -> bool:
+        """Whether a storm at the first guess would lie clear of the grid's edge."""
+        margin_cells = max(BOUNDARY_CELLS, _NEST_MARGIN_KM / self._frame.dx_km)
+        return self._cells_to_edge(*self._guess_cell) >= margin_cells
 
-    def lows(self) -> list[_Low]:
-        """The closed lows on low ground, each as its deepest minimum."""
-        slp = self.surface.slp_hpa
-        rows = np.minimum(np.minimum(slp[:-2], slp[1:-1]), slp[2:])
-        lowest = np.minimum(np.minimum(rows[:, :-2], rows[:, 1:-1]), rows[:, 2:])
+    def find_closed_lows(self) -> list[_ClosedLow]:
+        """The closed lows on low ground, deepest first. A low with several minima is placed at its deepest."""
+        centres: list[tuple[int, int]] = []
+        for j, i in self._find_minima():
+            distances_km = (np.hypot(j - y, i - x) * self._frame.dx_km for y, x in centres)
+            if all(km > _SAME_LOW_KM for km in distances_km) and self._is_cyclone(j, i):
+                centres.append((j, i))
+        return [
+            _ClosedLow(fix=self._make_fix(j, i), in_boundary_zone=self._is_in_boundary_zone(j, i))
+            for j, i in centres
+        ]
+
+    def is_storm_leaving(self) -> bool:
+        """Whether the first guess is in the boundary zone, or the pressure near it falls all the way to the edge."""
+        if self._is_in_boundary_zone(*self._guess_cell):
+            return True
+        searched = (self._from_guess_km <= self._radius_km) & (self._surface.terrain_m < _HIGH_TERRAIN_M)
+        if not searched.any():
+            return False
+        slp = np.where(searched, self._surface.slp_hpa, np.inf)
+        j, i = _argmin_cell(slp)
+        depth_hpa = np.median(slp[searched]) - slp[j, i]
+        return bool(self._cells_to_edge(j, i) == 0 and depth_hpa > _MEAN_RISE_HPA)
+
+    def is_near_high_terrain(self) -> bool:
+        nearby_terrain_m = self._surface.terrain_m[self._from_guess_km <= _TERRAIN_RADIUS_KM]
+        return bool((nearby_terrain_m >= _HIGH_TERRAIN_M).any())
+
+    def _cells_to_edge(self, j: int, i: int) -> int:
+        """The number of cells between this one and the nearest edge of the whole grid."""
+        rows, columns = self._frame.lat.shape
+        row = j + self._window[0].start
+        column = i + self._window[1].start
+        return int(min(row, column, rows - 1 - row, columns - 1 - column))
+
+    def _is_in_boundary_zone(self, j: int, i: int) -> bool:
+        return self._cells_to_edge(j, i) < BOUNDARY_CELLS
+
+    def _find_minima(self) -> list[tuple[int, int]]:
+        """The cells on low ground whose pressure is the lowest of the 3 by 3 round them, deepest first."""
+        slp = self._surface.slp_hpa
+        lowest_of_3 = np.minimum(np.minimum(slp[:-2], slp[1:-1]), slp[2:])
+        lowest_of_9 = np.minimum(np.minimum(lowest_of_3[:, :-2], lowest_of_3[:, 1:-1]), lowest_of_3[:, 2:])
         # A minimum as high as its surroundings cannot be closed, and a flat field is all such minima.
-        possible = (slp <= slp.max() - _MEAN_RISE_HPA) & (self.surface.terrain_m < _HIGH_TERRAIN_M)
-        minima = np.argwhere((slp[1:-1, 1:-1] == lowest) & possible[1:-1, 1:-1]) + 1
-        kept: list[tuple[int, int]] = []
-        for j, i in sorted(map(tuple, minima), key=lambda cell: slp[cell]):
-            apart = (np.hypot(j - y, i - x) * self.frame.dx_km for y, x in kept)
-            if all(km > _SAME_LOW_KM for km in apart) and self._is_cyclone(j, i):
-                kept.append((j, i))
-        return [_Low(self._fix(j, i), self._edge_cells(j, i) < BOUNDARY_CELLS) for j, i in kept]
-
-    def leaving(self) -> bool:
-        """Whether the first guess is in the boundary zone, or the pressure near it falls all the way there."""
-        near = (self.from_guess_km <= self.radius_km) & (self.surface.terrain_m < _HIGH_TERRAIN_M)
-        slp = np.where(near, self.surface.slp_hpa, np.inf)
-        j, i = map(int, np.unravel_index(np.argmin(slp), slp.shape))
-        falls = (
-            near.any() and self._edge_cells(j, i) == 0 and np.median(slp[near]) - slp[j, i] > _MEAN_RISE_HPA
-        )
-        return bool(self._edge_cells(*self.guess) < BOUNDARY_CELLS or falls)
-
-    def near_high_terrain(self) -> bool:
-        return bool((self.surface.terrain_m[self.from_guess_km <= _TERRAIN_NEAR_KM] >= _HIGH_TERRAIN_M).any())
-
-    def _edge_cells(self, j: int, i: int) -> int:
-        rows, columns = self.frame.lat.shape
-        y, x = j + self.window[0].start, i + self.window[1].start
-        return int(min(y, x, rows - 1 - y, columns - 1 - x))
+        is_deep = slp <= slp.max() - _MEAN_RISE_HPA
+        is_eligible = is_deep & (self._surface.terrain_m < _HIGH_TERRAIN_M)
+        is_minimum = (slp[1:-1, 1:-1] == lowest_of_9) & is_eligible[1:-1, 1:-1]
+        cells = [(j + 1, i + 1) for j, i in np.argwhere(is_minimum)]
+        return sorted(cells, key=lambda cell: slp[cell])
 
     def _is_cyclone(self, j: int, i: int) -> bool:
-        """Pressure rises in all eight directions, and the wind, if known, turns cyclonically."""
-        slp = self.surface.slp_hpa
-        turn = np.linspace(0, 2 * np.pi, 8, endpoint=False)[:, None]
-        steps = np.arange(1, max(_RING_KM / self.frame.dx_km, 2) + 1)
-        rays = (
-            np.clip(np.rint(j + steps * np.sin(turn)), 0, slp.shape[0] - 1).astype(int),
-            np.clip(np.rint(i + steps * np.cos(turn)), 0, slp.shape[1] - 1).astype(int),
-        )
-        rise = slp[rays].max(axis=1) - slp[j, i]
-        if rise.mean() < _MEAN_RISE_HPA or rise.min() < _LEAST_RISE_HPA:
+        """Whether the pressure rises in every direction from a cell, and the wind, if known, turns cyclonically."""
+        slp = self._surface.slp_hpa
+        angles = np.linspace(0, 2 * np.pi, _DIRECTIONS, endpoint=False)[:, None]
+        steps = np.arange(1, max(_STORM_RADIUS_KM / self._frame.dx_km, 2) + 1)
+        # The cells along a ray in each direction: (direction, step).
+        ray_rows = np.clip(np.rint(j + steps * np.sin(angles)), 0, slp.shape[0] - 1).astype(int)
+        ray_columns = np.clip(np.rint(i + steps * np.cos(angles)), 0, slp.shape[1] - 1).astype(int)
+        rise_hpa = slp[ray_rows, ray_columns].max(axis=1) - slp[j, i]
+        if rise_hpa.mean() < _MEAN_RISE_HPA or rise_hpa.min() < _LEAST_RISE_HPA:
             return False
-        if self.surface.wind_m_s is None:
+        if self._surface.wind_m_s is None:
             return True
-        u, v = self.surface.wind_m_s
-        return bool(np.mean(v[rays] * np.cos(turn) - u[rays] * np.sin(turn)) * self.lat[j, i] >= 0)
+        u, v = self._surface.wind_m_s
+        anticlockwise = v[ray_rows, ray_columns] * np.cos(angles) - u[ray_rows, ray_columns] * np.sin(angles)
+        # Cyclonic is anticlockwise where the latitude is positive.
+        return bool(np.mean(anticlockwise) * self._lat[j, i] >= 0)
 
-    def _fix(self, j: int, i: int) -> Fix:
+    def _make_fix(self, j: int, i: int) -> Fix:
         """Place the centre between grid points, at the bottom of a parabola along each axis."""
-        slp = self.surface.slp_hpa
-        lat, lon = self.lat[j, i], self.lon[j, i]
-        for before, after in (((j - 1, i), (j + 1, i)), ((j, i - 1), (j, i + 1))):
+        slp = self._surface.slp_hpa
+        lat = self._lat[j, i]
+        lon = self._lon[j, i]
+        south_and_north = ((j - 1, i), (j + 1, i))
+        west_and_east = ((j, i - 1), (j, i + 1))
+        for before, after in (south_and_north, west_and_east):
             curvature = slp[before] + slp[after] - 2 * slp[j, i]
-            cells = (slp[before] - slp[after]) / (2 * curvature) if curvature > 0 else 0
-            lat += cells * (self.lat[after] - self.lat[before]) / 2
-            lon += cells * wrap_180(self.lon[after] - self.lon[before]) / 2
-        wind = None
-        if self.surface.wind_m_s:
-            near = distance_km(lat, lon, self.lat, self.lon) <= _RING_KM
-            wind = float(np.hypot(*self.surface.wind_m_s)[near].max())
-        return Fix(self.frame.time, float(lat), float(wrap_360(lon)), wind, float(slp[j, i]))
+            shift_cells = (slp[before] - slp[after]) / (2 * curvature) if curvature > 0 else 0
+            lat += shift_cells * (self._lat[after] - self._lat[before]) / 2
+            lon += shift_cells * wrap_180(self._lon[after] - self._lon[before]) / 2
+        return Fix(
+            time=self._frame.time,
+            lat=float(lat),
+            lon=float(wrap_360(lon)),
+            wind_m_s=self._strongest_wind_m_s(lat, lon),
+            pressure_hpa=float(slp[j, i]),
+        )
+
+    def _strongest_wind_m_s(self, lat: float, lon: float) -> float | None:
+        if self._surface.wind_m_s is None:
+            return None
+        in_storm = distance_km(lat, lon, self._lat, self._lon) <= _STORM_RADIUS_KM
+        return float(np.hypot(*self._surface.wind_m_s)[in_storm].max())
