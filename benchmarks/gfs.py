@@ -1,6 +1,6 @@
 """Find the hours of GFS cycles by their headers, against listing the same files' headers with ecCodes.
 
-    PYTHONPATH=tests python benchmarks/gfs.py GFS_FILE CYCLES
+    PYTHONPATH=tests/helpers python benchmarks/gfs.py GFS_FILE CYCLES
 
 GFS_FILE is one real GRIB2 time. It is copied as the 13 hours of each cycle, so the cycles are synthetic.
 """
@@ -8,6 +8,7 @@ GFS_FILE is one real GRIB2 time. It is copied as the 13 hours of each cycle, so 
 import sys
 import tempfile
 import time
+from collections.abc import Callable
 from datetime import datetime, timedelta
 from pathlib import Path
 
@@ -16,38 +17,52 @@ from lookalikes import freeze_cycle
 
 from tcsys.campaign.doctor import idealised_case
 from tcsys.wrf.analyses.gfs import GfsArchive
-from tcsys.wrf.case import AnalysisTime
+from tcsys.wrf.case import AnalysisTime, Templates
 
-KEYS = ("dataDate", "dataTime", "step", "shortName", "typeOfLevel", "level")
+HOURS = range(0, 73, 6)
+TIME_KEYS = ("dataDate", "dataTime", "step")
+FIELD_KEYS = ("shortName", "typeOfLevel", "level")
 
 
-def by_eccodes(folder: Path) -> int:
-    hours = set()
+def count_hours_with_eccodes(folder: Path) -> int:
+    fields_by_time: dict[tuple, list[tuple]] = {}
     for path in folder.glob("*/*"):
         with path.open("rb") as file:
             while message := eccodes.codes_grib_new_from_file(file, headers_only=True):
-                hours.add(tuple(eccodes.codes_get(message, key) for key in KEYS)[:3])
+                when = tuple(eccodes.codes_get(message, key) for key in TIME_KEYS)
+                field = tuple(eccodes.codes_get(message, key) for key in FIELD_KEYS)
+                fields_by_time.setdefault(when, []).append(field)
                 eccodes.codes_release(message)
-    return len(hours)
+    return len(fields_by_time)
 
 
-def by_tcsys(folder: Path) -> int:
-    times = [
-        AnalysisTime(cycle, cycle + timedelta(hours=hour)) for cycle in cycles for hour in range(0, 73, 6)
-    ]
-    pieces, _ = GfsArchive(folder, templates).survey(times)
-    return len(pieces)
+def count_hours_with_tcsys(folder: Path, cycles: list[datetime], templates: Templates) -> int:
+    times = [AnalysisTime(cycle, cycle + timedelta(hours=hour)) for cycle in cycles for hour in HOURS]
+    return len(GfsArchive(folder, templates).survey(times).pieces)
 
 
-templates = idealised_case().templates
-cycles = [datetime(2022, 9, 1) + timedelta(days=day) for day in range(int(sys.argv[2]))]
-with tempfile.TemporaryDirectory() as temporary:
-    for cycle in cycles:
-        freeze_cycle(Path(sys.argv[1]), cycle, 72, Path(temporary, f"{cycle:%Y%m%d}"))
-    seconds = {}
-    for way in (by_eccodes, by_tcsys):
-        began = time.process_time()
-        assert way(Path(temporary)) == 13 * len(cycles)
-        seconds[way.__name__] = time.process_time() - began
-        print(f"{way.__name__}: {seconds[way.__name__]:.2f} CPU s")
-    print(f"ratio: {seconds['by_eccodes'] / seconds['by_tcsys']:.1f}")
+def measure_cpu_seconds(label: str, count_hours: Callable[[], int], expected_hours: int) -> float:
+    began = time.process_time()
+    assert count_hours() == expected_hours
+    seconds = time.process_time() - began
+    print(f"{label}: {seconds:.2f} CPU s")
+    return seconds
+
+
+def main(gfs_file: Path, cycle_count: int) -> None:
+    templates = idealised_case().templates
+    cycles = [datetime(2022, 9, 1) + timedelta(days=day) for day in range(cycle_count)]
+    hours = len(HOURS) * len(cycles)
+    with tempfile.TemporaryDirectory() as temporary:
+        folder = Path(temporary)
+        for cycle in cycles:
+            freeze_cycle(gfs_file, cycle, HOURS[-1], folder / f"{cycle:%Y%m%d}")
+        eccodes_s = measure_cpu_seconds("by_eccodes", lambda: count_hours_with_eccodes(folder), hours)
+        tcsys_s = measure_cpu_seconds(
+            "by_tcsys", lambda: count_hours_with_tcsys(folder, cycles, templates), hours
+        )
+    print(f"ratio: {eccodes_s / tcsys_s:.1f}")
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]), int(sys.argv[2]))

@@ -17,32 +17,58 @@ import wrf
 from tcsys import locate
 from tcsys.core.sphere import distance_km
 from tcsys.wrf.domain import Domain
+from tcsys.wrf.filenames import format_time, wrfout_name
 
-LEVELS, TIMES = 32, 13
+LEVELS = 32
+TIMES = 13
+START_LAT = 17
+START_LON = 140
+AT_SURFACE = ("Time", "south_north", "west_east")
+ON_LEVELS = ("Time", "bottom_top", "south_north", "west_east")
+ON_EDGES = ("Time", "bottom_top_stag", "south_north", "west_east")
 
 
 def write_run(folder, columns, rows):
+    """Write a low of 30 hPa that moves west-north-west over the sea."""
     lat, lon = Domain(lat=19, lon=135, e_we=columns + 1, e_sn=rows + 1, dx_km=27).mass_points()
-    edges = 20_000 * np.linspace(0, 1, LEVELS + 1)[:, None, None] ** 1.7 + 0 * lat
-    height = (edges[1:] + edges[:-1]) / 2
+    edges_m = 20_000 * np.linspace(0, 1, LEVELS + 1)[:, None, None] ** 1.7 + np.zeros_like(lat)
+    height_m = (edges_m[1:] + edges_m[:-1]) / 2
+    decay = np.exp(-height_m / 8000)
+    sizes = {
+        "Time": None,
+        "DateStrLen": 19,
+        "bottom_top": LEVELS,
+        "bottom_top_stag": LEVELS + 1,
+        "south_north": rows,
+        "west_east": columns,
+    }
     for step in range(TIMES):
-        stamp = f"{datetime(2020, 8, 1) + timedelta(hours=6 * step):%Y-%m-%d_%H:%M:%S}"
-        low = 3000 * np.exp(-((distance_km(17 + 0.3 * step, 140 - 0.8 * step, lat, lon) / 200) ** 2))
-        decay = np.exp(-height / 8000)
-        fields = {"XLAT": lat, "XLONG": lon, "HGT": 0 * lat, "P": -low * decay, "PB": 101_000 * decay}
-        fields |= {"T": height / 250, "QVAPOR": 0.018 * decay**3, "PH": 0 * edges, "PHB": 9.81 * edges}
-        with netCDF4.Dataset(folder / f"wrfout_d01_{stamp}", "w", format="NETCDF3_64BIT_OFFSET") as file:
+        time = datetime(2020, 8, 1) + timedelta(hours=6 * step)
+        from_centre_km = distance_km(START_LAT + 0.3 * step, START_LON - 0.8 * step, lat, lon)
+        depth_pa = 3000 * np.exp(-((from_centre_km / 200) ** 2))
+        fields = {
+            "XLAT": (AT_SURFACE, lat),
+            "XLONG": (AT_SURFACE, lon),
+            "HGT": (AT_SURFACE, np.zeros_like(lat)),
+            "P": (ON_LEVELS, -depth_pa * decay),
+            "PB": (ON_LEVELS, 101_000 * decay),
+            "T": (ON_LEVELS, height_m / 250),
+            "QVAPOR": (ON_LEVELS, 0.018 * decay**3),
+            "PH": (ON_EDGES, np.zeros_like(edges_m)),
+            "PHB": (ON_EDGES, 9.81 * edges_m),
+        }
+        with netCDF4.Dataset(folder / wrfout_name(time), "w", format="NETCDF3_64BIT_OFFSET") as file:
             file.DX = 27_000.0
-            sizes = {"Time": None, "DateStrLen": 19, "bottom_top": LEVELS, "bottom_top_stag": LEVELS + 1}
-            for name, size in (sizes | {"south_north": rows, "west_east": columns}).items():
+            for name, size in sizes.items():
                 file.createDimension(name, size)
-            file.createVariable("Times", "S1", ("Time", "DateStrLen"))[0] = np.array(list(stamp), "S1")
-            for name, values in fields.items():
-                vertical = ["bottom_top" + "_stag" * (len(values) > LEVELS)] * (values.ndim == 3)
-                file.createVariable(name, "f4", ("Time", *vertical, "south_north", "west_east"))[0] = values
+            characters = np.array(list(format_time(time)), "S1")
+            file.createVariable("Times", "S1", ("Time", "DateStrLen"))[0] = characters
+            for name, (dimensions, values) in fields.items():
+                file.createVariable(name, "f4", dimensions)[0] = values
 
 
-def usual(folder):
+def track_with_wrf_python(folder):
+    """Each time's latitude, longitude and pressure in hPa at the lowest sea-level pressure."""
     minima = []
     for path in sorted(folder.iterdir()):
         with netCDF4.Dataset(path) as file:
@@ -52,16 +78,26 @@ def usual(folder):
     return np.array(minima)
 
 
+def track_with_tcsys(folder):
+    return locate(folder, START_LAT, START_LON)
+
+
+def best_seconds(track, folder):
+    return min(timeit.repeat(lambda: track(folder), number=1, repeat=5))
+
+
 def main():
     print("grid,wrf_python_s,tcsys_s,ratio,largest_difference_hpa")
     for columns, rows in ((80, 60), (200, 160), (600, 480)):
-        with tempfile.TemporaryDirectory() as name:
-            folder = Path(name)
+        with tempfile.TemporaryDirectory() as temporary:
+            folder = Path(temporary)
             write_run(folder, columns, rows)
-            jobs = (lambda folder=folder: usual(folder), lambda folder=folder: locate(folder, 17, 140))
-            theirs, ours = (min(timeit.repeat(job, number=1, repeat=5)) for job in jobs)
-            difference = np.abs(jobs[0]()[:, 2] - jobs[1]()["pressure_hpa"]).max()
-            print(f"{columns} x {rows},{theirs:.3f},{ours:.3f},{theirs / ours:.1f},{difference:.4f}")
+            wrf_python_s = best_seconds(track_with_wrf_python, folder)
+            tcsys_s = best_seconds(track_with_tcsys, folder)
+            differences_hpa = track_with_wrf_python(folder)[:, 2] - track_with_tcsys(folder)["pressure_hpa"]
+        ratio = wrf_python_s / tcsys_s
+        largest_hpa = np.abs(differences_hpa).max()
+        print(f"{columns} x {rows},{wrf_python_s:.3f},{tcsys_s:.3f},{ratio:.1f},{largest_hpa:.4f}")
 
 
 if __name__ == "__main__":
