@@ -1,13 +1,16 @@
 """The command that cuts storm-centred fields from analyses."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from tcsys.cli.common import Agency, Basin, SomeSeasons, Tracks
 from tcsys.core.console import say
 from tcsys.core.errors import UserError
+
+if TYPE_CHECKING:
+    from tcsys.cubes.settings import CubeSettings
 
 commands = typer.Typer()
 
@@ -31,23 +34,34 @@ def cubes(
     ] = None,
 ) -> None:
     """Cut storm-centred fields from FNL, ERA5 or ERA-Interim, in GRIB or netCDF."""
-    from pydantic import ValidationError
-
-    from tcsys.cubes.dataset import read_cubes, refuse_to_replace, write_cubes
-    from tcsys.cubes.settings import CubeSettings
+    from tcsys.cubes.dataset import check_replaceable, read_cubes, write_cubes
     from tcsys.tracks.read import read_tracks
     from tcsys.tracks.tables import in_seasons
 
-    lists = {"variables": variables, "levels": levels}
-    given = {key: text.replace(",", " ").split() for key, text in lists.items() if text is not None}
+    settings = _parse_settings(variables, levels, size, step)
+    check_replaceable(out)
+    fixes = in_seasons(read_tracks(tracks, basin, agency), seasons)
+    write_cubes(read_cubes(paths, fixes, settings, store), out)
+    say(f"Wrote {out}.")
+
+
+def _parse_settings(
+    variables: str | None, levels: str | None, size: int | None, step: float | None
+) -> "CubeSettings":
+    """The options as settings. A mistake raises a UserError that names the option."""
+    from pydantic import ValidationError
+
+    from tcsys.cubes.settings import CubeSettings
+
+    options: dict[str, object] = {"size": size, "step": step}
+    for name, text in (("variables", variables), ("levels", levels)):
+        if text is not None:
+            options[name] = text.replace(",", " ").split()
     try:
-        settings = CubeSettings.model_validate({**given, "size": size, "step": step})
+        return CubeSettings.model_validate(options)
     except ValidationError as error:
         mistake = error.errors()[0]
+        # Our validators' errors come wrapped, and one that checks several keys names the key at fault.
         cause = mistake.get("ctx", {}).get("error")
         option = getattr(cause, "key", None) or mistake["loc"][0]
         raise UserError(f"--{option}: {cause or mistake['msg']}") from None
-    refuse_to_replace(out)
-    dataset = read_cubes(paths, in_seasons(read_tracks(tracks, basin, agency), seasons), settings, store)
-    write_cubes(dataset, out)
-    say(f"Wrote {out}.")

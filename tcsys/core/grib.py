@@ -1,6 +1,7 @@
 """The messages of a GRIB1 or GRIB2 file, and what each holds, from a few bytes of its headers.
 
-ecCodes takes far longer to name a message than this does. Indices here are the WMO's octet numbers less one.
+The headers are parsed here because ecCodes takes far longer to name a message (see FNL in benchmarks/cubes.py).
+An index into a section is the WMO's octet number less one.
 """
 
 import os
@@ -11,22 +12,46 @@ from typing import NamedTuple
 
 from tcsys.core.errors import CaseFailure
 
+# The type of level of a pressure surface, in either edition.
 ISOBARIC = 100
+# ECMWF's number among the originating centres.
 ECMWF = 98
-_ECMWF_SPREAD = 18
-_HEAD_BYTES = 72
-_SHORTEST_MESSAGE_BYTES = 40
-_PADDING_BYTES = 1024
-_COPY_BYTES = 2**24
-# The units of a forecast's lead that both editions share.
-_UNIT_MINUTES = {0: 1, 1: 60, 2: 1440, 10: 180, 11: 360, 12: 720}
 
-# Gives `count` bytes from `start`.
-Read = Callable[[int, int], bytes]
+_START_MARK = b"GRIB"
+_END_MARK = b"7777"
+# The lengths of section 0, which holds the start mark, the edition and the message's length.
+_GRIB1_INDICATOR_BYTES = 8
+_GRIB2_INDICATOR_BYTES = 16
+# All that is parsed of a section lies within this many bytes of its start.
+_SECTION_HEAD_BYTES = 72
+_SHORTEST_SECTION_BYTES = 5
+_SHORTEST_MESSAGE_BYTES = 40
+_MAX_PADDING_BYTES = 1024
+_COPY_BLOCK_BYTES = 2**24
+# The units of a forecast's lead that both editions share.
+_MINUTES_BY_TIME_UNIT = {0: 1, 1: 60, 2: 1440, 10: 180, 11: 360, 12: 720}
+
+# GRIB2's sections.
+_GRID_SECTION = 3
+_PRODUCT_SECTION = 4
+_BITMAP_SECTION = 6
+_DATA_SECTION = 7
+# GRIB2's product templates for a field at one instant.
+_PLAIN_TEMPLATE = 0
+_ENSEMBLE_TEMPLATE = 1
+_NO_SURFACE = 255
+_PREVIOUS_BITMAP = 254
+
+# ECMWF extends GRIB1's product section to at least this length, to give the ensemble member and type of data.
+_ECMWF_PRODUCT_BYTES = 50
+_ECMWF_SPREAD_TYPE = 18
+
+# read(start, count) gives `count` bytes of a file from the byte `start`.
+ReadBytes = Callable[[int, int], bytes]
 
 
 class Piece(NamedTuple):
-    """The bytes `start` to `end` of a file."""
+    """The bytes `start` to `end` of a file, as in a slice."""
 
     path: Path
     start: int
@@ -34,9 +59,11 @@ class Piece(NamedTuple):
 
 
 class Header(NamedTuple):
-    """One field of a message.
+    """What one field of a GRIB message holds.
 
-    start: the first byte of its own description.
+    start: where the field is described in the file: at its message in GRIB1, and its product section in GRIB2.
+    centre, process: the WMO's number for the producer, and the producer's number for its model.
+    minute: of the reference time.
     table: the version of the parameter table in GRIB1, and None in GRIB2.
     parameter: its number in GRIB1; its discipline, category and number in GRIB2.
     level: in pascals on an isobaric surface, and otherwise as stored. Of a layer, its top.
@@ -57,105 +84,83 @@ class Header(NamedTuple):
     member: int | None
 
 
+def is_grib(start: bytes) -> bool:
+    """Whether a file that starts with these bytes is GRIB."""
+    # A bulletin's heading may come first. The edition tells a message from a text that mentions GRIB.
+    mark = start.find(_START_MARK)
+    edition = start[mark + 7 : mark + 8]
+    return mark >= 0 and edition in (b"\x01", b"\x02")
+
+
+def reader(descriptor: int) -> ReadBytes:
+    return lambda start, count: os.pread(descriptor, count, start)
+
+
 def messages(path: Path, start: int = 0, stop: int | None = None) -> Iterator[tuple[datetime, Piece]]:
-    """Each message between two bytes, with the hour of its reference time. Raises CaseFailure at a broken one."""
-    stop = path.stat().st_size if stop is None else stop
+    """Yield the reference time, to the hour, and the bytes of each message between two bytes of a file.
+
+    Raises CaseFailure at a message that is cut short or damaged.
+    """
+    if stop is None:
+        stop = path.stat().st_size
     with path.open("rb", buffering=0) as file:
         read = reader(file.fileno())
-        # Messages may be padded with a few bytes.
-        while (padding := read(start, min(_PADDING_BYTES, stop - start)).find(b"GRIB")) >= 0:
+        while True:
+            # Messages may be padded with a few bytes.
+            padding = read(start, min(_MAX_PADDING_BYTES, stop - start)).find(_START_MARK)
+            if padding < 0:
+                return
             start += padding
             head = read(start, _SHORTEST_MESSAGE_BYTES)
-            grib1 = head[7:8] == b"\x01"
-            end = start + int.from_bytes(head[4:7] if grib1 else head[8:16])
-            if not start + _SHORTEST_MESSAGE_BYTES < end <= stop or read(end - 4, 4) != b"7777":
+            is_grib1 = head[7:8] == b"\x01"
+            length = int.from_bytes(head[4:7] if is_grib1 else head[8:16])
+            end = start + length
+            if length <= _SHORTEST_MESSAGE_BYTES or end > stop or read(end - 4, 4) != _END_MARK:
                 raise CaseFailure("analysis-incomplete", f"{path} is cut short or damaged at byte {start}")
-            year = (head[32] - 1) * 100 + head[20] if grib1 else int.from_bytes(head[28:30])
-            month, day, hour = head[21:24] if grib1 else head[30:33]
+            if is_grib1:
+                century = head[32]
+                year = (century - 1) * 100 + head[20]
+                month, day, hour = head[21:24]
+            else:
+                year = int.from_bytes(head[28:30])
+                month, day, hour = head[30:33]
             yield datetime(year, month, day, hour), Piece(path, start, end)
             start = end
 
 
-def reader(descriptor: int) -> Read:
-    return lambda start, count: os.pread(descriptor, count, start)
+def headers(read: ReadBytes, message: Piece) -> Iterator[Header]:
+    """Yield the header of each field in a message; in GRIB2, of each that holds at one instant.
 
-
-def headers(read: Read, message: Piece) -> Iterator[Header]:
-    """A message's fields. In GRIB2, those that hold at one instant. Raises ValueError if it is damaged."""
-    head = read(message.start, 8 + _HEAD_BYTES)
-    if head[7] == 1:
-        yield _grib1_header(message.start, head[8:])
+    Raises ValueError if the message is damaged.
+    """
+    head = read(message.start, _GRIB1_INDICATOR_BYTES + _SECTION_HEAD_BYTES)
+    edition = head[7]
+    if edition == 1:
+        yield _grib1_header(message.start, head[_GRIB1_INDICATOR_BYTES:])
         return
-    for at, _, section in sections(read, message.start, message.end):
-        if section[4] == 4 and (template := int.from_bytes(section[7:9])) in (0, 1):
-            power = -(section[23] & 0x7F) if section[23] & 0x80 else section[23]
-            yield Header(
-                start=at,
-                centre=int.from_bytes(head[21:23]),
-                process=section[13],
-                minute=head[33],
-                table=None,
-                parameter=(head[6], section[9], section[10]),
-                level_type=section[22],
-                level=round(int.from_bytes(section[24:28]) / 10.0**power, 4),
-                is_layer=section[28] != 255,
-                lead_minutes=_minutes(int.from_bytes(section[18:22]), section[17]),
-                member=section[35] if template else None,
-            )
-
-
-def sections(read: Read, start: int, end: int) -> Iterator[tuple[int, int, bytes]]:
-    """The first byte, length and opening of each section of a GRIB2 message."""
-    at = start + 16
-    while at < end - 4:
-        opening = read(at, _HEAD_BYTES)
-        if not 5 <= (length := int.from_bytes(opening[:4])) <= end - at:
-            raise ValueError(f"the message at byte {start} is damaged")
-        yield at, length, opening
-        at += length
-
-
-def grid_step(read: Read, message: Piece) -> float:
-    """The degrees between the columns of a message on a regular grid of latitudes and longitudes."""
-    head = read(message.start, 11)
-    if head[7] == 1:
-        grid = message.start + 8 + int.from_bytes(head[8:11])
-        return int.from_bytes(read(grid + 23, 2)) / 1e3
-    opening = next(opening for _, _, opening in sections(read, message.start, message.end) if opening[4] == 3)
-    return int.from_bytes(opening[63:67]) / 1e6
-
-
-def joined(pieces: Iterable[Piece]) -> list[Piece]:
-    """The same bytes, with each run of neighbours as one piece."""
-    runs: list[Piece] = []
-    for piece in pieces:
-        if runs and (runs[-1].path, runs[-1].end) == (piece.path, piece.start):
-            runs[-1] = runs[-1]._replace(end=piece.end)
-        else:
-            runs.append(piece)
-    return runs
-
-
-def contents(pieces: Iterable[Piece]) -> Iterator[bytes]:
-    for piece in pieces:
-        with piece.path.open("rb") as file:
-            file.seek(piece.start)
-            for start in range(piece.start, piece.end, _COPY_BYTES):
-                yield file.read(min(_COPY_BYTES, piece.end - start))
+    for number, start, _, section in _grib2_sections(read, message.start, message.end):
+        if number == _PRODUCT_SECTION:
+            template = int.from_bytes(section[7:9])
+            if template in (_PLAIN_TEMPLATE, _ENSEMBLE_TEMPLATE):
+                yield _grib2_header(start, head, section, template)
 
 
 def _grib1_header(start: int, product: bytes) -> Header:
+    centre = product[4]
     level_type = product[9]
     level = int.from_bytes(product[10:12])
     # The lead by the kind of time: a forecast, an analysis, and a forecast whose lead takes two bytes.
-    lead = {0: product[18], 1: product[18], 10: int.from_bytes(product[18:20])}.get(product[20])
+    leads = {0: product[18], 1: product[18], 10: int.from_bytes(product[18:20])}
+    lead = leads.get(product[20])
     member = None
-    if product[4] == ECMWF and int.from_bytes(product[:3]) >= 50:
+    if centre == ECMWF and int.from_bytes(product[:3]) >= _ECMWF_PRODUCT_BYTES:
+        member = product[49]
         # An ensemble's spread is no more the control than a perturbed member is.
-        member = product[49] or int(product[42] == _ECMWF_SPREAD)
+        if member == 0 and product[42] == _ECMWF_SPREAD_TYPE:
+            member = 1
     return Header(
         start=start,
-        centre=product[4],
+        centre=centre,
         process=product[5],
         minute=product[16],
         table=product[3],
@@ -163,12 +168,100 @@ def _grib1_header(start: int, product: bytes) -> Header:
         level_type=level_type,
         level=100 * level if level_type == ISOBARIC else level,
         is_layer=False,
-        lead_minutes=None if lead is None else _minutes(lead, product[17]),
+        lead_minutes=None if lead is None else _lead_minutes(lead, unit=product[17]),
         member=member,
     )
 
 
-def _minutes(count: int, unit: int) -> int | None:
-    if count == 0:
+def _grib2_header(start: int, message_head: bytes, product: bytes, template: int) -> Header:
+    # The level is stored as a whole number, and a power of ten whose first bit is its sign.
+    power = product[23] & 0x7F
+    if product[23] & 0x80:
+        power = -power
+    return Header(
+        start=start,
+        centre=int.from_bytes(message_head[21:23]),
+        process=product[13],
+        minute=message_head[33],
+        table=None,
+        parameter=(message_head[6], product[9], product[10]),
+        level_type=product[22],
+        level=round(int.from_bytes(product[24:28]) / 10.0**power, 4),
+        is_layer=product[28] != _NO_SURFACE,
+        lead_minutes=_lead_minutes(int.from_bytes(product[18:22]), unit=product[17]),
+        member=product[35] if template == _ENSEMBLE_TEMPLATE else None,
+    )
+
+
+def _lead_minutes(lead: int, unit: int) -> int | None:
+    if lead == 0:
         return 0
-    return count * _UNIT_MINUTES[unit] if unit in _UNIT_MINUTES else None
+    return lead * _MINUTES_BY_TIME_UNIT[unit] if unit in _MINUTES_BY_TIME_UNIT else None
+
+
+def _grib2_sections(read: ReadBytes, message_start: int, end: int) -> Iterator[tuple[int, int, int, bytes]]:
+    """Yield the number, first byte, length and head of each section of a GRIB2 message."""
+    start = message_start + _GRIB2_INDICATOR_BYTES
+    end_mark = end - len(_END_MARK)
+    while start < end_mark:
+        head = read(start, _SECTION_HEAD_BYTES)
+        length = int.from_bytes(head[:4])
+        if not _SHORTEST_SECTION_BYTES <= length <= end - start:
+            raise ValueError(f"the message at byte {message_start} is damaged")
+        yield head[4], start, length, head
+        start += length
+
+
+def grid_step(read: ReadBytes, message: Piece) -> float:
+    """The degrees between the columns of a message on a regular grid of latitudes and longitudes."""
+    head = read(message.start, _GRIB1_INDICATOR_BYTES + 3)
+    edition = head[7]
+    if edition == 1:
+        product_length = int.from_bytes(head[8:11])
+        grid_start = message.start + _GRIB1_INDICATOR_BYTES + product_length
+        return int.from_bytes(read(grid_start + 23, 2)) / 1e3
+    sections = _grib2_sections(read, message.start, message.end)
+    grid = next(section for number, _, _, section in sections if number == _GRID_SECTION)
+    return int.from_bytes(grid[63:67]) / 1e6
+
+
+def isolate_field(message: bytes, product_start: int) -> bytes:
+    """A GRIB2 message with only the field whose product section starts at that byte of `message`.
+
+    NCEP puts both wind components in one message, of which ecCodes would decode the first.
+    """
+
+    def read(start: int, count: int) -> bytes:
+        return message[start : start + count]
+
+    # A field is made of the latest section of each number, up to its data.
+    sections: dict[int, bytes] = {}
+    for number, start, length, head in _grib2_sections(read, 0, len(message)):
+        reuses_bitmap = number == _BITMAP_SECTION and head[5] == _PREVIOUS_BITMAP
+        if not reuses_bitmap:
+            sections[number] = read(start, length)
+        if number == _DATA_SECTION and start > product_start:
+            break
+    body = b"".join(sections[number] for number in sorted(sections))
+    new_length = _GRIB2_INDICATOR_BYTES + len(body) + len(_END_MARK)
+    return message[:8] + new_length.to_bytes(8) + body + _END_MARK
+
+
+def joined(pieces: Iterable[Piece]) -> list[Piece]:
+    """The same bytes, with each run of adjacent pieces as one piece."""
+    runs: list[Piece] = []
+    for piece in pieces:
+        if runs and runs[-1].path == piece.path and runs[-1].end == piece.start:
+            runs[-1] = runs[-1]._replace(end=piece.end)
+        else:
+            runs.append(piece)
+    return runs
+
+
+def contents(pieces: Iterable[Piece]) -> Iterator[bytes]:
+    """Yield the bytes of the pieces, in blocks that fit in memory."""
+    for piece in pieces:
+        with piece.path.open("rb") as file:
+            file.seek(piece.start)
+            for start in range(piece.start, piece.end, _COPY_BLOCK_BYTES):
+                yield file.read(min(_COPY_BLOCK_BYTES, piece.end - start))

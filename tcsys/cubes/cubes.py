@@ -1,4 +1,4 @@
-"""Storm-centred fields, as the models take them."""
+"""Cubes as the models take them. The training core imports this, so it must not need pydantic or a reader."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -19,10 +19,10 @@ class NotExtracted(NoCubes):
 
 @dataclass(frozen=True)
 class Cubes:
-    """m grids round a storm's centre. Only complete grids are listed, so there is no NaN.
+    """m cubes: stacks of square grids, each centred on a storm. Only complete cubes are listed, so there is no NaN.
 
-    storm, time, lead: (m,) each. An analysis has lead 0 and is centred on the fix at `time`. A model's own field
-        belongs to the run that starts at `time`, and is centred on that run's storm at `lead`.
+    storm, time, lead: (m,) each. A cube of an analysis has lead 0 and is centred on the fix at `time`. A cube of
+        WRF's fields belongs to the run that starts at `time`, and is centred on that run's storm at `lead` hours.
     file: a .npy of float32 (m, channels, south to north, west to east), which may be larger than memory. It is
         never changed, and its name holds a digest of its contents.
     channels: such as "z500". `step_degrees` is the grid's spacing.
@@ -39,6 +39,7 @@ class Cubes:
 
     @property
     def values(self) -> NDArray[np.float32]:
+        """The array in `file`, mapped from disk and read-only."""
         return np.asarray(np.load(self.file, mmap_mode="r"))
 
     @property

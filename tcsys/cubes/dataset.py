@@ -13,14 +13,15 @@ from tcsys.core.storage import replacing
 from tcsys.cubes.analysis import analysis_cubes
 from tcsys.cubes.cubes import Cubes
 from tcsys.cubes.files import Paths
-from tcsys.cubes.grids import offsets
+from tcsys.cubes.grids import cube_offsets
 from tcsys.cubes.settings import CubeSettings
 from tcsys.cubes.variables import VARIABLES, split_channel
 from tcsys.tracks.tables import TIME_TYPE
 from tcsys.wrf.tracking.wrfout import open_netcdf
 
 _TITLE = "Storm-centred fields from tcsys"
-_PLANE = ("dlat", "dlon")
+_PLANE_DIMENSIONS = ("dlat", "dlon")
+_FIXES_WRITTEN_AT_ONCE = 256
 
 
 def read_cubes(
@@ -32,62 +33,79 @@ def read_cubes(
     """
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
         cubes = analysis_cubes(paths, tracks, settings or CubeSettings(), Path(store or scratch))
-        # The values are mapped from their file, and outlast its name.
+        # The values are mapped from their file, and stay readable after it is removed.
         return cubes_dataset(cubes, tracks)
 
 
 def cubes_dataset(cubes: Cubes, centres: pd.DataFrame) -> xr.Dataset:
-    """Each variable as (fix, level, dlat, dlon), without `level` if it has none, and each of WRF's channels alone.
+    """The cubes as a dataset.
+
+    Each variable of an analysis is (fix, level, dlat, dlon), without `level` if it has none. Each channel of WRF's
+    fields is a separate variable, such as `wrf_z_850`. The values are mapped from disk, and changes stay in memory.
 
     `centres` is the track table, or for WRF's fields the runs' forecast table. It gives each fix its `lat` and
-    `lon`, beside its `storm`, `time` and `lead`. The values are mapped from disk, and changes stay in memory.
+    `lon`, beside its `storm`, `time` and `lead`.
     """
-    keys = pd.DataFrame({"storm": cubes.storm, "time": cubes.time, "lead": cubes.lead})
-    if "init" in centres:
-        centres = centres.assign(time=centres["init"])
-    on = [name for name in keys if name in centres]
-    keys = keys.merge(centres[[*on, "lat", "lon"]].drop_duplicates(on), how="left", on=on)
     values = np.asarray(np.load(cubes.file, mmap_mode="c"))
-    around = offsets(values.shape[-1], cubes.step_degrees)
+    positions = _centre_of_each_cube(cubes, centres)
+    offsets = cube_offsets(values.shape[-1], cubes.step_degrees)
     dataset = xr.Dataset(
         coords={
             "storm": ("fix", cubes.storm),
             "time": ("fix", cubes.time.astype(TIME_TYPE)),
             "lead": ("fix", cubes.lead, {"long_name": "hours after time"}),
-            "lat": ("fix", keys["lat"].to_numpy(), {"units": "degrees_north"}),
-            "lon": ("fix", keys["lon"].to_numpy(), {"units": "degrees_east"}),
-            "dlat": ("dlat", around, {"units": "degrees", "long_name": "north of the centre"}),
-            "dlon": ("dlon", around, {"units": "degrees", "long_name": "east of the centre"}),
+            "lat": ("fix", positions["lat"].to_numpy(), {"units": "degrees_north"}),
+            "lon": ("fix", positions["lon"].to_numpy(), {"units": "degrees_east"}),
+            "dlat": ("dlat", offsets, {"units": "degrees", "long_name": "north of the centre"}),
+            "dlon": ("dlon", offsets, {"units": "degrees", "long_name": "east of the centre"}),
         },
-        attrs={"title": _TITLE} | ({"basis": cubes.basis} if cubes.basis else {}),
+        attrs={"title": _TITLE},
     )
-    parts = [split_channel(channel) for channel in cubes.channels]
-    for first, (channel, (name, hpa)) in enumerate(zip(cubes.channels, parts, strict=True)):
+    if cubes.basis:
+        dataset.attrs["basis"] = cubes.basis
+
+    variables_and_levels = [split_channel(channel) for channel in cubes.channels]
+    for index, channel in enumerate(cubes.channels):
+        name, hpa = variables_and_levels[index]
         if name not in VARIABLES:
-            dataset[channel.replace(":", "_")] = ("fix", *_PLANE), values[:, first]
+            dataset[channel.replace(":", "_")] = (("fix", *_PLANE_DIMENSIONS), values[:, index])
         elif name not in dataset:
-            about = {"units": VARIABLES[name].unit, "standard_name": VARIABLES[name].names[0]}
-            levels = [level for other, level in parts if other == name]
+            attributes = {"units": VARIABLES[name].unit, "standard_name": VARIABLES[name].names[0]}
             if hpa:
-                dataset.coords["level"] = "level", levels, {"units": "hPa"}
-                dataset[name] = ("fix", "level", *_PLANE), values[:, first : first + len(levels)], about
+                # A variable's levels are consecutive channels, of which this is the first.
+                levels = [level for variable, level in variables_and_levels if variable == name]
+                on_levels = values[:, index : index + len(levels)]
+                dataset.coords["level"] = ("level", levels, {"units": "hPa"})
+                dataset[name] = (("fix", "level", *_PLANE_DIMENSIONS), on_levels, attributes)
             else:
-                dataset[name] = ("fix", *_PLANE), values[:, first], about
+                dataset[name] = (("fix", *_PLANE_DIMENSIONS), values[:, index], attributes)
     return dataset
 
 
-def refuse_to_replace(path: Path) -> None:
-    """A slip of the shell's, such as `--out era5/*.nc`, must not cost an analysis."""
-    if path.exists():
-        with suppress(OSError), open_netcdf(path) as file:
-            if getattr(file, "title", "") == _TITLE:
-                return
-        raise UserError(f"{path} exists, and is not a file of cubes; choose another name")
+def _centre_of_each_cube(cubes: Cubes, centres: pd.DataFrame) -> pd.DataFrame:
+    if "init" in centres:
+        centres = centres.assign(time=centres["init"])
+    keys = pd.DataFrame({"storm": cubes.storm, "time": cubes.time, "lead": cubes.lead})
+    # A track table has no `lead`.
+    key_columns = [name for name in keys if name in centres]
+    centres = centres[[*key_columns, "lat", "lon"]].drop_duplicates(key_columns)
+    return keys.merge(centres, how="left", on=key_columns)
+
+
+def check_replaceable(path: Path) -> None:
+    """Refuse to overwrite anything but a file of cubes. A slip such as `--out era5/*.nc` must not cost an analysis."""
+    if not path.exists():
+        return
+    with suppress(OSError), open_netcdf(path) as file:
+        if getattr(file, "title", "") == _TITLE:
+            return
+    raise UserError(f"{path} exists, and is not a file of cubes; choose another name")
 
 
 def write_cubes(dataset: xr.Dataset, path: Path) -> None:
-    # A block for each fix keeps memory small in writing, and lets a reader take just the fixes that it needs.
-    chunks = {name: {"chunksizes": (1, *field.shape[1:])} for name, field in dataset.data_vars.items()}
+    # A chunk for each fix keeps memory small in writing, and lets a reader take just the fixes that it needs.
+    encoding = {name: {"chunksizes": (1, *field.shape[1:])} for name, field in dataset.data_vars.items()}
+    in_batches = dataset.chunk(fix=_FIXES_WRITTEN_AT_ONCE)
     with replacing(path) as aside:
-        job = dataset.chunk(fix=256).to_netcdf(aside, engine="netcdf4", encoding=chunks, compute=False)
-        job.compute(scheduler="synchronous")
+        writing = in_batches.to_netcdf(aside, engine="netcdf4", encoding=encoding, compute=False)
+        writing.compute(scheduler="synchronous")

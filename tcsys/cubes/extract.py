@@ -1,6 +1,6 @@
-"""Cut patches, each one channel of one cube, out of the files' planes."""
+"""Interpolate patches, each one channel of one cube, from the planes of GRIB and netCDF files."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import groupby
 from pathlib import Path
 from typing import NamedTuple
@@ -8,68 +8,92 @@ from typing import NamedTuple
 import numpy as np
 
 from tcsys.core.errors import UserError
-from tcsys.cubes.files import opened
-from tcsys.cubes.grids import blend, offsets
-from tcsys.cubes.planes import Address, Field, Window
-from tcsys.cubes.store import Values, save_part
+from tcsys.cubes.files import open_reader
+from tcsys.cubes.grids import cube_offsets, interpolate
+from tcsys.cubes.planes import AnalysisField, AnalysisReader, PlaneAddress, PlaneWindow
+from tcsys.cubes.store import CubeValues, save_part
 from tcsys.cubes.variables import split_channel
 
-_POINTS_AT_ONCE = 2**17
-# Heights near the ground are too close to zero to show their unit.
-_CHECKED_ABOVE_HPA = 850
-_SCALE_HEIGHT_M, _SEA_LEVEL_HPA = 7500, 1013
+# Patches are interpolated in batches of about this many points, which bounds the memory that they take.
+_BATCH_POINTS = 2**17
+# Heights at greater pressures are too close to zero to show their unit.
+_MAX_CHECKED_HPA = 850
+_SCALE_HEIGHT_M = 7500
+_SEA_LEVEL_HPA = 1013
 
 
-class Cut(NamedTuple):
-    """The centre is in the plane's own coordinates, which in a storm-centred file are offsets."""
+class Patch(NamedTuple):
+    """Where to find one channel of one cube: the plane at `address` in the file at `path`, round `lat` and `lon`.
+
+    The centre is in the plane's coordinates, which in a storm-centred file are degrees from that file's centre.
+    """
 
     path: Path
-    address: Address
+    address: PlaneAddress
     channel: str
     lat: float
     lon: float
 
 
-def extract(cuts: Sequence[Cut], size: int, step: float, part: Path) -> None:
-    """Store a patch for each of `cuts`, which are in order of file and address. An incomplete one has NaN."""
-    patches, done = np.full((len(cuts), size, size), np.nan, np.float32), 0
-    at_once = max(_POINTS_AT_ONCE // size**2, 1)
-    for path, of_file in groupby(cuts, lambda cut: cut.path):
-        with opened(path) as reader:
-            for _, group in groupby(of_file, lambda cut: cut.address[0]):
-                of_field = list(group)
-                field = reader.field(of_field[0].address)
-                for first in range(0, len(of_field), at_once):
-                    some = of_field[first : first + at_once]
-                    _cut(field, some, step, patches[done : done + len(some)])
-                    done += len(some)
-    for cut, mean in zip(cuts, patches.mean(axis=(1, 2)).tolist(), strict=True):
-        _check_height(cut, mean)
-    save_part(part, patches)
+def extract_part(patches: Sequence[Patch], size: int, step: float, part: Path) -> None:
+    """Store the values (patches, size, size) in `part`. The patches must be in order of file and address.
+
+    A patch that reaches past the grid or over a missing value has NaN.
+    """
+    values = np.full((len(patches), size, size), np.nan, np.float32)
+    batch_size = max(_BATCH_POINTS // size**2, 1)
+    start = 0
+    for path, file_patches in groupby(patches, lambda patch: patch.path):
+        with open_reader(path) as reader:
+            for field, batch in _batches_by_field(reader, file_patches, batch_size):
+                stop = start + len(batch)
+                _interpolate_batch(field, batch, step, out=values[start:stop])
+                start = stop
+    means = values.mean(axis=(1, 2)).tolist()
+    for patch, mean in zip(patches, means, strict=True):
+        _check_height(patch, mean)
+    save_part(part, values)
 
 
-def _cut(field: Field, cuts: Sequence[Cut], step: float, patches: Values) -> None:
-    around = offsets(patches.shape[-1], step)
-    rows = field.grid.rows.stencil(np.add.outer([cut.lat for cut in cuts], around))
-    columns = field.grid.columns.stencil(np.add.outer([cut.lon for cut in cuts], around))
+def _batches_by_field(
+    reader: AnalysisReader, patches: Iterator[Patch], batch_size: int
+) -> Iterator[tuple[AnalysisField, list[Patch]]]:
+    for _, group in groupby(patches, lambda patch: patch.address[0]):
+        field_patches = list(group)
+        field = reader.open_field(field_patches[0].address)
+        for start in range(0, len(field_patches), batch_size):
+            yield field, field_patches[start : start + batch_size]
+
+
+def _interpolate_batch(field: AnalysisField, patches: Sequence[Patch], step: float, out: CubeValues) -> None:
+    """Fill in `out`, (patches, size, size), for the patches that lie within the field's grid."""
+    offsets = cube_offsets(out.shape[-1], step)
+    rows = field.grid.rows.stencil(np.add.outer([patch.lat for patch in patches], offsets))
+    columns = field.grid.columns.stencil(np.add.outer([patch.lon for patch in patches], offsets))
     inside = np.flatnonzero(rows.inside & columns.inside).tolist()
+    if not inside:
+        return
     edges = np.column_stack([rows.start, rows.stop, columns.start, columns.stop]).tolist()
-    windows = field.read([Window(cuts[n].address, *edges[n]) for n in inside])
-    corners = [
-        values.take(rows.picks[n], axis=0).take(columns.picks[n], axis=1)
-        for n, values in zip(inside, windows, strict=True)
+    windows = [PlaneWindow(patches[number].address, *edges[number]) for number in inside]
+    stored_neighbours = [
+        stored.take(rows.neighbours[number], axis=0).take(columns.neighbours[number], axis=1)
+        for number, stored in zip(inside, field.read(windows), strict=True)
     ]
-    if corners:
-        patches[inside] = blend(field.unpack(np.stack(corners)), rows.weight[inside], columns.weight[inside])
+    neighbours = field.decode(np.stack(stored_neighbours))
+    out[inside] = interpolate(neighbours, rows.weight[inside], columns.weight[inside])
 
 
-def _check_height(cut: Cut, mean_m: float) -> None:
-    """Dividing geopotential by gravity in xarray keeps the old unit, and the mistake would look like weather."""
-    variable, hpa = split_channel(cut.channel)
-    if variable == "z" and hpa and hpa <= _CHECKED_ABOVE_HPA:
-        usual_m = _SCALE_HEIGHT_M * np.log(_SEA_LEVEL_HPA / hpa)
-        if mean_m < usual_m / 2 or mean_m > usual_m * 2:
-            raise UserError(
-                f"{cut.path}: by its unit, {hpa} hPa is at a height of {mean_m:.0f} m, where about "
-                f"{round(usual_m, -2):.0f} m is usual; mend the file's unit or level"
-            )
+def _check_height(patch: Patch, mean_m: float) -> None:
+    """Refuse a geopotential height that is under half or over twice the usual one for its level.
+
+    Dividing geopotential by gravity in xarray keeps the old unit, and the mistake would look like weather.
+    """
+    variable, hpa = split_channel(patch.channel)
+    if variable != "z" or not hpa or hpa > _MAX_CHECKED_HPA:
+        return
+    usual_m = _SCALE_HEIGHT_M * np.log(_SEA_LEVEL_HPA / hpa)
+    if mean_m < usual_m / 2 or mean_m > usual_m * 2:
+        raise UserError(
+            f"{patch.path}: by its unit, {hpa} hPa is at a height of {mean_m:.0f} m, where about "
+            f"{round(usual_m, -2):.0f} m is usual; mend the file's unit or level"
+        )

@@ -1,4 +1,4 @@
-"""Cubes of WRF's own forecast fields, round the storm that each run tracked."""
+"""Cubes of the fields that WRF forecast, round the storm that was tracked in each run."""
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -17,19 +17,36 @@ from tcsys.core.console import say
 from tcsys.core.errors import NoCubes
 from tcsys.core.storage import work_key, write_record
 from tcsys.cubes.cubes import Cubes, NotExtracted
-from tcsys.cubes.files import identity
-from tcsys.cubes.getvar import Centre, Python, getvar_cubes
+from tcsys.cubes.files import file_identity
+from tcsys.cubes.getvar import PythonCommand, WrfoutCentre, getvar_cubes
 from tcsys.cubes.parallel import run_all, worker_count
-from tcsys.cubes.settings import INSIDE, SIZE, STEP, CubeSettings
-from tcsys.cubes.store import Values, has_part, load_part, made_cubes, part_key, save_cubes, save_part
+from tcsys.cubes.settings import INSIDE_CHANNEL, CubeSettings
+from tcsys.cubes.store import (
+    CubesRecord,
+    CubeValues,
+    cubes_record_path,
+    has_part,
+    load_part,
+    part_key,
+    part_path,
+    read_cubes_record,
+    save_cubes,
+    save_part,
+)
 from tcsys.tracks.tables import TIME_TYPE, joined_basis
 from tcsys.wrf.tracking.wrfout import latest_copies, scan
+
+# Why a run has no cube at a lead.
+_NO_STORM = "no tracked storm or output at that lead"
+_MISSING_VALUES = "missing values, or a level above the model's top"
+_PAST_OBSERVED_EDGE = "a cube past the edge of a domain drawn round the observed track (lower cubes.size)"
 
 
 @dataclass(frozen=True)
 class WrfOutput:
-    """One run. `track` has its storm's `time`, `lat` and `lon`, as `tcsys.locate` gives them.
+    """One WRF run's wrfout files, and the storm that was tracked in them.
 
+    track: the storm's `time`, `lat` and `lon`, as `tcsys.locate` gives them.
     observed_domain: the domain was drawn round the observed track. Its edge then shows where the storm went, so
         a cube that reaches the edge is left out.
     """
@@ -42,13 +59,20 @@ class WrfOutput:
     basis: str = ""
 
 
-class _Wanted(NamedTuple):
-    """A run's cubes that its track and files allow, by lead, and the part that stores them."""
+class _RunPart(NamedTuple):
+    """The part at `path`, which stores a run's cube for each lead of `centres`, in order of lead."""
 
+    path: Path
     run: WrfOutput
-    centres: dict[int, Centre]
+    centres: dict[int, WrfoutCentre]
     basis: str
-    part: Path
+
+
+class _UsableCube(NamedTuple):
+    part: _RunPart
+    row_in_part: int
+    lead: int
+    is_past_edge: bool
 
 
 def wrf_cubes(
@@ -56,7 +80,7 @@ def wrf_cubes(
     leads: Iterable[int],
     settings: CubeSettings,
     store: Path,
-    python: Python = None,
+    python: PythonCommand = None,
     may_extract: bool = True,
 ) -> Cubes:
     """The fields of `settings.wrf` for each run at each of `leads`, in hours, that its track reaches.
@@ -67,81 +91,109 @@ def wrf_cubes(
     """
     if not settings.wrf:
         raise NoCubes("the study names no field under cubes.wrf")
-    store, leads = Path(store).absolute(), sorted(set(leads))
-    size, step = settings.size or SIZE, settings.step or STEP
-    channels = (*(channel for field in settings.wrf for channel in field.channels), INSIDE)
-    wanted = [_want(run, leads, (channels, size, step), store) for run in runs]
-    wanted = [each for each in wanted if each.centres]
-    # Importing wrf-python takes longer than a run's fields, so each worker starts it once.
-    missing = [each for each in wanted if not has_part(each.part)]
+    store = Path(store).absolute()
+    leads = sorted(set(leads))
+    size, step = settings.grid
+    channels = settings.wrf_channels
+
+    parts = [_plan_part(run, leads, settings, store) for run in runs]
+    parts = [part for part in parts if part.centres]
+    missing = [part for part in parts if not has_part(part.path)]
     if missing and not may_extract:
         raise NotExtracted
-    shares = worker_count(len(missing))
-    jobs = [partial(_extract, missing[n::shares], settings, size, step, python) for n in range(shares)]
+    # Importing wrf-python takes longer than a run's fields, so each worker starts it once, for its share of the runs.
+    workers = worker_count(len(missing))
+    jobs = [partial(_extract_parts, missing[worker::workers], settings, python) for worker in range(workers)]
     run_all("extracting WRF's fields", jobs)
 
-    rows, left_out = [], Counter({"no tracked storm or output at that lead": len(runs) * len(leads)})
-    for each in wanted:
-        for number, (lead, cube) in enumerate(zip(each.centres, load_part(each.part), strict=True)):
-            left_out["no tracked storm or output at that lead"] -= 1
-            if not np.isfinite(cube).all():
-                left_out["missing values, or a level above the model's top"] += 1
-            elif each.run.observed_domain and not cube[-1].all():
-                left_out[
-                    "a cube past the edge of a domain drawn round the observed track (lower cubes.size)"
-                ] += 1
-            else:
-                rows.append((each, number, lead, not cube[-1].all()))
-    told = ", ".join(f"{count} with {what}" for what, count in left_out.items() if count)
-    told = f"{len(runs) * len(leads)} runs and leads" + f"; left out are {told}" * bool(told)
-    if not rows:
-        raise NoCubes(f"WRF's fields give no complete cube for any of {told}")
-    say(f"Cubes of WRF's fields for {len(rows)} of {told}.")
-    if past := sum(row[3] for row in rows):
-        say(f"{past} of them reach past the domain, where they repeat its edge and {INSIDE} is 0.")
-
-    def fill(values: Values) -> None:
-        for row, (each, number, *_) in enumerate(rows):
-            values[row] = load_part(each.part)[number]
-
-    key = work_key("cubes", [(each.part.name, number) for each, number, *_ in rows])
-    index = store / "made" / f"{key}.json"
-    made = made_cubes(store, index)
-    if not made:
-        made = {"file": save_cubes(store, (len(rows), len(channels), size, size), fill).name}
-        write_record(index, made)
+    cubes = _select_cubes(parts, requested=len(runs) * len(leads))
     return Cubes(
-        storm=np.array([each.run.storm for each, *_ in rows]),
-        time=np.array([each.run.init for each, *_ in rows], TIME_TYPE),
-        lead=np.array([row[2] for row in rows], np.int64),
-        file=store / made["file"],
+        storm=np.array([cube.part.run.storm for cube in cubes]),
+        time=np.array([cube.part.run.init for cube in cubes], TIME_TYPE),
+        lead=np.array([cube.lead for cube in cubes], np.int64),
+        file=_assemble_cubes(cubes, len(channels), size, store),
         channels=channels,
         step_degrees=step,
-        basis=joined_basis(sorted({each.basis for each, *_ in rows})),
+        basis=joined_basis(sorted({cube.part.basis for cube in cubes})),
     )
 
 
-def _want(run: WrfOutput, leads: Sequence[int], layout: object, store: Path) -> _Wanted:
+def _plan_part(run: WrfOutput, leads: Sequence[int], settings: CubeSettings, store: Path) -> _RunPart:
+    """The run's part, with a centre for each of `leads` at which it has both a tracked storm and output."""
     outputs = [scan(Path(path).absolute()) for path in sorted(run.files) if Path(path).exists()]
-    basis = run.basis or "synthetic" * any(output.synthetic for output in outputs)
+    basis = run.basis
+    if not basis and any(output.synthetic for output in outputs):
+        basis = "synthetic"
+
     # A nest is smaller than a cube, so each time keeps its coarsest grid, which sorts last.
-    frames = {
-        time: (output.path, index) for (time, *_), (output, index) in sorted(latest_copies(outputs).items())
-    }
+    file_and_index_by_time = {}
+    for (time, *_), (output, index) in sorted(latest_copies(outputs).items()):
+        file_and_index_by_time[time] = (output.path, index)
+
     centres = {}
     for fix in run.track.to_dict("records"):
         lead = (fix["time"] - run.init) / pd.Timedelta(hours=1)
-        if lead in leads and fix["time"] in frames:
-            centres[int(lead)] = Centre(*frames[fix["time"]], fix["lat"], fix["lon"])
+        if lead in leads and fix["time"] in file_and_index_by_time:
+            path, index = file_and_index_by_time[fix["time"]]
+            centres[int(lead)] = WrfoutCentre(path=path, time_index=index, lat=fix["lat"], lon=fix["lon"])
     centres = dict(sorted(centres.items()))
-    key = part_key(layout, [(identity(path), *rest) for path, *rest in centres.values()])
-    return _Wanted(run, centres, basis, store / "parts" / f"wrf-{run.init:%Y%m%d%H}-{key}.npy")
+
+    size, step = settings.grid
+    inputs = [(file_identity(path), index, lat, lon) for path, index, lat, lon in centres.values()]
+    key = part_key((settings.wrf_channels, size, step), inputs)
+    return _RunPart(
+        path=part_path(store, f"wrf-{run.init:%Y%m%d%H}-{key}"), run=run, centres=centres, basis=basis
+    )
 
 
-def _extract(
-    wanted: Sequence[_Wanted], settings: CubeSettings, size: int, step: float, python: Python
-) -> None:
-    centres = [centre for each in wanted for centre in each.centres.values()]
+def _extract_parts(parts: Sequence[_RunPart], settings: CubeSettings, python: PythonCommand) -> None:
+    centres = [centre for part in parts for centre in part.centres.values()]
+    size, step = settings.grid
     with closing(getvar_cubes(centres, settings.wrf, size, step, python)) as cubes:
-        for each in wanted:
-            save_part(each.part, np.array(list(islice(cubes, len(each.centres)))))
+        for part in parts:
+            part_cubes = list(islice(cubes, len(part.centres)))
+            save_part(part.path, np.array(part_cubes))
+
+
+def _select_cubes(parts: Sequence[_RunPart], requested: int) -> list[_UsableCube]:
+    """The stored cubes that a model may use. The user is told why others of the `requested` number are left out."""
+    cubes = []
+    left_out = Counter({_NO_STORM: requested - sum(len(part.centres) for part in parts)})
+    for part in parts:
+        for row, (lead, values) in enumerate(zip(part.centres, load_part(part.path), strict=True)):
+            inside_domain = values[-1]
+            is_past_edge = not inside_domain.all()
+            if not np.isfinite(values).all():
+                left_out[_MISSING_VALUES] += 1
+            elif is_past_edge and part.run.observed_domain:
+                left_out[_PAST_OBSERVED_EDGE] += 1
+            else:
+                cubes.append(_UsableCube(part=part, row_in_part=row, lead=lead, is_past_edge=is_past_edge))
+
+    summary = f"{requested} runs and leads"
+    if causes := ", ".join(f"{count} with {cause}" for cause, count in left_out.items() if count):
+        summary += f"; left out are {causes}"
+    if not cubes:
+        raise NoCubes(f"WRF's fields give no complete cube for any of {summary}")
+    say(f"Cubes of WRF's fields for {len(cubes)} of {summary}.")
+    if past_edge := sum(cube.is_past_edge for cube in cubes):
+        say(
+            f"{past_edge} of them reach past the domain, where they repeat its edge and {INSIDE_CHANNEL} is 0."
+        )
+    return cubes
+
+
+def _assemble_cubes(cubes: Sequence[_UsableCube], channel_count: int, size: int, store: Path) -> Path:
+    """The file of these cubes, which is copied together from their parts unless the store has it."""
+    key = work_key("cubes", [(cube.part.path.name, cube.row_in_part) for cube in cubes])
+    record_path = cubes_record_path(store, key)
+    if record := read_cubes_record(store, record_path):
+        return store / record["file"]
+
+    def fill(values: CubeValues) -> None:
+        for row, cube in enumerate(cubes):
+            values[row] = load_part(cube.part.path)[cube.row_in_part]
+
+    file = save_cubes(store, (len(cubes), channel_count, size, size), fill)
+    write_record(record_path, CubesRecord(file=file.name))
+    return file

@@ -1,8 +1,8 @@
-"""Analyses in GRIB1 and GRIB2. Fields are found from their headers, and ecCodes decodes those that a cube needs."""
+"""Read analyses in GRIB1 and GRIB2. `core.grib` finds the fields, and ecCodes decodes those that a cube needs."""
 
 import os
 from collections.abc import Collection, Iterator, Sequence
-from datetime import UTC
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -12,17 +12,23 @@ from numpy.typing import NDArray
 from tcsys.core import grib
 from tcsys.core.errors import CaseFailure, UserError
 from tcsys.core.sphere import Floats
-from tcsys.cubes.grids import Axis, Grid
-from tcsys.cubes.planes import Address, Inventory, Plane, Window
+from tcsys.cubes.grids import GridAxis, LatLonGrid
+from tcsys.cubes.planes import Inventory, Plane, PlaneAddress, PlaneWindow
 from tcsys.cubes.variables import STANDARD_GRAVITY, VARIABLES, channel_name
 
+# GRIB1's parameter tables from this number on belong to a centre. This one is ECMWF's usual table.
 _ECMWF_TABLE = 128
-_MISSING = 1e30
-_GRIDS: dict[str, Grid] = {}
+# The level types of the ground, the sea, and the whole atmosphere, in either edition.
+_SINGLE_LEVEL_TYPES = (1, 10, 101, 102, 200)
+_REGULAR_GRID_TYPES = ("regular_ll", "regular_gg")
+# What ecCodes is told to put where a value is missing.
+_MISSING_VALUE = 1e30
+# The grids met so far, by the digest of their section. An archive's fields nearly all share one.
+_GRIDS: dict[str, LatLonGrid] = {}
 
 
-class _Parameter(NamedTuple):
-    """Its number in GRIB1 by the WMO's table and by ECMWF's, and in GRIB2."""
+class _GribParameter(NamedTuple):
+    """A variable's codes: in GRIB1 by the WMO's table and by ECMWF's, and in GRIB2. `scale` gives its unit."""
 
     variable: str
     wmo: int | None
@@ -31,132 +37,149 @@ class _Parameter(NamedTuple):
     scale: float = 1.0
 
 
+# Stored addresses hold row numbers of this table, so add new rows at its end.
 PARAMETERS = (
-    _Parameter("z", 7, 156, (0, 3, 5)),
-    _Parameter("z", 6, 129, (0, 3, 4), 1 / STANDARD_GRAVITY),
-    _Parameter("t", 11, 130, (0, 0, 0)),
-    _Parameter("u", 33, 131, (0, 2, 2)),
-    _Parameter("v", 34, 132, (0, 2, 3)),
-    _Parameter("w", 39, 135, (0, 2, 8)),
-    _Parameter("r", 52, 157, (0, 1, 1)),
-    _Parameter("q", 51, 133, (0, 1, 0)),
-    _Parameter("vo", 43, 138, (0, 2, 12)),
-    _Parameter("absv", 41, None, (0, 2, 10)),
-    _Parameter("d", 44, 155, (0, 2, 13)),
-    _Parameter("cc", None, 248, None),
-    _Parameter("msl", 2, 151, (0, 3, 1), 0.01),
-    _Parameter("tcwv", 54, 137, (0, 1, 3)),
-    _Parameter("tcc", None, 164, None),
+    _GribParameter("z", 7, 156, (0, 3, 5)),
+    _GribParameter("z", 6, 129, (0, 3, 4), scale=1 / STANDARD_GRAVITY),
+    _GribParameter("t", 11, 130, (0, 0, 0)),
+    _GribParameter("u", 33, 131, (0, 2, 2)),
+    _GribParameter("v", 34, 132, (0, 2, 3)),
+    _GribParameter("w", 39, 135, (0, 2, 8)),
+    _GribParameter("r", 52, 157, (0, 1, 1)),
+    _GribParameter("q", 51, 133, (0, 1, 0)),
+    _GribParameter("vo", 43, 138, (0, 2, 12)),
+    _GribParameter("absv", 41, None, (0, 2, 10)),
+    _GribParameter("d", 44, 155, (0, 2, 13)),
+    _GribParameter("cc", None, 248, None),
+    _GribParameter("msl", 2, 151, (0, 3, 1), scale=0.01),
+    _GribParameter("tcwv", 54, 137, (0, 1, 3)),
+    _GribParameter("tcc", None, 164, None),
 )
-_WMO, _ECMWF_CODES, _GRIB2 = (
-    {getattr(parameter, table): row for row, parameter in enumerate(PARAMETERS)}
-    for table in ("wmo", "ecmwf", "grib2")
-)
-# The ground, the sea, and the whole atmosphere, in either edition.
-_WHOLE_COLUMN = (1, 10, 101, 102, 200)
+_ROW_BY_WMO_CODE = {parameter.wmo: row for row, parameter in enumerate(PARAMETERS)}
+_ROW_BY_ECMWF_CODE = {parameter.ecmwf: row for row, parameter in enumerate(PARAMETERS)}
+_ROW_BY_GRIB2_CODE: dict[tuple[int, ...] | None, int] = {
+    parameter.grib2: row for row, parameter in enumerate(PARAMETERS)
+}
 
 
-def _row(header: grib.Header) -> int | None:
-    """The field's row of `PARAMETERS`."""
+def _parameter_row(header: grib.Header) -> int | None:
+    """The field's row of `PARAMETERS`, if it has one."""
     if header.table is None:
-        return _GRIB2.get(header.parameter)
+        return _ROW_BY_GRIB2_CODE.get(header.parameter)
     if header.table < _ECMWF_TABLE:
-        return _WMO.get(header.parameter[0])
-    is_ecmwf = (header.centre, header.table) == (grib.ECMWF, _ECMWF_TABLE)
-    return _ECMWF_CODES.get(header.parameter[0]) if is_ecmwf else None
+        return _ROW_BY_WMO_CODE.get(header.parameter[0])
+    if header.centre == grib.ECMWF and header.table == _ECMWF_TABLE:
+        return _ROW_BY_ECMWF_CODE.get(header.parameter[0])
+    return None
 
 
 def _channel(variable: str, header: grib.Header) -> str | None:
+    """The field's channel, if it is at a level that a cube can have."""
     hpa = header.level / 100
     if VARIABLES[variable].on_levels:
         usable = header.level_type == grib.ISOBARIC and not header.is_layer and hpa >= 1 and hpa % 1 == 0
     else:
-        usable = header.level_type in _WHOLE_COLUMN
+        usable = header.level_type in _SINGLE_LEVEL_TYPES
     return channel_name(variable, hpa) if usable else None
 
 
 class GribReader:
-    """An address is a field's own first byte, its message's first and last, and its row of `PARAMETERS`."""
+    """An `AnalysisReader`.
+
+    A plane's address is its header's `start`, its message's start and end, and its row of `PARAMETERS`.
+    """
 
     def __init__(self, path: Path) -> None:
         self._path = path
-        self._file = os.open(path, os.O_RDONLY)
-        self._read = grib.reader(self._file)
+        self._descriptor = os.open(path, os.O_RDONLY)
+        self._read = grib.reader(self._descriptor)
 
     def close(self) -> None:
-        os.close(self._file)
+        os.close(self._descriptor)
 
-    def inventory(self, channels: Collection[str]) -> Inventory:
+    def take_inventory(self, channels: Collection[str]) -> Inventory:
         planes = []
-        offered: set[str] = set()
-        others: set[str] = set()
+        analysed: set[str] = set()
+        not_analysed: set[str] = set()
+        for hour, message, header in self._scan_fields():
+            row = _parameter_row(header)
+            if row is None:
+                continue
+            channel = _channel(PARAMETERS[row].variable, header)
+            if channel is None:
+                continue
+            is_analysis = header.lead_minutes == 0 and not header.member
+            if not is_analysis:
+                not_analysed.add(channel)
+                continue
+            analysed.add(channel)
+            if channel in channels:
+                time = int(hour.replace(tzinfo=UTC).timestamp()) + 60 * header.minute
+                address = (header.start, message.start, message.end, row)
+                planes.append(Plane(time=time, channel=channel, address=address, chunk_time=time))
+        inventory = Inventory(planes=planes, offered=sorted(analysed))
+        if (not_analysed - analysed).intersection(channels):
+            inventory.passed_over.append("it holds forecasts, means or perturbed members, not analyses")
+        return inventory
+
+    def _scan_fields(self) -> Iterator[tuple[datetime, grib.Piece, grib.Header]]:
         try:
-            for hour, piece in grib.messages(self._path):
-                for header in grib.headers(self._read, piece):
-                    row = _row(header)
-                    if row is None or not (channel := _channel(PARAMETERS[row].variable, header)):
-                        continue
-                    is_analysis = header.lead_minutes == 0 and not header.member
-                    (offered if is_analysis else others).add(channel)
-                    if is_analysis and channel in channels:
-                        time = int(hour.replace(tzinfo=UTC).timestamp()) + 60 * header.minute
-                        planes.append(Plane(time, channel, (header.start, piece.start, piece.end, row), time))
+            for hour, message in grib.messages(self._path):
+                for header in grib.headers(self._read, message):
+                    yield hour, message, header
         except CaseFailure as failure:
             raise UserError(f"{failure.detail}; download it again or remove it") from None
-        only_others = (others - offered) & set(channels)
-        why = ["it holds forecasts, means or perturbed members, not analyses"] if only_others else []
-        return Inventory(planes, sorted(offered), passed_over=why)
 
-    def field(self, address: Address) -> "_Field":
+    def open_field(self, address: PlaneAddress) -> "_GribField":
         import eccodes
 
-        own, start, end, parameter = address
+        field_start, start, end, row = address
         message = self._read(start, end - start)
+        is_grib2 = field_start != start
+        if is_grib2:
+            message = grib.isolate_field(message, field_start - start)
         try:
-            handle = eccodes.codes_new_from_message(message if own == start else _alone(message, own - start))
+            handle = eccodes.codes_new_from_message(message)
             try:
-                return _Field(self._path, handle, PARAMETERS[parameter].scale)
+                return _GribField(self._path, handle, PARAMETERS[row].scale)
             finally:
                 eccodes.codes_release(handle)
         except eccodes.CodesInternalError as error:
             raise ValueError(f"the message at byte {start}: {error}") from None
 
 
-class _Field:
+class _GribField:
+    """One plane as an `AnalysisField`, decoded whole from an ecCodes handle."""
+
     def __init__(self, path: Path, handle: int, scale: float) -> None:
         import eccodes
 
-        if (kind := eccodes.codes_get(handle, "gridType")) not in ("regular_ll", "regular_gg"):
+        grid_type = eccodes.codes_get(handle, "gridType")
+        if grid_type not in _REGULAR_GRID_TYPES:
             raise UserError(
-                f"{path}: its grid is {kind}, and cubes need a regular one in latitude and longitude; "
+                f"{path}: its grid is {grid_type}, and cubes need a regular one in latitude and longitude; "
                 "ask the archive for one, or make one with `cdo remapbil`"
             )
-        shape = eccodes.codes_get(handle, "Nj"), eccodes.codes_get(handle, "Ni")
+        shape = (eccodes.codes_get(handle, "Nj"), eccodes.codes_get(handle, "Ni"))
         by_column = eccodes.codes_get(handle, "jPointsAreConsecutive")
 
-        def array(key: str) -> Floats:
+        def read_plane(key: str) -> Floats:
             return np.reshape(eccodes.codes_get_double_array(handle, key), shape, "F" if by_column else "C")
 
-        if (key := eccodes.codes_get(handle, "md5GridSection")) not in _GRIDS:
-            _GRIDS[key] = Grid(Axis(array("latitudes")[:, 0], False), Axis(array("longitudes")[0], True))
-        eccodes.codes_set(handle, "missingValue", _MISSING)
-        self.grid, self._values, self._scale = _GRIDS[key], array("values"), scale
+        grid_digest = eccodes.codes_get(handle, "md5GridSection")
+        if grid_digest not in _GRIDS:
+            _GRIDS[grid_digest] = LatLonGrid(
+                rows=GridAxis(read_plane("latitudes")[:, 0], circular=False),
+                columns=GridAxis(read_plane("longitudes")[0], circular=True),
+            )
+        self.grid = _GRIDS[grid_digest]
+        eccodes.codes_set(handle, "missingValue", _MISSING_VALUE)
+        self._values = read_plane("values")
+        self._scale = scale
 
-    def read(self, windows: Sequence[Window]) -> Iterator[Floats]:
-        return (self._values[top:bottom, left:right] for _, top, bottom, left, right in windows)
+    def read(self, windows: Sequence[PlaneWindow]) -> Iterator[Floats]:
+        for window in windows:
+            yield self._values[window.top : window.bottom, window.left : window.right]
 
-    def unpack(self, stored: NDArray[Any]) -> Floats:
-        return np.where(stored == _MISSING, np.nan, stored * self._scale)
-
-
-def _alone(message: bytes, own: int) -> bytes:
-    """One field of a GRIB2 message as a message of its own. NCEP puts both wind components in one."""
-    kept: dict[int, bytes] = {}
-    for at, length, opening in grib.sections(lambda at, count: message[at : at + count], 0, len(message)):
-        reuses_bitmap = opening[4] == 6 and opening[5] == 254
-        if not reuses_bitmap:
-            kept[opening[4]] = message[at : at + length]
-        if opening[4] == 7 and at > own:
-            break
-    body = b"".join(kept[number] for number in sorted(kept))
-    return message[:8] + (len(body) + 20).to_bytes(8) + body + b"7777"
+    def decode(self, stored: NDArray[Any]) -> Floats:
+        return np.where(stored == _MISSING_VALUE, np.nan, stored * self._scale)

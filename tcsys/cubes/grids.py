@@ -1,4 +1,8 @@
-"""Bilinear interpolation from a latitude-longitude grid to the points of a cube."""
+"""Bilinear interpolation from a latitude-longitude grid to the points of a cube.
+
+It is written out so that only the grid points that a cube needs are read and decoded. benchmarks/cubes.py times it
+against xarray's `interp`.
+"""
 
 from typing import NamedTuple
 
@@ -7,67 +11,87 @@ from numpy.typing import ArrayLike, NDArray
 
 from tcsys.core.sphere import Floats
 
-# Coordinates are often stored in single precision.
+# Coordinates this close are the same, since they are often stored in single precision.
 TOLERANCE_DEGREES = 1e-4
-# A cell this many times the usual width is the unsampled side of a regional grid.
-_GAP = 1.5
+# A cell wider than this many times the median cell is the gap round the back of a regional grid.
+_MAX_CELL_RATIO = 1.5
 
 
-def offsets(size: int, step: float) -> Floats:
+def cube_offsets(size: int, step: float) -> Floats:
     """The degrees from a cube's centre to each of its rows or columns."""
     return (np.arange(size) - size // 2) * float(step)
 
 
 class Stencil(NamedTuple):
-    """For n cubes along one axis, each of s points.
+    """The grid points and weights that give n cubes, each of s points, along one axis of a grid.
 
-    picks: (n, 2s) the file's points before each point and then those after, counted from `start`.
-    weight: (n, s) of the points after. inside: (n,) whether the grid holds the whole cube.
+    start, stop: (n,) the slice of the axis that holds all the grid points that a cube needs.
+    neighbours: (n, 2s) the grid point before each of a cube's points, then the one after each, from `start`.
+    weight: (n, s) of the grid points after.
+    inside: (n,) whether the grid holds the whole cube.
     """
 
     start: NDArray[np.intp]
     stop: NDArray[np.intp]
-    picks: NDArray[np.intp]
+    neighbours: NDArray[np.intp]
     weight: Floats
     inside: NDArray[np.bool_]
 
 
-class Axis:
-    """Coordinates in any order. A circular axis may follow any convention, and repeat a meridian."""
+class GridAxis:
+    """A grid's coordinates, in any order. A circular axis may follow any convention, and repeat a meridian."""
 
     def __init__(self, degrees: ArrayLike, circular: bool) -> None:
-        given = np.asarray(degrees, dtype=float)
-        self._circular = circular
-        self._points, self._order = np.unique(given % 360 if circular else given, return_index=True)
-        cells = np.diff(self._points)
-        cells = np.sort(cells[cells > TOLERANCE_DEGREES])
-        self._widest = _GAP * cells[(len(cells) - 1) // 2] if len(cells) else 0
+        coordinates = np.asarray(degrees, dtype=float)
         if circular:
-            self._points = np.r_[self._points[-1] - 360, self._points, self._points[0] + 360]
-            self._order = np.r_[self._order[-1], self._order, self._order[0]]
+            coordinates = coordinates % 360
+        points, file_indices = np.unique(coordinates, return_index=True)
+
+        cells = np.diff(points)
+        cells = np.sort(cells[cells > TOLERANCE_DEGREES])
+        median_cell = cells[(len(cells) - 1) // 2] if len(cells) else 0
+
+        if circular:
+            # Each end is repeated a turn away, which gives the cell that spans 0 degrees its two sides.
+            points = np.r_[points[-1] - 360, points, points[0] + 360]
+            file_indices = np.r_[file_indices[-1], file_indices, file_indices[0]]
+        self._circular = circular
+        self._points = points
+        self._file_indices = file_indices
+        self._max_cell = _MAX_CELL_RATIO * median_cell
 
     def stencil(self, degrees: Floats) -> Stencil:
-        points, wanted = self._points, degrees % 360 if self._circular else degrees
-        before = (np.searchsorted(points, wanted + TOLERANCE_DEGREES) - 1).clip(0)
-        past = wanted - points[before]
+        """The stencil for the points of n cubes at `degrees`, (n, s)."""
+        points = self._points
+        if self._circular:
+            degrees = degrees % 360
+        before = (np.searchsorted(points, degrees + TOLERANCE_DEGREES) - 1).clip(0)
+        distance = degrees - points[before]
         # A point on the grid takes nothing from its neighbour, which may be missing.
-        exact = np.abs(past) <= TOLERANCE_DEGREES
-        after = np.where(exact, before, np.minimum(before + 1, len(points) - 1))
-        width = points[after] - points[before]
-        inside = exact | ((past > 0) & (past < width) & (width <= self._widest))
-        index = self._order[np.hstack([before, after])]
-        start = index.min(axis=1)
-        weight = np.divide(past, width, out=np.zeros_like(past), where=width > 0)
-        return Stencil(start, index.max(axis=1) + 1, index - start[:, None], weight, inside.all(axis=1))
+        on_grid = np.abs(distance) <= TOLERANCE_DEGREES
+        after = np.where(on_grid, before, np.minimum(before + 1, len(points) - 1))
+        cell = points[after] - points[before]
+        in_cell = (distance > 0) & (distance < cell) & (cell <= self._max_cell)
+
+        file_indices = self._file_indices[np.hstack([before, after])]
+        start = file_indices.min(axis=1)
+        return Stencil(
+            start=start,
+            stop=file_indices.max(axis=1) + 1,
+            neighbours=file_indices - start[:, None],
+            weight=np.divide(distance, cell, out=np.zeros_like(distance), where=cell > 0),
+            inside=(on_grid | in_cell).all(axis=1),
+        )
 
 
-class Grid(NamedTuple):
-    rows: Axis
-    columns: Axis
+class LatLonGrid(NamedTuple):
+    rows: GridAxis
+    columns: GridAxis
 
 
-def blend(corners: Floats, down: Floats, across: Floats) -> Floats:
-    """(n, 2s, 2s) values at two stencils' indices, and their weights, to (n, s, s)."""
-    size = down.shape[1]
-    rows = corners[:, :size] + (corners[:, size:] - corners[:, :size]) * down[:, :, None]
-    return np.asarray(rows[..., :size] + (rows[..., size:] - rows[..., :size]) * across[:, None, :])
+def interpolate(neighbours: Floats, row_weight: Floats, column_weight: Floats) -> Floats:
+    """The values (n, s, s) of n patches, from those (n, 2s, 2s) at two stencils' neighbours, and their weights."""
+    rows_before, rows_after = np.split(neighbours, 2, axis=1)
+    rows = rows_before + (rows_after - rows_before) * row_weight[:, :, None]
+    columns_before, columns_after = np.split(rows, 2, axis=2)
+    return np.asarray(columns_before + (columns_after - columns_before) * column_weight[:, None, :])

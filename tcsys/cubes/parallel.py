@@ -1,13 +1,12 @@
-"""Run jobs on this machine's cores with Dask's local scheduler, which opens no port."""
+"""Run jobs in processes on this machine's cores. No port is opened."""
 
 import multiprocessing
 import os
 import signal
 import threading
 from collections.abc import Callable, Sequence
-from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, as_completed
 from concurrent.futures.process import BrokenProcessPool
-from itertools import count
 
 from tcsys.core.console import progress
 from tcsys.core.errors import UserError
@@ -15,47 +14,62 @@ from tcsys.core.errors import UserError
 # More would only queue at the file system, and crowd a login node.
 MAX_WORKERS = 16
 
+# A worker inherits the jobs, and is sent only their numbers. Were the jobs themselves waiting in the pool's pipe when
+# a worker was killed, Python 3.11.2 would hang.
+_jobs_in_worker: list[Callable[[], None]] = []
+
 
 def worker_count(jobs: int) -> int:
     return min(len(os.sched_getaffinity(0)), MAX_WORKERS, jobs)
 
 
 def run_all(title: str, jobs: Sequence[Callable[[], None]]) -> None:
-    """Each job stores its own result, so those that finished outlast a failure."""
-    workers = worker_count(len(jobs))
+    """Run the jobs under a progress bar, and raise the first error of any.
+
+    Each job stores its result itself, so the work of those that finished outlasts a failure.
+    """
     if not jobs:
         return
-    if workers < 2:
-        with progress(title, len(jobs)) as advance:
-            for done, job in enumerate(jobs, 1):
-                job()
-                advance(done)
+    workers = worker_count(len(jobs))
+    if workers > 1:
+        _run_in_processes(title, jobs, workers)
         return
-    from dask.callbacks import Callback
-    from dask.multiprocessing import get
+    with progress(title, len(jobs)) as advance:
+        for done, job in enumerate(jobs, 1):
+            job()
+            advance(done)
 
+
+def _run_in_processes(title: str, jobs: Sequence[Callable[[], None]], workers: int) -> None:
     # HDF5 lets one thread in at a time. Forking spares each worker its imports, and a script its main guard.
-    pool = ProcessPoolExecutor(workers, multiprocessing.get_context("fork"), _end_with_parent)
-    graph, finished = {f"job-{number}": (job,) for number, job in enumerate(jobs)}, count(1)
+    fork = multiprocessing.get_context("fork")
+    pool = ProcessPoolExecutor(workers, fork, initializer=_start_worker, initargs=(jobs,))
     try:
-        # This forks the workers before the progress bar starts its thread.
-        pool.submit(int).result()
-        with progress(title, len(jobs)) as advance, Callback(posttask=lambda *_: advance(next(finished))):
-            get(graph, list(graph), pool=pool, optimize_graph=False, chunksize=1)
+        # Submitting forks the workers, which must come before the progress bar starts its thread.
+        futures = [pool.submit(_run_job, number) for number in range(len(jobs))]
+        with progress(title, len(jobs)) as advance:
+            for done, future in enumerate(as_completed(futures), 1):
+                future.result()
+                advance(done)
     except BrokenProcessPool:
         raise UserError(f"{title}: a worker was killed, perhaps for memory; run again to go on") from None
     finally:
         pool.shutdown(cancel_futures=True)
 
 
-def _end_with_parent() -> None:
+def _start_worker(jobs: Sequence[Callable[[], None]]) -> None:
+    _jobs_in_worker[:] = jobs
     # Ctrl-C reaches every worker, and each would print a traceback.
-    for each in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(each, signal.SIG_DFL)
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    threading.Thread(target=_exit_with_parent, daemon=True).start()
 
-    def watch() -> None:
-        if parent := multiprocessing.parent_process():
-            parent.join()
-            os._exit(1)
 
-    threading.Thread(target=watch, daemon=True).start()
+def _run_job(number: int) -> None:
+    _jobs_in_worker[number]()
+
+
+def _exit_with_parent() -> None:
+    if parent := multiprocessing.parent_process():
+        parent.join()
+        os._exit(1)

@@ -1,4 +1,4 @@
-"""What each format's reader offers: a list of a file's two-dimensional fields, and windows of them."""
+"""What the GRIB and netCDF readers have in common: they list a file's planes, and read windows of them."""
 
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -7,22 +7,23 @@ from typing import Any, NamedTuple, Protocol
 from numpy.typing import NDArray
 
 from tcsys.core.sphere import Floats
-from tcsys.cubes.grids import Grid
+from tcsys.cubes.grids import LatLonGrid
 
-Address = tuple[int, ...]
+# Where a reader finds a plane in its file. The first number is that of the plane's `AnalysisField`.
+PlaneAddress = tuple[int, ...]
 
 
 class Plane(NamedTuple):
-    """One channel at one time. Times are seconds since 1970.
+    """One channel at one time in a file. Times are seconds since 1970.
 
-    address: where the reader finds it. Reading in the order of addresses unpacks nothing twice.
+    address: reading in the order of addresses decompresses nothing twice.
     chunk_time: the first of the times that are compressed together with it.
     lat, lon: the centre, in a storm-centred file.
     """
 
     time: int
     channel: str
-    address: Address
+    address: PlaneAddress
     chunk_time: int
     lat: float | None = None
     lon: float | None = None
@@ -30,10 +31,13 @@ class Plane(NamedTuple):
 
 @dataclass
 class Inventory:
-    """A file's contents. `planes` are of the channels asked for, and `offered` names all that it has.
+    """A file's contents.
 
+    planes: those of the channels that were asked for.
+    offered: all the channels that it has.
     reach: in a storm-centred file, the degrees from the centre to the south, north, west and east edges.
     cube: the size and step, if such a file's grid is already a cube's.
+    basis: the label that the file gives itself, such as "synthetic".
     passed_over: why each field that might have been wanted cannot be used.
     """
 
@@ -45,31 +49,35 @@ class Inventory:
     passed_over: list[str] = field(default_factory=list)
 
 
-class Window(NamedTuple):
+class PlaneWindow(NamedTuple):
     """The rows `top` to `bottom` and columns `left` to `right` of a plane, as in a slice."""
 
-    address: Address
+    address: PlaneAddress
     top: int
     bottom: int
     left: int
     right: int
 
 
-class Field(Protocol):
+class AnalysisField(Protocol):
+    """Planes that share a grid and an encoding: a netCDF variable, or the one plane of a GRIB field."""
+
     @property
-    def grid(self) -> Grid: ...
+    def grid(self) -> LatLonGrid: ...
 
-    def read(self, windows: Sequence[Window]) -> Iterator[NDArray[Any]]:
-        """Values as the file stores them. The windows are in order of address."""
+    def read(self, windows: Sequence[PlaneWindow]) -> Iterator[NDArray[Any]]:
+        """Yield each window's values (rows, columns) as the file stores them. They must be in order of address."""
 
-    def unpack(self, stored: NDArray[Any]) -> Floats:
-        """To the channel's unit, with NaN for what is missing."""
+    def decode(self, stored: NDArray[Any]) -> Floats:
+        """Turn stored values, of any shape, into the channel's unit, with NaN for what is missing."""
 
 
-class Reader(Protocol):
-    def inventory(self, channels: Collection[str]) -> Inventory: ...
+class AnalysisReader(Protocol):
+    """An open GRIB or netCDF file."""
 
-    def field(self, address: Address) -> Field:
-        """Planes whose addresses begin with the same number share one."""
+    def take_inventory(self, channels: Collection[str]) -> Inventory: ...
+
+    def open_field(self, address: PlaneAddress) -> AnalysisField:
+        """The field that holds the plane at `address`."""
 
     def close(self) -> None: ...

@@ -1,4 +1,8 @@
-"""The folder in which cubes are kept: parts as they are extracted, and the files that models read."""
+"""The folder in which cubes are kept.
+
+`parts/` holds values as they are extracted, a week of fixes or one WRF run to a part. Models read `cubes-DIGEST.npy`,
+which is put together from parts, and a record in `made/` says which such file a set of parts gave.
+"""
 
 import hashlib
 import io
@@ -7,28 +11,33 @@ import secrets
 from collections.abc import Callable
 from pathlib import Path
 from tokenize import TokenError
-from typing import Any
+from typing import TypedDict, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tcsys.core.storage import checksum, read_scratch_record, replacing, work_key
 
-# The second layout of parts is the one that the stage's version 1 stores.
-_LAYOUT = 2
+# This is in every part's key. The second format of parts is the one that version 1 of the stage "cubes" stores.
+_PART_FORMAT = 2
 _DIGEST_BYTES = 32
+_NAME_DIGITS = 20
 # What a crash or a lost block leaves in a file.
-_HOLE = bytes(512)
+_BLOCK_OF_ZEROS = bytes(512)
 
-Values = NDArray[np.float32]
+CubeValues = NDArray[np.float32]
 
 
 def part_key(*inputs: object) -> str:
-    return work_key("cubes", _LAYOUT, *inputs)
+    return work_key("cubes", _PART_FORMAT, *inputs)
 
 
-def save_part(path: Path, values: Values) -> None:
-    """A .npy file, followed by its SHA-256."""
+def part_path(store: Path, name: str) -> Path:
+    return store / "parts" / f"{name}.npy"
+
+
+def save_part(path: Path, values: CubeValues) -> None:
+    """Write a .npy file, followed by its SHA-256."""
     content = io.BytesIO()
     np.save(content, values)
     with replacing(path) as aside, aside.open("wb") as file:
@@ -36,33 +45,50 @@ def save_part(path: Path, values: Values) -> None:
         file.write(hashlib.sha256(content.getbuffer()).digest())
 
 
-def load_part(path: Path) -> Values:
+def load_part(path: Path) -> CubeValues:
     return np.asarray(np.load(path, mmap_mode="r"))
 
 
 def has_part(path: Path) -> bool:
-    """Whether the part is there and whole. One that was stored without a digest must have no hole."""
+    """Whether the part is there and undamaged."""
     try:
         content = path.read_bytes()
     except FileNotFoundError:
         return False
     if hashlib.sha256(content[:-_DIGEST_BYTES]).digest() == content[-_DIGEST_BYTES:]:
         return True
+    return _is_intact_without_digest(content)
+
+
+def _is_intact_without_digest(content: bytes) -> bool:
+    """Whether a part as the first release stored it is exactly one array, with no block of zeros."""
     stream = io.BytesIO(content)
     try:
         np.load(stream)
     except (ValueError, EOFError, TokenError):
         return False
-    return not stream.read() and _HOLE not in content
+    return not stream.read() and _BLOCK_OF_ZEROS not in content
 
 
-def made_cubes(store: Path, index: Path) -> dict[str, Any] | None:
-    """The record at `index`, if the file of cubes that it names is whole."""
-    made = read_scratch_record(index)
-    return made if made and _is_whole(store / made["file"]) else None
+class CubesRecord(TypedDict):
+    """`file` is the name of a file of cubes in the store."""
+
+    file: str
 
 
-def save_cubes(store: Path, shape: tuple[int, ...], fill: Callable[[Values], None]) -> Path:
+def cubes_record_path(store: Path, key: str) -> Path:
+    return store / "made" / f"{key}.json"
+
+
+def read_cubes_record(store: Path, record_path: Path) -> CubesRecord | None:
+    """The record, if it is there and the file of cubes that it names is undamaged."""
+    record = read_scratch_record(record_path)
+    if record and _is_intact(store / record["file"]):
+        return cast(CubesRecord, record)
+    return None
+
+
+def save_cubes(store: Path, shape: tuple[int, ...], fill: Callable[[CubeValues], None]) -> Path:
     """Let `fill` write an array that may be larger than memory, and name its file for its contents."""
     draft = store / f".cubes.{secrets.token_hex(4)}"
     try:
@@ -74,14 +100,17 @@ def save_cubes(store: Path, shape: tuple[int, ...], fill: Callable[[Values], Non
             fill(values)
             values.flush()
         path = store / _name_by_contents(draft)
-        return path if _is_whole(path) else draft.replace(path)
+        if not _is_intact(path):
+            draft.replace(path)
+        return path
     finally:
         draft.unlink(missing_ok=True)
 
 
 def _name_by_contents(path: Path) -> str:
-    return f"cubes-{checksum(path).removeprefix('sha256:')[:20]}.npy"
+    digest = checksum(path).removeprefix("sha256:")
+    return f"cubes-{digest[:_NAME_DIGITS]}.npy"
 
 
-def _is_whole(path: Path) -> bool:
+def _is_intact(path: Path) -> bool:
     return path.exists() and path.name == _name_by_contents(path)

@@ -1,7 +1,7 @@
-"""The variables of an analysis that a cube can hold: their names, codes and units, and the channels made of them."""
+"""The variables of an analysis that a cube can hold: their names and units, and the channels made of them."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from tcsys.core.errors import unknown
@@ -10,13 +10,20 @@ from tcsys.core.errors import unknown
 STANDARD_GRAVITY = 9.80665
 
 
-class Conversion(NamedTuple):
+class UnitConversion(NamedTuple):
+    """The value in the new unit is `value * scale + offset`."""
+
     scale: float = 1.0
     offset: float = 0.0
 
 
-class Variable(NamedTuple):
-    """`names` are what netCDF files call it, in lower case. The first is its CF standard name."""
+class AnalysisVariable(NamedTuple):
+    """A variable that a cube can hold.
+
+    unit: the one that cubes store it in.
+    names: what netCDF files call it, in lower case. The first is its CF standard name.
+    on_levels: whether it has pressure levels.
+    """
 
     unit: str
     names: tuple[str, ...]
@@ -24,77 +31,96 @@ class Variable(NamedTuple):
 
 
 VARIABLES = {
-    "z": Variable("m", ("geopotential_height", "geopotential", "gh", "hgt", "zg", "height")),
-    "t": Variable("K", ("air_temperature", "temperature", "ta", "air", "tmp")),
-    "u": Variable("m s-1", ("eastward_wind", "u_component_of_wind", "ua", "uwnd", "ugrd")),
-    "v": Variable("m s-1", ("northward_wind", "v_component_of_wind", "va", "vwnd", "vgrd")),
-    "w": Variable("Pa s-1", ("lagrangian_tendency_of_air_pressure", "vertical_velocity", "omega", "vvel")),
-    "r": Variable("%", ("relative_humidity", "rh", "rhum")),
-    "q": Variable("kg kg-1", ("specific_humidity", "shum", "spfh")),
-    "vo": Variable("s-1", ("atmosphere_relative_vorticity", "vorticity", "relative_vorticity")),
-    "absv": Variable("s-1", ("atmosphere_absolute_vorticity", "absolute_vorticity")),
-    "d": Variable("s-1", ("divergence_of_wind", "divergence")),
-    "cc": Variable("1", ("cloud_area_fraction_in_atmosphere_layer", "fraction_of_cloud_cover")),
-    "msl": Variable("hPa", ("air_pressure_at_mean_sea_level", "mean_sea_level_pressure", "prmsl"), False),
-    "tcwv": Variable("kg m-2", ("atmosphere_mass_content_of_water_vapor", "pwat"), False),
-    "tcc": Variable("1", ("cloud_area_fraction", "total_cloud_cover"), False),
+    "z": AnalysisVariable("m", ("geopotential_height", "geopotential", "gh", "hgt", "zg", "height")),
+    "t": AnalysisVariable("K", ("air_temperature", "temperature", "ta", "air", "tmp")),
+    "u": AnalysisVariable("m s-1", ("eastward_wind", "u_component_of_wind", "ua", "uwnd", "ugrd")),
+    "v": AnalysisVariable("m s-1", ("northward_wind", "v_component_of_wind", "va", "vwnd", "vgrd")),
+    "w": AnalysisVariable(
+        "Pa s-1", ("lagrangian_tendency_of_air_pressure", "vertical_velocity", "omega", "vvel")
+    ),
+    "r": AnalysisVariable("%", ("relative_humidity", "rh", "rhum")),
+    "q": AnalysisVariable("kg kg-1", ("specific_humidity", "shum", "spfh")),
+    "vo": AnalysisVariable("s-1", ("atmosphere_relative_vorticity", "vorticity", "relative_vorticity")),
+    "absv": AnalysisVariable("s-1", ("atmosphere_absolute_vorticity", "absolute_vorticity")),
+    "d": AnalysisVariable("s-1", ("divergence_of_wind", "divergence")),
+    "cc": AnalysisVariable("1", ("cloud_area_fraction_in_atmosphere_layer", "fraction_of_cloud_cover")),
+    "msl": AnalysisVariable(
+        "hPa", ("air_pressure_at_mean_sea_level", "mean_sea_level_pressure", "prmsl"), on_levels=False
+    ),
+    "tcwv": AnalysisVariable("kg m-2", ("atmosphere_mass_content_of_water_vapor", "pwat"), on_levels=False),
+    "tcc": AnalysisVariable("1", ("cloud_area_fraction", "total_cloud_cover"), on_levels=False),
 }
-_BY_NAME = {name: key for key, variable in VARIABLES.items() for name in (key, *variable.names)}
+_KEY_BY_NAME = {name: key for key, variable in VARIABLES.items() for name in (key, *variable.names)}
 
-# For each stored unit, the others that files use, without their spaces and signs of powers.
-_CONVERSIONS: Mapping[str, Mapping[str, Conversion]] = {
+_SAME_UNIT = UnitConversion()
+# For each unit that cubes store, the others that files use, spelt as `_plain_unit` gives them.
+_CONVERSIONS: Mapping[str, Mapping[str, UnitConversion]] = {
     "m": {
-        **dict.fromkeys(("gpm", "meter", "meters", "metre", "metres"), Conversion()),
-        **dict.fromkeys(("m2s-2", "m2/s2", "jkg-1", "j/kg"), Conversion(1 / STANDARD_GRAVITY)),
-        **dict.fromkeys(("dam", "gpdam", "dagpm"), Conversion(10)),
-        "km": Conversion(1000),
+        **dict.fromkeys(("gpm", "meter", "meters", "metre", "metres"), _SAME_UNIT),
+        **dict.fromkeys(("m2s-2", "m2/s2", "jkg-1", "j/kg"), UnitConversion(1 / STANDARD_GRAVITY)),
+        **dict.fromkeys(("dam", "gpdam", "dagpm"), UnitConversion(10)),
+        "km": UnitConversion(1000),
     },
     "K": {
-        **dict.fromkeys(("kelvin", "degk"), Conversion()),
-        **dict.fromkeys(("c", "°c", "degc", "celsius", "degreecelsius"), Conversion(1, 273.15)),
+        **dict.fromkeys(("kelvin", "degk"), _SAME_UNIT),
+        **dict.fromkeys(("c", "°c", "degc", "celsius", "degreecelsius"), UnitConversion(offset=273.15)),
     },
-    "m s-1": {"m/s": Conversion(), **dict.fromkeys(("kt", "knot", "knots"), Conversion(1852 / 3600))},
-    "Pa s-1": dict.fromkeys(("pa/s", "pascal/s"), Conversion()),
-    "%": {"percent": Conversion(), "1": Conversion(100)},
+    "m s-1": {"m/s": _SAME_UNIT, **dict.fromkeys(("kt", "knot", "knots"), UnitConversion(1852 / 3600))},
+    "Pa s-1": dict.fromkeys(("pa/s", "pascal/s"), _SAME_UNIT),
+    "%": {"percent": _SAME_UNIT, "1": UnitConversion(100)},
     "kg kg-1": {
-        **dict.fromkeys(("kg/kg", "1"), Conversion()),
-        **dict.fromkeys(("gkg-1", "g/kg"), Conversion(1e-3)),
+        **dict.fromkeys(("kg/kg", "1"), _SAME_UNIT),
+        **dict.fromkeys(("gkg-1", "g/kg"), UnitConversion(1e-3)),
     },
-    "s-1": dict.fromkeys(("1/s", "/s"), Conversion()),
-    "1": {"(0-1)": Conversion(), "%": Conversion(0.01)},
+    "s-1": dict.fromkeys(("1/s", "/s"), _SAME_UNIT),
+    "1": {"(0-1)": _SAME_UNIT, "%": UnitConversion(0.01)},
     "hPa": {
-        **dict.fromkeys(("mb", "mbar", "millibar", "millibars", "hectopascal"), Conversion()),
-        **dict.fromkeys(("pa", "pascal", "pascals"), Conversion(0.01)),
-        "kpa": Conversion(10),
+        **dict.fromkeys(("mb", "mbar", "millibar", "millibars", "hectopascal"), _SAME_UNIT),
+        **dict.fromkeys(("pa", "pascal", "pascals"), UnitConversion(0.01)),
+        "kpa": UnitConversion(10),
     },
-    "kg m-2": dict.fromkeys(("kg/m2", "mm"), Conversion()),
+    "kg m-2": dict.fromkeys(("kg/m2", "mm"), _SAME_UNIT),
 }
 
 
 def variable_called(name: str) -> str | None:
-    return _BY_NAME.get(name.lower())
+    """The key in `VARIABLES` of the variable that has this name, if any has."""
+    return _KEY_BY_NAME.get(name.lower())
 
 
-def known_variable(name: str) -> str:
+def parse_variable(name: str) -> str:
+    """The key in `VARIABLES` for a name that a user gave. Raises ValueError if it is unknown."""
     if key := variable_called(name.replace(" ", "_")):
         return key
-    raise ValueError(unknown("variable", name, _BY_NAME))
+    raise ValueError(unknown("variable", name, _KEY_BY_NAME))
 
 
-def conversion(given: str, wanted: str) -> Conversion | None:
-    """From the unit that a file gives to one of the stored units, or None if it is not known."""
-    plain, stored = (re.sub(r"[\s*^._]", "", unit.lower()) for unit in (given, wanted))
-    return Conversion() if plain == stored else _CONVERSIONS[wanted].get(plain)
+def unit_conversion(file_unit: str, cube_unit: str) -> UnitConversion | None:
+    """The conversion from a file's unit to one that cubes store, or None if it is not known."""
+    plain = _plain_unit(file_unit)
+    if plain == _plain_unit(cube_unit):
+        return _SAME_UNIT
+    return _CONVERSIONS[cube_unit].get(plain)
 
 
-def channel_name(variable: str, hpa: float | None) -> str:
+def _plain_unit(unit: str) -> str:
+    """The unit in lower case, without spaces or signs of powers: "m**2 s**-2" gives "m2s-2"."""
+    return re.sub(r"[\s*^._]", "", unit.lower())
+
+
+def channel_name(variable: str, hpa: float) -> str:
+    """Such as "z500", or "msl" for a variable that has no levels."""
     return f"{variable}{hpa:g}" if VARIABLES[variable].on_levels else variable
 
 
-def channel_names(variables: Iterable[str], levels: Iterable[int]) -> tuple[str, ...]:
-    return tuple(dict.fromkeys(channel_name(name, hpa) for name in variables for hpa in (*levels,) or (0,)))
+def channel_names(variables: Iterable[str], levels: Sequence[int]) -> tuple[str, ...]:
+    """Each variable at each of the levels, of which there is at least one. A variable without levels comes once."""
+    channels = [channel_name(variable, hpa) for variable in variables for hpa in levels]
+    return tuple(dict.fromkeys(channels))
 
 
 def split_channel(channel: str) -> tuple[str, int | None]:
+    """A channel's variable, and its level in hPa if it has one."""
     variable = channel.rstrip("0123456789")
-    return variable, int(channel.removeprefix(variable)) if variable != channel else None
+    level = channel.removeprefix(variable)
+    return variable, int(level) if level else None

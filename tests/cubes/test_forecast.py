@@ -1,4 +1,4 @@
-"""Cubes of WRF's own fields. The output is from real WRF runs of an idealised storm."""
+"""Cubes of WRF's forecast fields. The output is from real WRF runs of an idealised storm."""
 
 import shutil
 import sys
@@ -28,14 +28,15 @@ def run_of(path, lon=137):
     return WrfOutput("A", track["time"][0].to_pydatetime(), [path], track, observed_domain=False)
 
 
-def cubes(run, wrf, leads=(0, 12, 24), python=None, **settings):
+def make_cubes(run, wrf, leads=(0, 12, 24), python=None, **settings):
     return wrf_cubes([run], leads, CubeSettings(wrf=wrf, **settings), Path("store"), python)
 
 
-def by_hand(path, index, field, lats, lons):
+def interpolate_with_scipy(path, index, field, lats, lons):
     """On a Mercator grid. Points past its edge are moved to the edge."""
     with netCDF4.Dataset(path) as file:
-        rows, columns = file["XLAT"][index, :, 0].data, file["XLONG"][index, 0].data % 360
+        rows = file["XLAT"][index, :, 0].data
+        columns = file["XLONG"][index, 0].data % 360
     points = np.meshgrid(lats.clip(rows[0], rows[-1]), lons.clip(columns[0], columns[-1]), indexing="ij")
     inside = (points[0] == lats[:, None]) & (points[1] == lons)
     return RegularGridInterpolator((rows, columns), field, bounds_error=False)(tuple(points)), inside
@@ -43,7 +44,8 @@ def by_hand(path, index, field, lats, lons):
 
 def height_at(path, index, hpa):
     with netCDF4.Dataset(path) as file:
-        pressure, edges = ((file[name][index] + file[name + "B"][index]).data for name in ("P", "PH"))
+        pressure = (file["P"][index] + file["PB"][index]).data
+        edges = (file["PH"][index] + file["PHB"][index]).data
     columns = np.concatenate([-np.log(pressure / 100), (edges[1:] + edges[:-1]) / 2 / 9.81])
     return np.apply_along_axis(lambda column: np.interp(-np.log(hpa), *np.split(column, 2)), 0, columns)
 
@@ -56,24 +58,31 @@ def test_cubes_match_a_plain_calculation_and_mark_the_edge(east, capsys):
     with netCDF4.Dataset(path, "a") as file:
         file["XLONG"][:] = (file["XLONG"][:] + east + 180) % 360 - 180
         file.STAND_LON = file.STAND_LON + east
-    run, wrf = run_of(path, 137 + east), ["slp", {"name": "z", "levels": [1000, 850]}]
-    made = cubes(run, wrf, size=21, step=0.5)
-    assert made.channels == ("wrf:slp", "wrf:z:1000", "wrf:z:850", "wrf:inside")
-    assert (list(made.lead), set(made.time), made.basis) == ([0, 12], {np.datetime64(run.init)}, "synthetic")
+    run = run_of(path, 137 + east)
+    wrf = ["slp", {"name": "z", "levels": [1000, 850]}]
+    cubes = make_cubes(run, wrf, size=21, step=0.5)
+    assert cubes.channels == ("wrf:slp", "wrf:z:1000", "wrf:z:850", "wrf:inside")
+    assert (list(cubes.lead), set(cubes.time), cubes.basis) == (
+        [0, 12],
+        {np.datetime64(run.init)},
+        "synthetic",
+    )
     assert "1 with no tracked storm" in capsys.readouterr().err
     around = np.arange(-10, 11) / 2
-    for (slp, low, high, mask), index in zip(made.values, (0, 2), strict=True):
+    for (slp, low, high, mask), index in zip(cubes.values, (0, 2), strict=True):
         fix = run.track.iloc[index]
-        height, inside = by_hand(path, index, height_at(path, index, 850), fix.lat + around, fix.lon + around)
+        height, inside = interpolate_with_scipy(
+            path, index, height_at(path, index, 850), fix.lat + around, fix.lon + around
+        )
         assert np.abs(high - height).max() < 0.2
         assert (mask == inside).all() and 0.2 < mask.mean() < 0.8
         assert slp[10, 10] == pytest.approx(fix.pressure_hpa, abs=0.5)
         # Near sea level in the tropics a hectopascal is 8.9 m, under the surface as above it.
         assert low.min() < -50 and np.abs(low - 8.9 * (slp - 1000)).max() < 4
-    assert cubes(run, wrf, python="no-such-python", size=21, step=0.5).file == made.file
-    dataset = cubes_dataset(made, run.track.assign(storm="A", init=run.init, lead=[0, 6, 12]))
+    assert make_cubes(run, wrf, python="no-such-python", size=21, step=0.5).file == cubes.file
+    dataset = cubes_dataset(cubes, run.track.assign(storm="A", init=run.init, lead=[0, 6, 12]))
     assert list(dataset["lon"]) == list(run.track["lon"][[0, 2]])
-    assert np.array_equal(dataset["wrf_z_850"], made.values[:, 2])
+    assert np.array_equal(dataset["wrf_z_850"], cubes.values[:, 2])
 
 
 def test_damaged_parts_and_cubes_are_made_again(monkeypatch):
@@ -82,18 +91,18 @@ def test_damaged_parts_and_cubes_are_made_again(monkeypatch):
 
     monkeypatch.setattr(forecast, "getvar_cubes", ones)
     run = run_of(SAMPLE)
-    cubes(run, ["slp"])
+    make_cubes(run, ["slp"])
     for path in Path().rglob("*.npy"):
         path.write_bytes(path.read_bytes()[:999].ljust(path.stat().st_size, b"\0"))
-    assert (cubes(run, ["slp"]).values == 1).all()
+    assert (make_cubes(run, ["slp"]).values == 1).all()
 
 
 @pytest.mark.needs("wrf-python")
 def test_the_edge_of_a_domain_drawn_round_the_truth_is_never_shown():
     run = replace(run_of(SAMPLE), observed_domain=True)
     with pytest.raises(NoCubes, match="2 with a cube past the edge"):
-        cubes(run, ["slp"])
-    assert cubes(run, ["slp"], size=3, step=0.5).values[:, -1].all()
+        make_cubes(run, ["slp"])
+    assert make_cubes(run, ["slp"], size=3, step=0.5).values[:, -1].all()
 
 
 @pytest.mark.needs("wrf-python")
@@ -116,9 +125,9 @@ def test_the_check_refuses_before_a_campaign(field, reason):
 def test_what_passes_the_check_and_what_fails_later():
     check_wrf_fields(CubeSettings(wrf=["slp", "pw", "RAINC", {"name": "ua", "levels": [850]}]), SAVED)
     with pytest.raises(NoCubes, match="needs WRF's U,"):
-        cubes(run_of(SAMPLE), [{"name": "ua", "levels": [850]}])
+        make_cubes(run_of(SAMPLE), [{"name": "ua", "levels": [850]}])
     with pytest.raises(NoCubes, match="above the model's top"):
-        cubes(run_of(SAMPLE), [{"name": "z", "levels": [10]}])
+        make_cubes(run_of(SAMPLE), [{"name": "z", "levels": [10]}])
 
 
 @pytest.mark.parametrize("python", ["no-such-python", [sys.executable, "-I", "-S"]])
@@ -130,5 +139,5 @@ def test_without_wrf_python_the_remedy_is_given(python):
 @pytest.mark.needs("wrf-python", "data")
 def test_vorticity_peaks_on_the_storm_in_untrimmed_output():
     run = run_of(DATA / "wrf/wrfout_untrimmed_2018-08-01_06.nc", 136)
-    vorticity = cubes(run, [{"name": "avo", "levels": [850]}], size=9).values[0, 0]
+    vorticity = make_cubes(run, [{"name": "avo", "levels": [850]}], size=9).values[0, 0]
     assert np.unravel_index(vorticity.argmax(), (9, 9)) == (4, 4)
