@@ -20,7 +20,7 @@ from tcsys.cubes import layout
 from tcsys.cubes.catalogue import CataloguedFile, catalogue_files
 from tcsys.cubes.cubes import Cubes, NotExtracted
 from tcsys.cubes.extract import Patch, extract_part
-from tcsys.cubes.files import Paths, find_field_files
+from tcsys.cubes.files import Paths, find_field_files, import_before_forking
 from tcsys.cubes.parallel import run_all
 from tcsys.cubes.planes import Plane
 from tcsys.cubes.settings import CubeSettings
@@ -202,6 +202,9 @@ def _plan_parts(
 
 
 def _extract_parts(parts: Sequence[_WeekPart], size: int, step: float) -> None:
+    if not parts:
+        return
+    import_before_forking(parts[0].patches[0].path)
     jobs = [partial(extract_part, part.patches, size, step, part.path) for part in parts]
     run_all("extracting cubes", jobs)
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Literal, NamedTuple, TypedDict
 
 from tcsys.core.storage import fingerprint, read_scratch_record, work_key, write_record
-from tcsys.cubes.files import FieldFile, open_reader, unpack_fields
+from tcsys.cubes.files import FieldFile, import_before_forking, open_reader, unpack_fields
 from tcsys.cubes.parallel import run_all
 from tcsys.cubes.planes import Inventory, Plane
 
@@ -55,6 +55,7 @@ def catalogue_files(files: Sequence[FieldFile], channels: Sequence[str], store: 
     stored = _load_records(records, unpacked)
     unlisted = [file for file in files if _needs_listing(file, stored)]
     if unlisted:
+        import_before_forking(unlisted[0].path)
         jobs = [partial(_list_batch, batch, channels, records, unpacked) for batch in _batches(unlisted)]
         run_all("listing fields", jobs)
         stored = _load_records(records, unpacked)

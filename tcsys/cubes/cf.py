@@ -1,6 +1,10 @@
-"""What a netCDF variable's attributes mean, by the CF conventions and the habits of the archives."""
+"""What a netCDF variable's attributes mean, by the CF conventions and the habits of the archives.
+
+xarray decodes the packing, missing values and times.
+"""
 
 import re
+import warnings
 from typing import Any, TypeAlias
 
 import netCDF4
@@ -155,16 +159,37 @@ def read_seconds(time: NetcdfVariable) -> list[int]:
 def decode_values(variable: NetcdfVariable, stored: NDArray[Any]) -> Floats:
     """Undo the packing of values that were read from `variable`, in double precision, with NaN for the missing."""
     attributes = {name: variable.getncattr(name) for name in variable.ncattrs()}
-    # What was never written holds the library's default fill.
+    # What was never written holds the library's default fill, which xarray does not mask by itself.
     fill = attributes.get("_FillValue", netCDF4.default_fillvals[stored.dtype.str[1:]])
     marks = [fill, *np.atleast_1d(attributes.get("missing_value", []))]
-    values = stored * np.float64(attributes.get("scale_factor", 1)) + attributes.get("add_offset", 0)
-    for mark in marks:
-        values[stored == np.asarray(mark).astype(stored.dtype)] = np.nan
-    return np.asarray(values)
+    encoding = {
+        "missing_value": np.array([np.asarray(mark).astype(stored.dtype) for mark in marks]),
+        "scale_factor": np.float64(attributes.get("scale_factor", 1)),
+        "add_offset": np.float64(attributes.get("add_offset", 0)),
+    }
+    # xarray takes its precision from the values or from the packing's two numbers, so all three are made double.
+    # Single precision would change the digests of stored cubes, which name finished sweeps.
+    return _decode_with_xarray(stored.astype(np.float64), encoding)
 
 
-def _decode_seconds(numbers: Floats, units: str, calendar: Any) -> NDArray[Any]:
-    # Python's dates cannot count from before 1582, as older NCEP/NCAR files do, and cftime's can.
-    dates = netCDF4.num2date(numbers, units, calendar)
-    return np.asarray(netCDF4.date2num(dates, "seconds since 1970-01-01", calendar))
+def _decode_seconds(numbers: Floats, units: str, calendar: str) -> NDArray[np.int64]:
+    dates = _decode_with_xarray(numbers, {"units": units, "calendar": calendar})
+    return dates.astype("datetime64[s]").astype(np.int64)
+
+
+def _decode_with_xarray(stored: NDArray[Any], attributes: dict[str, Any]) -> NDArray[Any]:
+    # Commands that read no netCDF file are spared this import.
+    import xarray as xr
+
+    encoded = xr.Dataset({"stored": ("point", stored.ravel(), attributes)})
+    # cftime can count from before 1582, as older NCEP/NCAR files do.
+    time_coder = xr.coders.CFDatetimeCoder(use_cftime=True)
+    # xarray warns of several marks for a missing value, and of a year such as that of "since 1-1-1". Both are valid.
+    with warnings.catch_warnings(action="ignore", category=xr.SerializationWarning):
+        decoded = xr.decode_cf(encoded, decode_times=time_coder)
+        return decoded.variables["stored"].values.reshape(stored.shape)
+
+
+def import_decoder() -> None:
+    """Import all that decoding needs. xarray imports Dask's arrays only when it first decodes something."""
+    _decode_with_xarray(np.zeros(1), {"scale_factor": 1.0})

@@ -9,6 +9,7 @@ from tcsys.core.errors import NoCubes, UserError
 from tcsys.core.files import UNPACKING_ERRORS, find_files, is_netcdf, read_signature, unpack_to_folder
 from tcsys.core.grib import is_grib
 from tcsys.core.storage import fingerprint
+from tcsys.cubes.cf import import_decoder
 from tcsys.cubes.grib import GribReader
 from tcsys.cubes.netcdf import NetcdfReader
 from tcsys.cubes.planes import AnalysisReader
@@ -78,6 +79,12 @@ def open_reader(path: Path) -> Iterator[AnalysisReader]:
         reader: AnalysisReader = NetcdfReader(path) if is_netcdf(signature) else GribReader(path)
         with closing(reader):
             yield reader
+
+
+def import_before_forking(first_file: Path) -> None:
+    """Import netCDF's decoder, unless the files are GRIB. Each worker would else take longer on that than on a part."""
+    if not is_grib(read_signature(first_file)):
+        import_decoder()
 
 
 def _is_grib_or_netcdf(signature: bytes) -> bool:

@@ -31,6 +31,12 @@ def test_packing_in_single_precision_is_undone_in_double(write_variable):
     assert cf.read_coordinate(variable).tolist() == [16_777_216.5, 16_777_217.0]
 
 
+def test_single_precision_with_nan_for_its_fill_is_decoded_in_double(write_variable):
+    """The new CDS layout stores its fields so."""
+    variable = write_variable("f4", [0.5], fill_value=np.nan)
+    assert cf.read_coordinate(variable).dtype == np.float64
+
+
 @pytest.mark.parametrize(
     ("dtype", "stored", "attributes"),
     [
