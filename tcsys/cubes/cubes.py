@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TypedDict
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,6 +15,14 @@ class NotExtracted(NoCubes):
 
     def __init__(self) -> None:
         super().__init__("its cubes are still to be extracted")
+
+
+class CubeLayout(TypedDict):
+    """What other cubes must share with those that a model was trained on. A saved model stores it."""
+
+    channels: list[str]
+    size: int
+    step_degrees: float
 
 
 @dataclass(frozen=True)
@@ -43,10 +51,7 @@ class Cubes:
         return np.asarray(np.load(self.file, mmap_mode="r"))
 
     @property
-    def layout(self) -> dict[str, Any]:
-        """What other cubes must share with these for a model to take them."""
-        return {
-            "channels": list(self.channels),
-            "size": self.values.shape[-1],
-            "step_degrees": self.step_degrees,
-        }
+    def layout(self) -> CubeLayout:
+        return CubeLayout(
+            channels=list(self.channels), size=self.values.shape[-1], step_degrees=self.step_degrees
+        )
