@@ -4,6 +4,7 @@
 
 The script gets the tables already read and matched, and gives only the mean error and a percentile interval.
 tcsys also checks and matches them, and gives every score. Both draw the same number of resamples.
+Last, 2 million forecasts are written as CSV, by `long_csv` and by `to_csv`.
 """
 
 import os
@@ -18,27 +19,34 @@ import pandas as pd
 import tcsys
 from tcsys.core.sphere import distance_km
 from tcsys.tracks.identity.matching import match_storms
+from tcsys.tracks.tables import to_csv
 from tcsys.verify.bootstrap import RESAMPLES
+from tcsys.verify.report.long_csv import long_csv
+
+DEFAULT_MODELS = ("AVNO", "HWRF", "NVGM", "AEMN", "CONW", "JTWC", "CLIP")
 
 
-def usual(forecasts, tracks):
+def score_with_pandas(forecasts, tracks):
     """Merge, keep the common samples, and resample each storm's sums in a loop, for all models at once."""
     valid = forecasts.assign(time=forecasts["init"] + pd.to_timedelta(forecasts["lead"], unit="h"))
     pairs = valid.merge(tracks[["storm", "time", "lat", "lon"]], on=["storm", "time"])
     pairs["km"] = distance_km(pairs["lat_x"], pairs["lon_x"], pairs["lat_y"], pairs["lon_y"])
-    random, parts = np.random.default_rng(0), {}
-    for lead, own in pairs.groupby("lead"):
-        errors = own.pivot(index=["storm", "init"], columns="model", values="km").dropna()
+    random = np.random.default_rng(0)
+    tables = {}
+    for lead, at_lead in pairs.groupby("lead"):
+        errors = at_lead.pivot(index=["storm", "init"], columns="model", values="km").dropna()
         if len(errors):
-            sums, counts = errors.groupby("storm").sum().to_numpy(), errors.groupby("storm").size().to_numpy()
+            sums = errors.groupby("storm").sum().to_numpy()
+            counts = errors.groupby("storm").size().to_numpy()
             draws = (random.integers(len(sums), size=len(sums)) for _ in range(RESAMPLES))
             means = [sums[drawn].sum(axis=0) / counts[drawn].sum() for drawn in draws]
             low, high = np.quantile(means, [0.025, 0.975], axis=0)
-            parts[lead] = pd.DataFrame({"tpe_km": errors.mean(), "low": low, "high": high})
-    return pd.concat(parts, names=["lead"])
+            tables[lead] = pd.DataFrame({"tpe_km": errors.mean(), "low": low, "high": high})
+    return pd.concat(tables, names=["lead"])
 
 
 def cpu_seconds(job):
+    """The least CPU time of three calls, and the result."""
     times = []
     for _ in range(3):
         began = time.process_time()
@@ -47,43 +55,61 @@ def cpu_seconds(job):
     return min(times), result
 
 
-def compare(forecasts, tracks, models):
-    theirs, expected = cpu_seconds(lambda: usual(forecasts, tracks))
-    ours, scores = cpu_seconds(lambda: tcsys.score(forecasts, tracks, models=models))
-    matching, _ = cpu_seconds(lambda: match_storms(forecasts, tracks))
+def compare_scoring(forecasts, tracks, models):
+    pandas_s, expected = cpu_seconds(lambda: score_with_pandas(forecasts, tracks))
+    tcsys_s, scores = cpu_seconds(lambda: tcsys.score(forecasts, tracks, models=models))
+    matching_s, _ = cpu_seconds(lambda: match_storms(forecasts, tracks))
     difference = (scores.set_index(["lead", "model"])["tpe_km"] - expected["tpe_km"]).abs().max()
     print(
-        f"{len(forecasts)} rows, CPU s: pandas {theirs:.2f}, tcsys {ours:.2f} ({matching:.2f} to match storms), "
-        f"ratio {theirs / ours:.1f}; means differ by {difference:.0e} km"
+        f"{len(forecasts)} rows, CPU s: pandas {pandas_s:.2f}, tcsys {tcsys_s:.2f} ({matching_s:.2f} to match storms), "
+        f"ratio {pandas_s / tcsys_s:.1f}; means differ by {difference:.0e} km"
     )
 
 
-def tenfold(table, time):
+def compare_csv_writers(forecasts, rows=2_000_000):
+    """A model's positions have more digits than an a-deck's, so noise is added to them."""
+    random = np.random.default_rng(0)
+    table = forecasts.iloc[np.arange(rows) % len(forecasts)].reset_index(drop=True)
+    table[["lat", "lon"]] += random.normal(size=(rows, 2))
+    long_csv_s, written = cpu_seconds(lambda: long_csv(table))
+    to_csv_s, expected = cpu_seconds(lambda: to_csv(table).encode())
+    assert written == expected
+    print(f"{rows} rows as CSV, CPU s: long_csv {long_csv_s:.3f}, to_csv {to_csv_s:.3f}")
+
+
+def ten_copies(table, time_column):
     """Ten copies of each storm, at other times."""
-    shifts = (pd.Timedelta(days=5000 * copy) for copy in range(10))
-    copies = (table.assign(storm=table["storm"] + f"-{by.days}", **{time: table[time] - by}) for by in shifts)
+    copies = []
+    for number in range(10):
+        shift = pd.Timedelta(days=5000 * number)
+        copy = table.assign(storm=table["storm"] + f"-{shift.days}")
+        copy[time_column] -= shift
+        copies.append(copy)
     return pd.concat(copies, ignore_index=True)
 
 
-def command(*arguments):
+def time_command(*arguments):
     began = time.perf_counter()
     child = subprocess.Popen([sys.executable, "-m", "tcsys", "verify", *arguments], stdout=subprocess.DEVNULL)
-    _, status, used = os.wait4(child.pid, 0)
+    _, status, usage = os.wait4(child.pid, 0)
     assert status == 0
-    cpu = used.ru_utime + used.ru_stime
-    return f"{time.perf_counter() - began:.1f} s, {cpu:.1f} CPU s, {used.ru_maxrss / 1e6:.2f} GB"
+    cpu_s = usage.ru_utime + usage.ru_stime
+    return f"{time.perf_counter() - began:.1f} s, {cpu_s:.1f} CPU s, {usage.ru_maxrss / 1e6:.2f} GB"
 
 
 def main(a_decks, b_decks, *models):
-    # First, since a child's peak memory counts its parent's.
-    print("tcsys verify, all aids:", command(a_decks, "--tracks", b_decks))
+    # The commands come first, since a child's peak memory counts its parent's.
+    print("tcsys verify, all aids:", time_command(a_decks, "--tracks", b_decks))
     with tempfile.TemporaryDirectory() as folder:
-        print("with --report:", command(a_decks, "--tracks", b_decks, "--report", folder))
-    models = models or ("AVNO", "HWRF", "NVGM", "AEMN", "CONW", "JTWC", "CLIP")
-    forecasts, tracks = tcsys.read_forecasts(a_decks), tcsys.read_tracks(b_decks)
+        print("with --report:", time_command(a_decks, "--tracks", b_decks, "--report", folder))
+    models = models or DEFAULT_MODELS
+    forecasts = tcsys.read_forecasts(a_decks)
+    tracks = tcsys.read_tracks(b_decks)
     forecasts = match_storms(forecasts[forecasts["model"].isin(models)], tracks)
-    compare(forecasts, tracks, models)
-    compare(tenfold(forecasts, "init"), tenfold(tracks, "time"), models)
+    compare_scoring(forecasts, tracks, models)
+    compare_scoring(ten_copies(forecasts, "init"), ten_copies(tracks, "time"), models)
+    compare_csv_writers(forecasts, rows=20)
+    compare_csv_writers(forecasts)
 
 
 if __name__ == "__main__":

@@ -2,7 +2,7 @@
 
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -19,14 +19,15 @@ from tcsys.cli.common import (
 )
 from tcsys.core.console import say
 from tcsys.core.errors import UserError
-from tcsys.verify.report.folder import PAGE
 
 if TYPE_CHECKING:
     import pandas as pd
 
+    from tcsys.verify.inputs import ScoreOptions
+
 commands = typer.Typer()
-# On a terminal. The rest are for a pipe or a report.
-_BRIEF = [
+# The score columns that a terminal shows. A pipe or a report gets them all.
+_TERMINAL_COLUMNS = [
     "model",
     "lead",
     "n",
@@ -38,7 +39,7 @@ _BRIEF = [
     "n_own",
     "tpe_own_km",
 ]
-_BRIEF_IF_GIVEN = ["skill_cliper_pct", "skill_guidance_pct", "crps_km", "basis"]
+_TERMINAL_COLUMNS_IF_FILLED = ["skill_cliper_pct", "skill_guidance_pct", "crps_km", "basis"]
 
 
 @commands.command()
@@ -76,22 +77,31 @@ def verify(
     agency: Agency = None,
 ) -> None:
     """Print each model's scores at each lead, on the samples that they share."""
-    ensembles = dict(map(_ensemble, ensemble or ()))
-    choices: dict[str, Any] = {"seasons": seasons, "models": model or (), "leads": lead or ()}
-    choices |= {"history": history, "against": against, "ensembles": ensembles}
-    tables = tcsys.read_forecasts(forecasts), tcsys.read_tracks(tracks, basin, agency)
-    if report:
-        from tcsys.verify.report import write_report
-
-        named = {"forecasts": forecasts, "tracks": tracks, "basin": basin, "agency": agency}
-        sources = {name: value for name, value in named.items() if value}
-        scores = write_report(*tables, report, **choices, sources=sources, inputs=[*forecasts, *tracks])
-    else:
-        scores = tcsys.score(*tables, **choices)
-    given = [name for name in _BRIEF_IF_GIVEN if (scores[name].notna() & scores[name].ne("")).any()]
-    print_table(scores[_BRIEF + given] if sys.stdout.isatty() else scores)
-    if report:
-        _name_page(report)
+    options: ScoreOptions = {
+        "leads": lead or (),
+        "history": history,
+        "against": against,
+        "ensembles": dict(map(_parse_ensemble, ensemble or ())),
+    }
+    models = model or ()
+    forecast_table = tcsys.read_forecasts(forecasts)
+    track_table = tcsys.read_tracks(tracks, basin, agency)
+    if report is None:
+        _print_score_table(tcsys.score(forecast_table, track_table, seasons, models, **options))
+        return
+    sources = {"forecasts": forecasts, "tracks": tracks, "basin": basin, "agency": agency}
+    scores = tcsys.write_report(
+        forecast_table,
+        track_table,
+        report,
+        seasons,
+        models,
+        sources={name: value for name, value in sources.items() if value},
+        inputs=[*forecasts, *tracks],
+        **options,
+    )
+    _print_score_table(scores)
+    _print_page_path(report)
 
 
 @commands.command()
@@ -112,18 +122,18 @@ def report(
         study = tcsys.Study(studies[0], site, out, tracks or ())
         print_scores(study, study.report())
         return
-    from tcsys.study.results import combine
+    from tcsys.study.results import write_combined
 
     opened = [tcsys.Study(path, site, None, tracks or ()) for path in studies]
-    folders = [study.paths.out.resolve() for study in opened]
     out = out or opened[0].paths.out.parent / "combined"
-    if len({*folders, out.resolve()}) <= len(folders):
+    folders = [out.resolve(), *(study.paths.out.resolve() for study in opened)]
+    if len(set(folders)) < len(folders):
         raise UserError("each study, and their report (--out), needs an output folder of its own")
-    stems = [path.stem for path in studies]
-    names = stems if len(set(stems)) == len(stems) else map(str, studies)
-    outcomes = {name: study.outcome() for name, study in zip(names, opened, strict=True)}
+    outcomes = {name: study.outcome() for name, study in zip(_study_names(studies), opened, strict=True)}
     inputs = [path for study in opened for path in study.input_paths]
-    _print_results(out / "results", combine(outcomes, out / "results", inputs))
+    results_folder = out / "results"
+    scores = write_combined(outcomes, results_folder, inputs)
+    _print_results(results_folder, scores)
 
 
 def print_scores(study: "tcsys.Study", scores: "pd.DataFrame") -> None:
@@ -131,19 +141,37 @@ def print_scores(study: "tcsys.Study", scores: "pd.DataFrame") -> None:
 
 
 def _print_results(folder: Path, scores: "pd.DataFrame") -> None:
+    """Show a report's summary and the path of its page. A pipe also gets the score table."""
     say("\n" + (folder / "scores.md").read_text(encoding="utf-8"))
     if not sys.stdout.isatty():
         print_csv(scores)
-    _name_page(folder)
+    _print_page_path(folder)
 
 
-def _name_page(folder: Path) -> None:
+def _print_score_table(scores: "pd.DataFrame") -> None:
+    if sys.stdout.isatty():
+        filled = [name for name in _TERMINAL_COLUMNS_IF_FILLED if scores[name].dropna().ne("").any()]
+        scores = scores[_TERMINAL_COLUMNS + filled]
+    print_table(scores)
+
+
+def _print_page_path(folder: Path) -> None:
+    # This import brings in pandas, which `tcsys --help` must not wait for.
+    from tcsys.verify.report.folder import PAGE
+
     # Where both streams go to one log, the page must still come last.
     sys.stdout.flush()
     say(f"The report is {(folder / PAGE).resolve()}")
 
 
-def _ensemble(text: str) -> tuple[str, list[str]]:
+def _study_names(studies: list[Path]) -> list[str]:
+    """The files' stems, or their whole paths if two stems are the same."""
+    stems = [path.stem for path in studies]
+    return stems if len(set(stems)) == len(stems) else [str(path) for path in studies]
+
+
+def _parse_ensemble(text: str) -> tuple[str, list[str]]:
+    """The mean's name and its members' patterns, from "MEAN=A,B*"."""
     mean, _, members = (part.strip() for part in text.partition("="))
     if not (mean and members):
         raise UserError(f"--ensemble {text!r} should name a mean and its members, as in 'AEMN=AC00,AP*'")

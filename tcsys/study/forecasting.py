@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from statistics import fmean
-from typing import Any
+from typing import NamedTuple, TypedDict
 
 import pandas as pd
 
@@ -15,150 +15,223 @@ from tcsys.models.registry import MODELS
 from tcsys.study import labels
 from tcsys.study.inputs import StudyInputs
 from tcsys.study.learning import StudyModel
-from tcsys.study.outcome import MODEL_COLUMNS, Outcome
 from tcsys.sweep.records import settings_text
 from tcsys.tracks.tables import FORECAST_COLUMNS, FORECAST_EXTRAS, TIME_TYPE
-from tcsys.verify.common_sample import OWN
+from tcsys.verify.inputs import MODEL_COLUMNS, SPLIT_COLUMNS, VerificationInput
+from tcsys.verify.rules import NO_FALLBACK_SUFFIX
 
-_PLACE = ["split", "fold", "seed"]
-_UNDONE = {"running": "is unfinished", "skipped": "is skipped", "failed": "failed"}
+_FORECAST_TYPES = {
+    "storm": "str",
+    "model": "str",
+    "split": "str",
+    "init": TIME_TYPE,
+    "fold": "Int64",
+    "seed": "Int64",
+}
+# How a note words each state of a model that has no forecasts.
+_STATE_PHRASES = {"running": "is unfinished", "skipped": "is skipped", "failed": "failed"}
+
+
+class _ModelRow(TypedDict, total=False):
+    """A row of the model table, which `VerificationInput` describes. A model with no forecasts has the first five."""
+
+    model: str
+    state: str
+    reason: str
+    seeds: int
+    seeds_wanted: int | None
+    corrects: str
+    fallback_leads: str
+    settings: str
+    validation_km_per_day: float
+    train_seconds: float
+    inference_ms: float
+
+
+class _ModelOutcome(NamedTuple):
+    """One model's row of the model table, its forecasts in each fold, and the notes on it."""
+
+    row: _ModelRow
+    forecasts: list[pd.DataFrame]
+    notes: list[str]
 
 
 def outcome(
-    inputs: StudyInputs, entries: Sequence[StudyModel], cases: pd.DataFrame | None, title: str
-) -> Outcome:
-    settings, parts = inputs.settings, list(_guidance(inputs, entries))
-    rows, notes = [], labels.notes(settings, inputs.tracks, cases)
-    for name in dict.fromkeys(entry.name for entry in entries):
-        of_model = [entry for entry in entries if entry.name == name]
-        row, own, remarks = _model(of_model, settings.leads)
-        rows.append(row | _seeds(of_model))
-        parts += own
-        notes += remarks
-        if row["state"] != "done":
-            notes.append(f"{name} {_UNDONE[row['state']]}: {row['reason']}.")
-            continue
-        if row["reason"]:
-            notes.append(f"{name} lacks seeds: {row['reason']}.")
-        if row["fallback_leads"]:
-            some = " That is so in at least one fold." * bool(settings.split.folds)
-            note = fallback_note(name, row["fallback_leads"].split())
-            notes.append(f"{note}{some} {name}{OWN} is its score without that.")
-    forecasts = pd.concat(parts, ignore_index=True) if parts else pd.DataFrame()
-    forecasts = forecasts.reindex(
-        columns=[*FORECAST_COLUMNS, *(x for x in FORECAST_EXTRAS if x in forecasts), *_PLACE]
-    )
-    types = {
-        "storm": "str",
-        "model": "str",
-        "split": "str",
-        "init": TIME_TYPE,
-        "fold": "Int64",
-        "seed": "Int64",
-    }
-    trials = [
-        table.assign(fold=entry.fold.number)
-        for entry in entries
-        if entry.sweep and len(table := entry.sweep.table())
-    ]
+    inputs: StudyInputs, study_models: Sequence[StudyModel], cases: pd.DataFrame | None, title: str
+) -> VerificationInput:
+    """All that a study has computed so far. `study_models` has each model once for each fold."""
+    settings = inputs.settings
+    forecasts = list(_guidance_tables(inputs, study_models))
+    notes = labels.notes(settings, inputs.tracks, cases)
+    rows = []
+    for name in dict.fromkeys(study_model.name for study_model in study_models):
+        folds = [study_model for study_model in study_models if study_model.name == name]
+        model_outcome = _model_outcome(folds, settings.leads)
+        rows.append(model_outcome.row)
+        forecasts += model_outcome.forecasts
+        notes += model_outcome.notes
     if settings.runs_wrf and settings.wrf.analyses == labels.IDEALISED:
         title += f" ({labels.IDEALISED})"
-    return Outcome(
+    return VerificationInput(
         title=title,
         tracks=inputs.tracks,
-        forecasts=forecasts.astype(types),
+        forecasts=_join_forecasts(forecasts),
         leads=settings.leads,
-        models=pd.DataFrame(rows, columns=MODEL_COLUMNS).astype({"seeds": "Int64", "seeds_wanted": "Int64"}),
-        trials=pd.concat(trials, ignore_index=True).astype({"fold": "Int64"}) if trials else None,
-        cases=cases,
         notes=notes,
-        provenance={
-            "study": settings.model_dump(
-                mode="json", exclude_none=True, exclude=set() if settings.runs_wrf else {"cases", "wrf"}
-            ),
-            "tracks": _summary(inputs.tracks),
-            "guidance": None if inputs.guidance is None else _summary(inputs.guidance),
-            "sweeps": [entry.sweep.folder.name for entry in entries if entry.sweep],
-        },
+        provenance=_provenance(inputs, study_models),
+        models=pd.DataFrame(rows, columns=MODEL_COLUMNS).astype({"seeds": "Int64", "seeds_wanted": "Int64"}),
+        trials=_trial_table(study_models),
+        cases=cases,
     )
 
 
-def _guidance(inputs: StudyInputs, entries: Sequence[StudyModel]) -> Iterator[pd.DataFrame]:
-    """The guidance that was corrected or named, or else all of it, and the plain mean of what was blended."""
-    settings, shown = inputs.settings, inputs.guidance
-    if shown is not None and not settings.runs_wrf:
-        corrected = [
-            entry.evidence.aids[0] for entry in entries if entry.evidence and len(entry.evidence.aids) == 1
-        ]
-        named = {*inputs.aid, *inputs.blend, *corrected}
-        if named or any(MODELS[entry.name].corrects for entry in entries):
-            shown = shown[shown["model"].isin(named)]
+def _guidance_tables(inputs: StudyInputs, study_models: Sequence[StudyModel]) -> Iterator[pd.DataFrame]:
+    """For each fold and split: the guidance that is scored, and the plain mean of any aids that were blended."""
+    guidance = _scored_guidance(inputs, study_models)
     for fold in inputs.folds():
-        own = [entry for entry in entries if entry.fold.number == fold.number]
-        tables = [] if shown is None else [shown]
-        for evidence in (entry.evidence for entry in own if entry.evidence and len(entry.evidence.aids) > 1):
-            mean = evidence._replace(tracks=pd.concat([fold.train, fold.test])).to_correct()
-            tables += [] if mean is None else [mean]
-        held = {storm for entry in own if entry.task for storm in entry.task.data.validation.samples.storm}
+        tables = [] if guidance is None else [guidance]
+        validation_storms: set[str] = set()
+        for study_model in study_models:
+            if study_model.fold.number != fold.number:
+                continue
+            if study_model.evidence and len(study_model.evidence.aids) > 1:
+                all_tracks = pd.concat([fold.train, fold.test])
+                mean_of_aids = study_model.evidence._replace(tracks=all_tracks).to_correct()
+                if mean_of_aids is not None:
+                    tables.append(mean_of_aids)
+            if study_model.task:
+                validation_storms.update(study_model.task.data.validation.samples.storm)
+        storms_by_split = {"test": set(fold.test["storm"]), "validation": validation_storms}
         for table in tables:
-            for split, storms in (("test", set(fold.test["storm"])), ("validation", held)):
+            for split, storms in storms_by_split.items():
                 yield table[table["storm"].isin(storms)].assign(split=split, fold=fold.number)
 
 
-def _model(
-    entries: Sequence[StudyModel], leads: tuple[int, ...]
-) -> tuple[dict[str, Any], list[pd.DataFrame], list[str]]:
-    """One model's row of the model table, its forecasts, and notes on them. All its folds must be done for those."""
-    name = entries[0].name
-    if undone := [entry for entry in entries if not entry.model]:
-        shown = next((entry for entry in undone if entry.state == "failed"), undone[0])
-        return {"model": name, "state": shown.state, "reason": shown.reason}, [], []
-    models = [entry.model for entry in entries if entry.model]
-    fallback = sorted({lead for model in models for lead in model.fallback})
-    tables = []
+def _scored_guidance(inputs: StudyInputs, study_models: Sequence[StudyModel]) -> pd.DataFrame | None:
+    """The aids that the study names or corrects. All are scored if it runs WRF, or names none and has no corrector."""
+    guidance = inputs.guidance
+    if guidance is None or inputs.settings.runs_wrf:
+        return guidance
+    aids = {*inputs.aid, *inputs.blend}
+    for study_model in study_models:
+        if study_model.evidence and len(study_model.evidence.aids) == 1:
+            aids.update(study_model.evidence.aids)
+    has_corrector = any(MODELS[study_model.name].corrects for study_model in study_models)
+    if aids or has_corrector:
+        return guidance[guidance["model"].isin(aids)]
+    return guidance
+
+
+def _model_outcome(folds: Sequence[StudyModel], leads: Sequence[int]) -> _ModelOutcome:
+    """Forecast with one model in each of its folds. It has no forecasts until all of them are done."""
+    name = folds[0].name
+    if unfinished := [study_model for study_model in folds if not study_model.model]:
+        failed = [study_model for study_model in unfinished if study_model.state == "failed"]
+        first = (failed or unfinished)[0]
+        return _without_forecasts(folds, first.state, first.reason)
+
+    models = [study_model.model for study_model in folds if study_model.model]
+    fallback_leads = sorted({lead for model in models for lead in model.fallback})
+    forecasts = []
     notes = []
-    for entry in entries:
-        assert entry.model and entry.evidence
+    for study_model in folds:
+        assert study_model.model and study_model.evidence
+        fold = study_model.fold
         try:
-            test = Prediction.of(entry.model, entry.evidence._replace(tracks=entry.fold.test))
+            test = Prediction.of(study_model.model, study_model.evidence._replace(tracks=fold.test))
         except NoCubes as reason:
-            return {"model": name, "state": "skipped", "reason": str(reason)}, [], []
-        tables.append(_forecasts(entry, test, leads, bool(fallback)))
+            return _without_forecasts(folds, "skipped", str(reason))
+        forecasts.append(_fold_forecasts(study_model, test, leads, has_fallback=bool(fallback_leads)))
         if test.why_no_radii:
-            where = f"fold {entry.fold.number}" if entry.fold.number else "the test seasons"
+            where = f"fold {fold.number}" if fold.number else "the test seasons"
             notes.append(f"In {where}, {test.why_no_radii}.")
+
+    why_seeds_are_missing = _with_fewest_seeds(folds).reason
+    if why_seeds_are_missing:
+        notes.append(f"{name} lacks seeds: {why_seeds_are_missing}.")
+    if fallback_leads:
+        sentences = [fallback_note(name, fallback_leads)]
+        if folds[0].fold.number is not None:
+            sentences.append("That is so in at least one fold.")
+        sentences.append(f"{name}{NO_FALLBACK_SUFFIX} is its score without that fallback.")
+        notes.append(" ".join(sentences))
+
     aids = models[0].metadata["aids"]
-    row = {
-        "model": name,
-        "state": "done",
-        "reason": min(entries, key=lambda entry: entry.seeds).reason,
-        "corrects": MEAN_OF_AIDS if len(aids) > 1 else "".join(aids),
-        "fallback_leads": " ".join(map(str, fallback)),
-        "settings": "; ".join(dict.fromkeys(settings_text(model.parameters) for model in models)),
-    }
-    figures = ("validation_km_per_day", "train_seconds", "inference_ms")
-    return row | {key: fmean(getattr(model, key) for model in models) for key in figures}, tables, notes
+    row = _state_row(folds, "done", why_seeds_are_missing) | _ModelRow(
+        corrects=MEAN_OF_AIDS if len(aids) > 1 else "".join(aids),
+        fallback_leads=" ".join(map(str, fallback_leads)),
+        settings="; ".join(dict.fromkeys(settings_text(model.parameters) for model in models)),
+        validation_km_per_day=fmean(model.validation_km_per_day for model in models),
+        train_seconds=fmean(model.train_seconds for model in models),
+        inference_ms=fmean(model.inference_ms for model in models),
+    )
+    return _ModelOutcome(row=row, forecasts=forecasts, notes=notes)
 
 
-def _seeds(entries: Sequence[StudyModel]) -> dict[str, int | None]:
-    fewest = min(entries, key=lambda entry: entry.seeds)
-    return {"seeds": fewest.seeds, "seeds_wanted": fewest.seeds_wanted}
+def _without_forecasts(folds: Sequence[StudyModel], state: str, reason: str) -> _ModelOutcome:
+    note = f"{folds[0].name} {_STATE_PHRASES[state]}: {reason}."
+    return _ModelOutcome(row=_state_row(folds, state, reason), forecasts=[], notes=[note])
 
 
-def _forecasts(entry: StudyModel, test: Prediction, leads: tuple[int, ...], with_own: bool) -> pd.DataFrame:
-    """One fold's: the finished model's test forecasts at every lead, and the rest at `leads`."""
-    assert entry.evidence and entry.task
-    more = []
-    if with_own:
-        more.append(test.table_without_fallback().assign(model=entry.name + OWN))
+def _state_row(folds: Sequence[StudyModel], state: str, reason: str) -> _ModelRow:
+    fewest = _with_fewest_seeds(folds)
+    return _ModelRow(
+        model=fewest.name, state=state, reason=reason, seeds=fewest.seeds, seeds_wanted=fewest.seeds_wanted
+    )
+
+
+def _with_fewest_seeds(folds: Sequence[StudyModel]) -> StudyModel:
+    return min(folds, key=lambda study_model: study_model.seeds)
+
+
+def _fold_forecasts(
+    study_model: StudyModel, test: Prediction, leads: Sequence[int], has_fallback: bool
+) -> pd.DataFrame:
+    """One model's forecasts in one fold.
+
+    The finished model's test forecasts are at every lead. Those without the fallback, those of each seed and those
+    of the validation storms are only at `leads`.
+    """
+    assert study_model.evidence and study_model.task
+    others = []
+    if has_fallback:
+        others.append(test.table_without_fallback().assign(model=study_model.name + NO_FALLBACK_SUFFIX))
     if len(test.model.fits) > 1:
-        more.extend(test.seed_tables())
-    validation = Prediction(test.model, entry.evidence, entry.task.data.validation.samples)
-    more.append(validation.table().assign(split="validation"))
-    table = pd.concat([test.table(), *(each[each["lead"].isin(leads)] for each in more)], ignore_index=True)
-    return table.assign(split=table["split"].fillna("test"), fold=entry.fold.number)
+        others.extend(test.seed_tables())
+    validation = Prediction(test.model, study_model.evidence, study_model.task.data.validation.samples)
+    others.append(validation.table().assign(split="validation"))
+    others = [table[table["lead"].isin(leads)] for table in others]
+    forecasts = pd.concat([test.table(), *others], ignore_index=True)
+    return forecasts.assign(split=forecasts["split"].fillna("test"), fold=study_model.fold.number)
 
 
-def _summary(table: pd.DataFrame) -> dict[str, object]:
+def _join_forecasts(tables: Sequence[pd.DataFrame]) -> pd.DataFrame:
+    forecasts = pd.concat(tables, ignore_index=True) if tables else pd.DataFrame()
+    extras = [name for name in FORECAST_EXTRAS if name in forecasts]
+    return forecasts.reindex(columns=[*FORECAST_COLUMNS, *extras, *SPLIT_COLUMNS]).astype(_FORECAST_TYPES)
+
+
+def _trial_table(study_models: Sequence[StudyModel]) -> pd.DataFrame | None:
+    tables = []
+    for study_model in study_models:
+        if study_model.sweep:
+            trials = study_model.sweep.table()
+            if len(trials):
+                tables.append(trials.assign(fold=study_model.fold.number))
+    return pd.concat(tables, ignore_index=True).astype({"fold": "Int64"}) if tables else None
+
+
+def _provenance(inputs: StudyInputs, study_models: Sequence[StudyModel]) -> dict[str, object]:
+    settings = inputs.settings
+    unused_sections = set() if settings.runs_wrf else {"cases", "wrf"}
+    return {
+        "study": settings.model_dump(mode="json", exclude_none=True, exclude=unused_sections),
+        "tracks": _describe_table(inputs.tracks),
+        "guidance": None if inputs.guidance is None else _describe_table(inputs.guidance),
+        "sweeps": [study_model.sweep.folder.name for study_model in study_models if study_model.sweep],
+    }
+
+
+def _describe_table(table: pd.DataFrame) -> dict[str, object]:
     digest = fingerprint(int(pd.util.hash_pandas_object(table, index=False).sum()))
     return {"rows": len(table), "storms": table["storm"].nunique(), "digest": digest}

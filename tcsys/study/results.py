@@ -9,115 +9,116 @@ import pandas as pd
 
 from tcsys.core import lease
 from tcsys.core.storage import work_key
-from tcsys.study.outcome import Outcome
 from tcsys.study.paths import StudyPaths
 from tcsys.tracks.tables import FORECAST_COLUMNS, FORECAST_EXTRAS
-from tcsys.verify.assessment import Assessment
-from tcsys.verify.basis import basis_by_model
-from tcsys.verify.combined import joined
-from tcsys.verify.common_sample import OWN, Rules
+from tcsys.verify.combined import compare_studies
 from tcsys.verify.ensembles import find_ensembles
 from tcsys.verify.inputs import VerificationInput
-from tcsys.verify.long_csv import long_csv
-from tcsys.verify.report import folder, software
-from tcsys.verify.report.folder import REPORT_FILES
+from tcsys.verify.report import software
+from tcsys.verify.report.folder import PAGE, REPORT_FILES, is_up_to_date, refuse_overwriting, write_files
+from tcsys.verify.report.long_csv import long_csv
+from tcsys.verify.rules import NO_FALLBACK_SUFFIX, ComparisonRules, make_rules
+from tcsys.verify.scores import VerificationResult
 
 _LEASE = ".report.lease"
 # Another writer needs only a moment, since it has drawn its report before it takes the lease.
-_WAIT_S = 30
+_MAX_WAIT_S = 30
+_POLL_S = 0.1
 
 
 def refuse_to_overwrite(paths: StudyPaths, inputs: Iterable[str]) -> None:
-    """Refuse if results/ has an input, or a file that no report wrote, where a report might put one of its own."""
-    folder.refuse_loss(paths.result(folder.PAGE).parent, REPORT_FILES, inputs)
+    """Refuse if the report could replace a file in results/ that is an input, or that no report wrote."""
+    refuse_overwriting(paths.result(PAGE).parent, REPORT_FILES, inputs)
 
 
-def write(outcome: Outcome, paths: StudyPaths, inputs: Sequence[str] = ()) -> pd.DataFrame:
-    """Write the files under results/, unless they are of this very outcome, and return the score table.
+def write(outcome: VerificationInput, paths: StudyPaths, inputs: Sequence[str] = ()) -> pd.DataFrame:
+    """Write the files under results/, unless they are already of this outcome, and return the score table.
 
     `inputs` are the paths that the study reads, none of whose files is ever replaced or removed.
     """
-    results = paths.result(folder.PAGE).parent
+    folder = paths.result(PAGE).parent
     digest = _digest(outcome)
-    if folder.holds(results, digest):
-        return pd.read_parquet(results / "scores.parquet")
+    if is_up_to_date(folder, digest):
+        return pd.read_parquet(folder / "scores.parquet")
     # Matplotlib is slow to import, and an unchanged study draws nothing.
-    from tcsys.verify.report import make_report
+    from tcsys.verify.report.contents import make_report
 
-    subject = _subject(outcome)
-    scores, contents = make_report({outcome.title: Assessment(subject)})
-    finished = subject.forecasts[subject.forecasts["seed"].isna()]
-    extras = [name for name in FORECAST_EXTRAS if name in finished and finished[name].notna().any()]
-    contents = {"forecasts.csv": long_csv(finished[FORECAST_COLUMNS + extras])} | contents
-    _write_alone(results, contents, inputs, digest)
-    return scores
+    result = _verify(outcome)
+    report = make_report({outcome.title: result})
+    files = {"forecasts.csv": _forecasts_csv(result.test_forecasts), **report.files}
+    _write_under_lease(folder, files, inputs, digest)
+    return report.scores
 
 
-def combine(outcomes: Mapping[str, Outcome], results: Path, inputs: Sequence[str] = ()) -> pd.DataFrame:
+def write_combined(
+    outcomes: Mapping[str, VerificationInput], folder: Path, inputs: Sequence[str] = ()
+) -> pd.DataFrame:
     """Write one report on these studies, by name, and return their score tables with a `study` column."""
-    from tcsys.verify.report import make_report
+    from tcsys.verify.report.contents import make_report
 
-    studies = {name: _subject(outcome) for name, outcome in outcomes.items()}
-    parts = {each.title: each for each in joined(studies)} | studies
-    scores, contents = make_report({name: Assessment(each) for name, each in parts.items()})
-    _write_alone(results, contents, inputs)
-    return scores
-
-
-def _write_alone(
-    results: Path, contents: Mapping[str, bytes], inputs: Sequence[str], digest: str = ""
-) -> None:
-    """`tcsys report` may run beside `tcsys run`, so a second writer waits for the first."""
-    # A folder that is refused gains no lease either.
-    folder.refuse_loss(results, contents, inputs)
-    deadline = time.monotonic() + _WAIT_S
-    while lease.holder(results / _LEASE) and time.monotonic() < deadline:
-        time.sleep(0.1)
-    with lease.exclusive(results / _LEASE, f"another report is being written in {results}"):
-        folder.write_files(results, contents, inputs, digest)
+    studies = {name: _verify(outcome) for name, outcome in outcomes.items()}
+    together = {result.inputs.title: result for result in compare_studies(studies)}
+    report = make_report(together | studies)
+    _write_under_lease(folder, report.files, inputs)
+    return report.scores
 
 
-def _subject(outcome: Outcome) -> VerificationInput:
-    forecasts, models = outcome.forecasts, outcome.models
-    test, validation = (forecasts[forecasts["split"] == split] for split in ("test", "validation"))
-    present, own = list(test["model"].unique()), list(models["model"])
-    aids = [name for name in present if name.removesuffix(OWN) not in own]
-    order = [*aids, *(name + end for name in own for end in ("", OWN) if name + end in present)]
-    corrects = dict(zip(own, models["corrects"], strict=True))
-    guidance = {
-        name: str(aid) for name in order if (aid := corrects.get(name.removesuffix(OWN))) in set(order)
-    }
-    rules = Rules(
-        models=order,
+def _verify(outcome: VerificationInput) -> VerificationResult:
+    return VerificationResult(outcome, _study_rules(outcome))
+
+
+def _study_rules(outcome: VerificationInput) -> ComparisonRules:
+    """The aids come first, and then the study's models, each followed by its version without the fallback."""
+    assert outcome.models is not None
+    forecasts = outcome.forecasts_in("test")
+    tested = list(forecasts["model"].unique())
+    study_models = []
+    guidance: dict[str, str] = {}
+    for model, corrected_aid in zip(outcome.models["model"], outcome.models["corrects"], strict=True):
+        versions = [name for name in (model, model + NO_FALLBACK_SUFFIX) if name in tested]
+        study_models += versions
+        if corrected_aid in tested:
+            guidance |= dict.fromkeys(versions, str(corrected_aid))
+    aids = [name for name in tested if name not in study_models]
+    return make_rules(
+        forecasts,
+        models=[*aids, *study_models],
         # A campaign has far fewer starts than a forecaster, and is what the study is about.
-        kept=aids if outcome.cases is not None else (),
+        always_compared=aids if outcome.cases is not None else (),
         guidance=guidance,
         ensembles=find_ensembles(aids, {}),
-        basis=basis_by_model(test),
-    )
-    return VerificationInput(
-        test,
-        outcome.tracks,
-        outcome.leads,
-        rules,
-        outcome.title,
-        validation,
-        models,
-        outcome.trials,
-        outcome.cases,
-        outcome.notes,
-        outcome.provenance,
     )
 
 
-def _digest(outcome: Outcome) -> str:
-    """Of the outcome, and of the software that turns it into a report."""
-    # Inference is timed afresh in every run, and the first timing is as good.
+def _forecasts_csv(test_forecasts: pd.DataFrame) -> bytes:
+    """The finished models' forecasts, with the optional columns that any of them fills."""
+    finished = test_forecasts[test_forecasts["seed"].isna()]
+    extras = [name for name in FORECAST_EXTRAS if name in finished and finished[name].notna().any()]
+    return long_csv(finished[FORECAST_COLUMNS + extras])
+
+
+def _write_under_lease(
+    folder: Path, files: Mapping[str, bytes], inputs: Sequence[str], digest: str = ""
+) -> None:
+    """Write the report. `tcsys report` may run beside `tcsys run`, so a second writer waits for the first."""
+    # This check comes first so that no lease is left in a folder that is refused.
+    refuse_overwriting(folder, files, inputs)
+    deadline = time.monotonic() + _MAX_WAIT_S
+    while lease.holder(folder / _LEASE) and time.monotonic() < deadline:
+        time.sleep(_POLL_S)
+    with lease.exclusive(folder / _LEASE, f"another report is being written in {folder}"):
+        write_files(folder, files, inputs, digest)
+
+
+def _digest(outcome: VerificationInput) -> str:
+    """A digest of the outcome, and of the software that turns it into a report."""
+    assert outcome.models is not None
+    # Inference is timed afresh in every run, and a new timing is no reason for a new report.
     untimed = outcome._replace(models=outcome.models.drop(columns="inference_ms"))
-    parts = [_table_digest(part) if isinstance(part, pd.DataFrame) else part for part in untimed]
-    return work_key("report", software.versions(), software.source_checksums(), parts)
+    fields = [_table_digest(field) if isinstance(field, pd.DataFrame) else field for field in untimed]
+    return work_key("report", software.versions(), software.source_checksums(), fields)
 
 
 def _table_digest(table: pd.DataFrame) -> tuple[list[str], str]:
-    rows = pd.util.hash_pandas_object(table, index=False).to_numpy()
-    return list(table.columns), hashlib.sha256(rows.tobytes()).hexdigest()
+    row_hashes = pd.util.hash_pandas_object(table, index=False).to_numpy()
+    return list(table.columns), hashlib.sha256(row_hashes.tobytes()).hexdigest()

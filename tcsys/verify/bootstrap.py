@@ -1,6 +1,6 @@
 """Intervals and tests that resample whole storms, since one storm's errors are far from independent.
 
-The method is the symmetric bootstrap-t: each resample's shift is divided by that resample's own standard error.
+The method is the symmetric bootstrap-t: each resample's shift is divided by that resample's standard error.
 With a few dozen storms of unequal length, percentiles of the resampled means give intervals that are too narrow.
 A mean distance, or a ratio of two, is studentised on its logarithm, so that its interval stays above 0.
 """
@@ -13,20 +13,22 @@ import numpy as np
 
 from tcsys.core.sphere import Floats
 
-LEVEL = 0.05
-LEAST_STORMS = 10
+SIGNIFICANCE_LEVEL = 0.05
+# With fewer storms there is a value, but no interval and no test.
+MIN_STORMS = 10
 # With one more, 5% of them is a whole number, and so a test and its interval always agree.
 RESAMPLES = 1999
+# An interval that reaches further from its value than this factor rests on one or two storms, and is not given.
+MAX_INTERVAL_FACTOR = 10
+# Where only a storm or two differ from 0, many resamples have no spread but rounding error. The critical value of
+# t then passes this, and there is no interval.
+_MAX_CRITICAL_T = 1e4
+_RELATIVE_ROUNDING = 1e-9
 _COLUMNS_AT_ONCE = 512
-# Where only a storm or two differ from 0, many resamples have no spread but rounding, and there is no interval.
-_UNBOUNDED = 1e4
-# An interval that reaches further from its value rests on one or two of the storms, and is not given.
-WIDEST_FACTOR = 10
-_ROUNDING = 1e-9
 
 
 class Interval(NamedTuple):
-    """A value and its 95% interval. Too few storms leave only the value."""
+    """A value and its 95% interval, whose ends are NaN with too few storms."""
 
     value: Floats
     low: Floats
@@ -42,13 +44,18 @@ class Estimate(NamedTuple):
     p_value: Floats
 
 
-class _Resampled(NamedTuple):
-    """Each column's value and standard error, and (columns, resamples) each resample's shift and own error."""
+class _Resamples(NamedTuple):
+    """A ratio and its resamples.
+
+    value, standard_error: (columns,) those of the storms as they are.
+    shifts: (columns, resamples) each resample's value minus `value`.
+    standard_errors: (columns, resamples) each resample's.
+    """
 
     value: Floats
-    error: Floats
-    shift: Floats
-    drawn_error: Floats
+    standard_error: Floats
+    shifts: Floats
+    standard_errors: Floats
 
 
 def storm_ratio(totals: Floats, weights: Floats) -> Estimate:
@@ -56,76 +63,83 @@ def storm_ratio(totals: Floats, weights: Floats) -> Estimate:
 
     A paired test has differences for totals, and counts for weights.
     """
-    return Estimate(*_by_column(totals, weights, _signed, outputs=4))
+    return Estimate(*_bootstrap_columns(totals, weights, _interval_and_p_value, len(Estimate._fields)))
 
 
 def positive_ratio(totals: Floats, weights: Floats) -> Interval:
-    """As `storm_ratio`, for totals that cannot be negative. The interval is the value over and times one factor."""
-    return Interval(*_by_column(totals, weights, _positive, outputs=3))
+    """As `storm_ratio`, for totals that cannot be negative. The interval is from value / f to value * f."""
+    return Interval(*_bootstrap_columns(totals, weights, _logarithmic_interval, len(Interval._fields)))
 
 
-def _by_column(
-    totals: Floats, weights: Floats, infer: Callable[[_Resampled], list[Floats]], outputs: int
+def _bootstrap_columns(
+    totals: Floats, weights: Floats, infer: Callable[[_Resamples], list[Floats]], outputs: int
 ) -> Floats:
-    """(outputs, columns) the value, and below it what `infer` gives for the columns with enough storms."""
+    """Each column's ratio, and below it what `infer` gives if it has enough storms: (outputs, columns)."""
     totals, weights = np.broadcast_arrays(totals, weights)
-    found = np.full((outputs, totals.shape[1]), np.nan)
-    weight = weights.sum(axis=0)
-    np.divide(totals.sum(axis=0), weight, out=found[0], where=weight > 0)
-    enough = np.flatnonzero(np.count_nonzero(weights, axis=0) >= LEAST_STORMS)
+    results = np.full((outputs, totals.shape[1]), np.nan)
+    total_weight = weights.sum(axis=0)
+    np.divide(totals.sum(axis=0), total_weight, out=results[0], where=total_weight > 0)
+    with_enough_storms = np.flatnonzero(np.count_nonzero(weights, axis=0) >= MIN_STORMS)
     with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
-        for first in range(0, len(enough), _COLUMNS_AT_ONCE):
-            columns = enough[first : first + _COLUMNS_AT_ONCE]
-            found[1:, columns] = infer(_resample(totals[:, columns], weights[:, columns]))
-    return found
+        for first in range(0, len(with_enough_storms), _COLUMNS_AT_ONCE):
+            columns = with_enough_storms[first : first + _COLUMNS_AT_ONCE]
+            results[1:, columns] = infer(_resample(totals[:, columns], weights[:, columns]))
+    return results
 
 
-def _resample(totals: Floats, weights: Floats) -> _Resampled:
-    weight = weights.sum(axis=0)
-    value = totals.sum(axis=0) / weight
-    residual = totals - value * weights
-    error = np.sqrt((residual**2).sum(axis=0)) / weight
-    terms = np.hstack([residual, weights, residual**2, residual * weights, weights**2]).T
-    # Each is (columns, resamples). A resample's own residuals follow from these sums, with no loop over resamples.
-    drawn, drawn_weight, squares, products, weight_squares = np.split(terms @ _draws(len(totals)).T, 5)
-    shift = drawn / drawn_weight
-    spread = np.sqrt(np.abs(squares - 2 * shift * products + shift**2 * weight_squares))
-    return _Resampled(value, error, shift, spread / drawn_weight)
+def _resample(totals: Floats, weights: Floats) -> _Resamples:
+    total_weight = weights.sum(axis=0)
+    value = totals.sum(axis=0) / total_weight
+    residuals = totals - value * weights
+    standard_error = np.sqrt((residuals**2).sum(axis=0)) / total_weight
+
+    # A resample's standard error follows from its sums of these terms, so one matrix product replaces a loop over
+    # the resamples. Each sum is (columns, resamples).
+    terms = [residuals, weights, residuals**2, residuals * weights, weights**2]
+    sums = np.hstack(terms).T @ _draw_counts(len(totals)).T
+    residual_sum, weight_sum, residual_squares, products, weight_squares = np.split(sums, len(terms))
+    shifts = residual_sum / weight_sum
+    spread = np.sqrt(np.abs(residual_squares - 2 * shifts * products + shifts**2 * weight_squares))
+    return _Resamples(
+        value=value, standard_error=standard_error, shifts=shifts, standard_errors=spread / weight_sum
+    )
 
 
-def _signed(sample: _Resampled) -> list[Floats]:
-    """The interval's ends and the p-value."""
-    # Where models are the same, these are 0 over 0, which is no sign of a difference.
-    t = np.fmax(np.abs(sample.shift) / sample.drawn_error, 0)
-    observed = np.fmax(np.abs(sample.value) / sample.error, 0)
-    critical = _critical(t)
-    half = np.where(sample.error > 0, np.where(critical < _UNBOUNDED, critical, np.nan) * sample.error, 0)
-    p_value = (1 + (t >= observed[:, None]).sum(axis=1)) / (RESAMPLES + 1)
-    return [sample.value - half, sample.value + half, p_value]
+def _interval_and_p_value(ratio: _Resamples) -> list[Floats]:
+    # Between identical models t is 0 / 0, which is no sign of a difference. `fmax` turns that NaN into 0.
+    resampled_t = np.fmax(np.abs(ratio.shifts) / ratio.standard_errors, 0)
+    observed_t = np.fmax(np.abs(ratio.value) / ratio.standard_error, 0)
+    critical_t = _critical_value(resampled_t)
+    critical_t = np.where(critical_t < _MAX_CRITICAL_T, critical_t, np.nan)
+    half_width = np.where(ratio.standard_error > 0, critical_t * ratio.standard_error, 0)
+    as_extreme = (resampled_t >= observed_t[:, None]).sum(axis=1)
+    p_value = (1 + as_extreme) / (RESAMPLES + 1)
+    return [ratio.value - half_width, ratio.value + half_width, p_value]
 
 
-def _positive(sample: _Resampled) -> list[Floats]:
-    """The interval's ends. The standard error of a logarithm is the value's, over the value."""
-    value = sample.value[:, None]
-    drawn = value + sample.shift
-    t = np.abs(np.log(drawn / value)) * drawn / sample.drawn_error
+def _logarithmic_interval(ratio: _Resamples) -> list[Floats]:
+    """The interval's ends. The standard error of a value's logarithm is the value's, divided by the value."""
+    value = ratio.value[:, None]
+    resampled = value + ratio.shifts
+    resampled_t = np.abs(np.log(resampled / value)) * resampled / ratio.standard_errors
     # A resample whose totals are all 0 has no logarithm, and is as far from the value as any can be.
-    t[~(drawn > _ROUNDING * value)] = np.inf
-    factor = np.exp(_critical(t) * sample.error / sample.value)
-    factor[sample.error <= _ROUNDING * sample.value] = 1
-    factor[factor > WIDEST_FACTOR] = np.nan
-    return [sample.value / factor, sample.value * factor]
+    resampled_t[~(resampled > _RELATIVE_ROUNDING * value)] = np.inf
+    factor = np.exp(_critical_value(resampled_t) * ratio.standard_error / ratio.value)
+    factor[ratio.standard_error <= _RELATIVE_ROUNDING * ratio.value] = 1
+    factor[factor > MAX_INTERVAL_FACTOR] = np.nan
+    return [ratio.value / factor, ratio.value * factor]
 
 
-def _critical(t: Floats) -> Floats:
-    """The size that 5% of each row's resamples exceed."""
-    rank = RESAMPLES - round(LEVEL * (RESAMPLES + 1))
+def _critical_value(t: Floats) -> Floats:
+    """For each row of (columns, resamples), the value that 5% of the resamples exceed."""
+    rank = RESAMPLES - round(SIGNIFICANCE_LEVEL * (RESAMPLES + 1))
     return np.partition(t, rank)[:, rank]
 
 
 @lru_cache(maxsize=4)
-def _draws(storms: int) -> Floats:
-    """(resamples, storms) how often each storm is drawn. The seed is fixed, so a table can be made again."""
+def _draw_counts(storms: int) -> Floats:
+    """How often each storm is drawn: (resamples, storms). The seed is fixed, so a table can be made again."""
     drawn = np.random.default_rng(0).integers(storms, size=(RESAMPLES, storms))
+    # Giving each resample a separate range of numbers lets one `bincount` count them all.
     drawn += storms * np.arange(RESAMPLES)[:, None]
     return np.bincount(drawn.ravel(), minlength=drawn.size).reshape(drawn.shape).astype(float)

@@ -1,19 +1,22 @@
 """The common sample's error by season, month, intensity, region and sharp turns."""
 
 import calendar
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 import pandas as pd
 
 from tcsys.core.sphere import Floats
-from tcsys.verify.common_sample import Rules
+from tcsys.tracks.index import ABSENT, at_rows
+from tcsys.verify.best_tracks import Bools
+from tcsys.verify.lead_errors import LeadErrors
 from tcsys.verify.metrics import mean_error
-from tcsys.verify.pairing import Panel
-from tcsys.verify.significance import ranks
-from tcsys.verify.truth import ABSENT, Bools, taken
+from tcsys.verify.rules import ComparisonRules
+from tcsys.verify.significance import rank_models
 
-COLUMNS = [
+SHARP_TURN = "sharp turn"
+NO_SHARP_TURN = "no sharp turn"
+_COLUMNS = [
     "by",
     "group",
     "model",
@@ -26,56 +29,76 @@ COLUMNS = [
     "rank",
     "basis",
 ]
-SHARP = "sharp turn"
-_STRENGTHS = {
+_WIND_CLASSES_KT = {
     "under 34 kt": (0, 33.5),
     "34-63 kt": (33.5, 63.5),
     "64-95 kt": (63.5, 95.5),
     "96 kt and over": (95.5, 999),
 }
-# Latitude and longitude of points along Central America, which parts the Pacific from the Atlantic.
-_ISTHMUS = ((8, 9, 14, 17, 20), (283, 276.5, 272, 264, 260))
+# Points along Central America, which separates the Pacific from the Atlantic.
+_ISTHMUS_LAT = (8, 9, 14, 17, 20)
+_ISTHMUS_LON = (283, 276.5, 272, 264, 260)
 
 
-def breakdown_rows(shared: Panel, rules: Rules) -> Iterator[dict[str, object]]:
-    for by, parts in groups(shared).items():
-        for order, (group, chosen) in enumerate(parts.items()):
-            if not chosen.any():
+def breakdown_table(samples: Iterable[LeadErrors], rules: ComparisonRules) -> pd.DataFrame:
+    """A row for each group, lead and model. `samples` are the common samples, one for each lead."""
+    rows = [row for sample in samples for row in _breakdown_rows(sample, rules)]
+    table = pd.DataFrame(rows, columns=[*_COLUMNS, "group_order"]).astype({"n": int, "storms": int})
+    table["by_order"] = pd.factorize(table["by"])[0]
+    return table.sort_values(["by_order", "group_order"], kind="stable", ignore_index=True)[_COLUMNS]
+
+
+def _breakdown_rows(sample: LeadErrors, rules: ComparisonRules) -> Iterator[dict[str, object]]:
+    for by, groups in _group_starts(sample).items():
+        for position, (group, in_group) in enumerate(groups.items()):
+            if not in_group.any():
                 continue
-            part = shared.where(chosen)
-            columns, ranked = mean_error(part), ranks(part, rules)
-            for index, model in enumerate(part.models):
-                row = {"by": by, "group": group, "model": model, "lead": part.lead}
-                row |= {"rank": ranked.get(model, ""), "basis": rules.basis.get(model, "")}
-                yield (
-                    row
-                    | {name: values[index] for name, values in columns.items()}
-                    | {"order": int(group) if by == "season" else order}
-                )
+            group_sample = sample.of_starts(in_group)
+            scores = mean_error(group_sample)
+            ranks = rank_models(group_sample, rules)
+            for column, model in enumerate(sample.models):
+                yield {
+                    "by": by,
+                    "group": group,
+                    # Leads may have different seasons, so a season's position is not the same at each.
+                    "group_order": int(group) if by == "season" else position,
+                    "model": model,
+                    "lead": sample.lead,
+                    "rank": ranks.get(model, ""),
+                    "basis": rules.basis.get(model, ""),
+                    **{name: values[column] for name, values in scores.items()},
+                }
 
 
-def groups(panel: Panel) -> dict[str, dict[str, Bools]]:
-    """For each way of dividing the starts, those in each group. Every start is in just one."""
-    truth, keys = panel.pairing.truth, panel.about("key")
-    start = truth.find(keys)
-    # Guidance may start before the best track does. The verifying fix then says where the storm is.
-    place = np.where(start == ABSENT, panel.fix, start)
-    season, wind = truth.columns["season"][panel.fix], taken(truth.columns["wind_kt"], start)
-    month = panel.pairing.starts["init"].dt.month.to_numpy()[panel.start]
-    sharp = truth.turns_sharply(keys, panel.lead)
+def _group_starts(sample: LeadErrors) -> dict[str, dict[str, Bools]]:
+    """For each way of dividing the starts, which are in each group. Every start is in exactly one group."""
+    best_tracks = sample.best_tracks
+    observed = best_tracks.columns
+    start_fix = best_tracks.index.find(sample.start_keys)
+    # Guidance may start before the best track does. The fix at the valid time then says where the storm is.
+    region_fix = np.where(start_fix == ABSENT, sample.fix_rows, start_fix)
+    season = observed["season"][sample.fix_rows]
+    month = sample.index.starts["init"].dt.month.to_numpy()[sample.start_rows]
+    turns = best_tracks.turns_sharply(sample.start_keys, sample.lead)
     return {
         "season": {f"{year:.0f}": season == year for year in np.unique(season)},
         "month": {calendar.month_abbr[number]: month == number for number in range(1, 13)},
-        "intensity": {name: (low <= wind) & (wind < high) for name, (low, high) in _STRENGTHS.items()}
-        | {"wind unknown": np.isnan(wind)},
-        "region": regions(truth.columns["lat"][place], truth.columns["lon"][place]),
-        "turn": {SHARP: sharp, f"no {SHARP}": ~sharp},
+        "intensity": _wind_classes(at_rows(observed["wind_kt"], start_fix)),
+        "region": regions(observed["lat"][region_fix], observed["lon"][region_fix]),
+        "turn": {SHARP_TURN: turns, NO_SHARP_TURN: ~turns},
     }
 
 
+def _wind_classes(wind_kt: Floats) -> dict[str, Bools]:
+    classes = {name: (low <= wind_kt) & (wind_kt < high) for name, (low, high) in _WIND_CLASSES_KT.items()}
+    classes["wind unknown"] = np.isnan(wind_kt)
+    return classes
+
+
 def regions(lat: Floats, lon: Floats) -> dict[str, Bools]:
-    """A position is in the first region whose test it passes. Longitudes are in [0, 360)."""
-    north, pacific = lat >= 0, lon < np.interp(lat, *_ISTHMUS)
+    """Which positions are in each region: the first whose test they pass. Longitudes are in [0, 360)."""
+    north = lat >= 0
+    west_of_isthmus = lon < np.interp(lat, _ISTHMUS_LAT, _ISTHMUS_LON)
     tests = {
         "South-west Indian Ocean": ~north & (lon >= 20) & (lon < 90),
         "Australian region": ~north & (lon >= 90) & (lon < 160),
@@ -89,17 +112,11 @@ def regions(lat: Floats, lon: Floats) -> dict[str, Bools]:
         "East Asia north of 25°N": lon < 150,
         "West Pacific east of 150°E": lon < 180,
         "Central Pacific": lon < 220,
-        "East Pacific": pacific,
+        "East Pacific": west_of_isthmus,
         "Gulf of Mexico": (lon < 279) & (lat >= 18) & (lat < 31) & ((lon < 272) | (lat >= 22)),
         "Caribbean": (lon < 299) & (lat < 22),
         "Atlantic south of 25°N": lat < 25,
         "Atlantic north of 25°N": north,
     }
-    first = np.argmax(list(tests.values()), axis=0)
-    return {name: first == index for index, name in enumerate(tests)}
-
-
-def breakdown_table(rows: list[dict[str, object]]) -> pd.DataFrame:
-    table = pd.DataFrame(rows, columns=[*COLUMNS, "order"]).astype({"n": int, "storms": int})
-    table["way"] = pd.factorize(table["by"])[0]
-    return table.sort_values(["way", "order"], kind="stable", ignore_index=True)[COLUMNS]
+    first_passed = np.argmax(list(tests.values()), axis=0)
+    return {name: first_passed == position for position, name in enumerate(tests)}

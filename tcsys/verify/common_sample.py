@@ -1,96 +1,72 @@
-"""Which models are compared at a lead, and on which samples."""
+"""Which models are compared at a lead, and the starts that they all have: the common sample."""
 
-from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
+from itertools import compress
 from statistics import median_low
 
 import numpy as np
 
-from tcsys.verify.pairing import Panel
-from tcsys.verify.truth import Bools
+from tcsys.verify.best_tracks import Bools
+from tcsys.verify.lead_errors import LeadErrors
+from tcsys.verify.rules import ComparisonRules
 
-# The common sample keeps this share of the storms that the median model has.
-LEAST_SHARE = 0.4
-# Ours, then the ATCF aids of that kind, the newer first.
-_CLIPERS = ("cliper", "CLP5", "C120", "CLIP")
-# Ends the name under which a corrector that falls back to its guidance is also scored without doing so.
-OWN = " (own)"
-
-
-@dataclass(frozen=True)
-class Rules:
-    """
-    models: those to score, in order.
-    kept: never set aside, however sparse. Nor is any model's guidance.
-    guidance: each model's raw guidance.
-    ensembles: the members of each model that is a mean.
-    basis: the label of each model that has one. Models are ranked only among those with the same label.
-    """
-
-    models: Sequence[str]
-    kept: Collection[str] = ()
-    guidance: Mapping[str, str] = field(default_factory=dict)
-    ensembles: Mapping[str, Sequence[str]] = field(default_factory=dict)
-    basis: dict[str, str] = field(default_factory=dict)
-
-    @property
-    def unranked(self) -> set[str]:
-        """Those that are scored, but are not in the contest for the best."""
-        return {model for model in self.models if model.endswith(OWN)}
-
-    @property
-    def cliper(self) -> str | None:
-        """Where studies are joined, each may have its own, as "STUDY: cliper". The first is the reference."""
-        return next((m for name in _CLIPERS for m in self.models if m.rpartition(": ")[2] == name), None)
-
-    @property
-    def needed(self) -> list[str]:
-        """The models whose forecasts are read."""
-        members = (member for each in self.ensembles.values() for member in each)
-        return list(dict.fromkeys([*self.models, *members, *self.guidance.values()]))
+# The common sample keeps at least this share of the storms that the median model has.
+_MIN_STORM_SHARE = 0.4
 
 
 @dataclass(frozen=True)
 class Comparison:
-    """`scored` are the models with something to verify at this lead, and `compared` those not set aside."""
+    """The models that are compared at one lead.
 
-    panel: Panel
+    errors: those of every start and model.
+    scored: the models with at least one forecast that can be verified.
+    compared: those of them that are not set aside for having too few storms in common with the rest.
+    """
+
+    errors: LeadErrors
     scored: list[str]
     compared: list[str]
 
     @classmethod
-    def of(cls, panel: Panel, rules: Rules) -> "Comparison":
-        able = dict(zip(panel.models, panel.verified.sum(axis=0), strict=True))
-        scored = [model for model in rules.models if able[model]]
-        own = panel.of(scored)
-        kept = {*rules.kept, *rules.guidance.values()}
-        chosen = compatible(own, own.verified, np.array([model in kept for model in scored], bool))
-        return cls(panel, scored, [model for model, joins in zip(scored, chosen, strict=True) if joins])
+    def of(cls, errors: LeadErrors, rules: ComparisonRules) -> "Comparison":
+        sample_sizes = dict(zip(errors.models, errors.verified.sum(axis=0), strict=True))
+        scored = [model for model in rules.models if sample_sizes[model] > 0]
+        never_set_aside = {*rules.always_compared, *rules.guidance.values()}
+        required = np.array([model in never_set_aside for model in scored], bool)
+        candidates = errors.of_models(scored)
+        selected = select_models(candidates, candidates.verified, required)
+        return cls(errors=errors, scored=scored, compared=list(compress(scored, selected)))
 
     @cached_property
-    def common(self) -> Bools:
-        """The starts that every compared model can be verified on."""
-        return np.asarray(self.panel.of(self.compared).verified.all(axis=1))
+    def in_common_sample(self) -> Bools:
+        """For each start, whether every compared model can be verified on it."""
+        return np.asarray(self.errors.of_models(self.compared).verified.all(axis=1))
 
     @cached_property
-    def shared(self) -> Panel:
-        """The compared models on the common sample, which has no gaps."""
-        return self.panel.of(self.compared).where(self.common)
+    def common_sample(self) -> LeadErrors:
+        """The compared models' errors on the common sample. None is missing."""
+        return self.errors.of_models(self.compared).of_starts(self.in_common_sample)
 
 
-def compatible(panel: Panel, has: Bools, kept: Bools) -> Bools:
-    """Which columns of `has`, (starts, models), can be compared without leaving too few storms in common.
+def select_models(errors: LeadErrors, available: Bools, required: Bools) -> Bools:
+    """Choose the models that can be compared without leaving too few storms in common.
 
-    After the `kept` ones, each joins in turn from the most complete to the sparsest, if it leaves enough.
-    Equally complete ones join in order of name, so the order of the columns has no say.
+    `available` is (starts, models). `required` and the result have a value for each model.
+    After the required models, each is added in turn from the most complete to the sparsest, if it leaves enough
+    storms. Equally complete models are tried in order of name, so the order of the columns does not matter.
     """
-    if not has.size:
-        return kept
-    chosen, common = kept.copy(), np.asarray(has[:, kept].all(axis=1))
-    own = np.count_nonzero(panel.by_storm(has), axis=0)
-    least = max(1, LEAST_SHARE * min(median_low(own), np.count_nonzero(panel.by_storm(common))))
-    for index in np.lexsort((panel.models, -has.sum(axis=0))):
-        if np.count_nonzero(panel.by_storm(joined := common & has[:, index])) >= least:
-            chosen[index], common = True, joined
-    return chosen
+    if not available.size:
+        return required
+    selected = required.copy()
+    common = np.asarray(available[:, required].all(axis=1))
+    storms_of_median_model = median_low(np.count_nonzero(errors.sum_by_storm(available), axis=0))
+    storms_of_required = np.count_nonzero(errors.sum_by_storm(common))
+    min_storms = max(1, _MIN_STORM_SHARE * min(storms_of_median_model, storms_of_required))
+    most_complete_first = np.lexsort((errors.models, -available.sum(axis=0)))
+    for column in most_complete_first:
+        narrowed = common & available[:, column]
+        if np.count_nonzero(errors.sum_by_storm(narrowed)) >= min_storms:
+            selected[column] = True
+            common = narrowed
+    return selected

@@ -1,8 +1,7 @@
-"""What is to be verified: forecasts, their truth, the rules of the comparison, and a study's records."""
+"""What is verified: forecasts, their best tracks, and a study's records of how they were made."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Any, TypedDict, Unpack
+from typing import NamedTuple, TypedDict, Unpack
 
 import pandas as pd
 
@@ -10,16 +9,71 @@ from tcsys.core.errors import UserError, unknown
 from tcsys.tracks.checked import checked_forecasts, checked_tracks
 from tcsys.tracks.identity.matching import match_storms
 from tcsys.tracks.tables import in_seasons
-from tcsys.verify.basis import basis_by_model
-from tcsys.verify.common_sample import Rules
-from tcsys.verify.ensembles import find_ensembles, members_mean
+from tcsys.verify.ensembles import ensemble_mean, find_ensembles
+from tcsys.verify.rules import ComparisonRules, make_rules
+
+# The columns that a study adds to the forecast table.
+SPLIT_COLUMNS = ["split", "fold", "seed"]
+MODEL_COLUMNS = [
+    "model",
+    "state",
+    "reason",
+    "corrects",
+    "fallback_leads",
+    "validation_km_per_day",
+    "settings",
+    "train_seconds",
+    "inference_ms",
+    "seeds",
+    "seeds_wanted",
+]
 
 
-class Options(TypedDict, total=False):
+class VerificationInput(NamedTuple):
+    """The tables from which all scores and reports are made. `Study.outcome()` gives a study's so far.
+
+    tracks: the track table, with `season`, for at least every storm that is forecast.
+    forecasts: the forecast table, guidance included. A study's also has the SPLIT_COLUMNS.
+        `split` is "test" or "validation". Without that column, every row is tested.
+        `fold` is a nullable integer, missing in a split by season. A storm is tested in one fold only.
+        `seed` is a nullable integer, missing for guidance and for the finished model, the mean of its seeds.
+    leads: those to score, in hours.
+    notes: what a reader of the tables must be told.
+    provenance: JSON-like facts about the settings and the inputs.
+    models: a row for each model of a study, in MODEL_COLUMNS. None where there is no study.
+        `state` is "done", "running", "skipped" or "failed", and only the first has forecasts.
+        `corrects` is a corrector's guidance. `fallback_leads` is text, such as "24 48".
+        `seeds` counts the fits that it has, in the fold with the fewest, out of `seeds_wanted`.
+        `inference_ms` is the time for one start, in a batch on the CPU.
+    trials: a row for each trial or failed seed: model, fold, trial, started, validation_km_per_day, best_epoch,
+        epochs, seconds, device, node, failure, chosen, and `settings` as "name=value name=value".
+        None where there is no sweep.
+    cases: the campaign's status table. None where there is no campaign.
     """
+
+    title: str
+    tracks: pd.DataFrame
+    forecasts: pd.DataFrame
+    leads: Sequence[int]
+    notes: list[str]
+    provenance: dict[str, object]
+    models: pd.DataFrame | None = None
+    trials: pd.DataFrame | None = None
+    cases: pd.DataFrame | None = None
+
+    def forecasts_in(self, split: str) -> pd.DataFrame:
+        """The forecasts of "test" or of "validation"."""
+        if "split" in self.forecasts:
+            return self.forecasts[self.forecasts["split"] == split]
+        return self.forecasts if split == "test" else self.forecasts[:0]
+
+
+class ScoreOptions(TypedDict, total=False):
+    """The keyword arguments of `score` and `write_report`.
+
     leads: score only these.
     history: score only starts with this many hours of best track behind them. 0 leaves out those before genesis.
-    against: the raw guidance, for skill. It is never set aside.
+    against: the raw guidance, against which skill is measured. It is never set aside.
     ensembles: each mean's members, as shell patterns. A mean that the forecasts lack is made.
     """
 
@@ -29,73 +83,82 @@ class Options(TypedDict, total=False):
     ensembles: Mapping[str, Sequence[str]]
 
 
-@dataclass(frozen=True)
-class VerificationInput:
-    """`forecasts` are those under test, and `validation` those of the validation storms. Both may have `fold` and
-    `seed`. `models`, `trials` and `cases` are a study's tables, as its outcome describes them.
-    """
+def prepare_input(
+    forecasts: pd.DataFrame,
+    tracks: pd.DataFrame,
+    seasons: str | None = None,
+    models: Sequence[str] = (),
+    **options: Unpack[ScoreOptions],
+) -> tuple[VerificationInput, ComparisonRules]:
+    """Check the arguments of `score`, match the forecasts' storms to the tracks, and apply the selections."""
+    _refuse_unknown("option", sorted(options), list(ScoreOptions.__annotations__))
+    leads = options.get("leads", ())
+    history = options.get("history")
+    against = options.get("against")
 
-    forecasts: pd.DataFrame
-    tracks: pd.DataFrame
-    leads: Sequence[int]
-    rules: Rules
-    title: str = "Track forecast verification"
-    validation: pd.DataFrame | None = None
-    models: pd.DataFrame | None = None
-    trials: pd.DataFrame | None = None
-    cases: pd.DataFrame | None = None
-    notes: Sequence[str] = ()
-    provenance: Mapping[str, Any] = field(default_factory=dict)
+    forecasts = checked_forecasts(forecasts)
+    tracks = checked_tracks(tracks)
+    forecasts = forecasts.drop(columns=SPLIT_COLUMNS, errors="ignore").astype({"model": "str"})
+    forecasts = match_storms(forecasts, tracks)
 
-    @classmethod
-    def of(
-        cls,
-        forecasts: pd.DataFrame,
-        tracks: pd.DataFrame,
-        seasons: str | None = None,
-        models: Sequence[str] = (),
-        **options: Unpack[Options],
-    ) -> "VerificationInput":
-        """Check a caller's tables and choices, which are those of `score`."""
-        if strange := sorted(options.keys() - Options.__annotations__.keys()):
-            raise UserError(unknown("option", strange[0], Options.__annotations__))
-        leads, against, history = options.get("leads", ()), options.get("against"), options.get("history")
-        forecasts, tracks = checked_forecasts(forecasts), checked_tracks(tracks)
-        forecasts = forecasts.drop(columns=["fold", "seed"], errors="ignore").astype({"model": "str"})
-        forecasts = match_storms(forecasts, tracks)
-        present = list(forecasts["model"].unique())
-        members = find_ensembles(present, options.get("ensembles", {}))
-        if means := [name for name in members if name not in present]:
-            made = (members_mean(forecasts, name, members[name]) for name in means)
-            forecasts, present = pd.concat([forecasts, *made], ignore_index=True), [*present, *means]
-        if missing := [name for name in [*models, *filter(None, [against])] if name not in present]:
-            raise UserError(unknown("model", missing[0], present))
-        offered = sorted(forecasts["lead"].unique().tolist())
-        if absent := [lead for lead in leads if lead not in offered]:
-            raise UserError(
-                f"no forecast has a lead of {absent[0]} h; there are {', '.join(map(str, offered))}"
-            )
-        if seasons is not None:
-            tracks = in_seasons(tracks, seasons)
-            # With no storm in common, the refusal below wants an example of each side.
-            if (wanted := forecasts["storm"].isin(tracks["storm"].unique())).any():
-                forecasts = forecasts[wanted]
-        if history is not None:
-            genesis = tracks.groupby("storm")["time"].min().reindex(forecasts["storm"]).to_numpy()
-            forecasts = forecasts[~(forecasts["init"] - genesis < pd.Timedelta(hours=history))]
-            if forecasts.empty:
-                raise UserError(f"no start has {history} h of best track behind it")
-        order = list(dict.fromkeys(models)) or present
-        guidance = dict.fromkeys(order, against) if against else {}
-        rules = Rules(order, models, guidance, members, basis_by_model(forecasts))
-        return cls(forecasts, tracks, sorted(set(leads)) or offered, rules)
+    all_models = list(forecasts["model"].unique())
+    ensembles = find_ensembles(all_models, options.get("ensembles", {}))
+    if missing_means := [name for name in ensembles if name not in all_models]:
+        means = [ensemble_mean(forecasts, name, ensembles[name]) for name in missing_means]
+        forecasts = pd.concat([forecasts, *means], ignore_index=True)
+        all_models += missing_means
+    _refuse_unknown("model", [*models, against] if against else models, all_models)
+    all_leads = sorted(forecasts["lead"].unique().tolist())
+    _refuse_unknown_leads(leads, all_leads)
 
-    def refuse_unverified(self, scores: pd.DataFrame) -> None:
-        """A campaign's storms are the tracks' own, and its report says how its cases ended, so it is not refused."""
-        running = self.models is not None and (self.models["state"] == "running").any()
-        if scores.empty and len(self.forecasts) and not running and self.cases is None:
-            raise UserError(
-                "no forecast has a best-track fix at its valid time. Check the seasons, and that both name "
-                f"storms alike: the forecasts have {self.forecasts['storm'].iloc[-1]!r}, and the tracks "
-                f"{self.tracks['storm'].iloc[-1]!r}"
-            )
+    if seasons is not None:
+        tracks = in_seasons(tracks, seasons)
+        forecasts = _of_tracked_storms(forecasts, tracks)
+    if history is not None:
+        forecasts = _with_history(forecasts, tracks, history)
+
+    scored_models = list(dict.fromkeys(models)) or all_models
+    rules = make_rules(
+        forecasts,
+        models=scored_models,
+        always_compared=models,
+        guidance=dict.fromkeys(scored_models, against) if against else {},
+        ensembles=ensembles,
+    )
+    inputs = VerificationInput(
+        title="Track forecast verification",
+        tracks=tracks,
+        forecasts=forecasts,
+        leads=sorted(set(leads)) or all_leads,
+        notes=[],
+        provenance={},
+    )
+    return inputs, rules
+
+
+def _refuse_unknown(kind: str, names: Sequence[str], known: Sequence[str]) -> None:
+    for name in names:
+        if name not in known:
+            raise UserError(unknown(kind, name, known))
+
+
+def _refuse_unknown_leads(leads: Sequence[int], known: Sequence[int]) -> None:
+    for lead in leads:
+        if lead not in known:
+            listed = ", ".join(map(str, known))
+            raise UserError(f"no forecast has a lead of {lead} h; there are {listed}")
+
+
+def _of_tracked_storms(forecasts: pd.DataFrame, tracks: pd.DataFrame) -> pd.DataFrame:
+    """The forecasts of the tracks' storms. If there are none, all are kept, so that the error can quote one."""
+    is_tracked = forecasts["storm"].isin(tracks["storm"].unique())
+    return forecasts[is_tracked] if is_tracked.any() else forecasts
+
+
+def _with_history(forecasts: pd.DataFrame, tracks: pd.DataFrame, hours: int) -> pd.DataFrame:
+    """The forecasts, less those that start under `hours` after their storm's first fix."""
+    genesis = tracks.groupby("storm")["time"].min().reindex(forecasts["storm"]).to_numpy()
+    too_early = forecasts["init"] - genesis < pd.Timedelta(hours=hours)
+    if too_early.all():
+        raise UserError(f"no start has {hours} h of best track behind it")
+    return forecasts[~too_early]

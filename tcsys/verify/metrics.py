@@ -1,123 +1,156 @@
-"""The scores of a panel that has no gaps. Each function gives, by column name, an array with a value a model."""
+"""The scores of a common sample. Each metric gives, by column name, an array with a value for each model."""
 
 from itertools import compress
+from typing import NamedTuple
 
 import numpy as np
 
 from tcsys.core.sphere import Floats, unbroken, wrap_180
+from tcsys.tracks.index import at_rows
 from tcsys.verify.bootstrap import positive_ratio
-from tcsys.verify.common_sample import compatible
-from tcsys.verify.pairing import Panel
-from tcsys.verify.truth import taken
+from tcsys.verify.common_sample import select_models
+from tcsys.verify.lead_errors import LeadErrors
 
-Columns = dict[str, Floats]
+ScoreColumns = dict[str, Floats]
 MSE_PARTS = ("bias2", "distribution", "sequence")
 
 
-def mean_error(panel: Panel) -> Columns:
-    """The mean great-circle error, its 95% interval, and the counts behind it."""
-    counts = panel.by_storm(panel.verified)
-    mean = positive_ratio(panel.by_storm(panel.error), counts)
+class Coordinate(NamedTuple):
+    """Degrees of latitude or of longitude. `forecast` is (starts, models), and `observed` is (starts, 1)."""
+
+    forecast: Floats
+    observed: Floats
+
+
+def mean_error(sample: LeadErrors) -> ScoreColumns:
+    """The mean great-circle error, its 95% interval, and the numbers of starts and storms behind it."""
+    starts_by_storm = sample.sum_by_storm(sample.verified)
+    mean = positive_ratio(sample.sum_by_storm(sample.km), starts_by_storm)
     return {
-        "n": counts.sum(axis=0),
+        "n": starts_by_storm.sum(axis=0),
         "tpe_km": mean.value,
-        "storms": np.count_nonzero(counts, axis=0).astype(float),
+        "storms": np.count_nonzero(starts_by_storm, axis=0).astype(float),
         "tpe_low_km": mean.low,
         "tpe_high_km": mean.high,
     }
 
 
-def error_distribution(panel: Panel) -> Columns:
-    median, high = np.quantile(panel.error, [0.5, 0.9], axis=0)
-    return {"tpe_median_km": median, "tpe_p90_km": high, "tpe_rmse_km": np.sqrt(known_mean(panel.error**2))}
+def error_distribution(sample: LeadErrors) -> ScoreColumns:
+    median, p90 = np.quantile(sample.km, [0.5, 0.9], axis=0)
+    return {"tpe_median_km": median, "tpe_p90_km": p90, "tpe_rmse_km": np.sqrt(nan_mean(sample.km**2))}
 
 
-def track_relative(panel: Panel) -> Columns:
+def along_and_cross_track_errors(sample: LeadErrors) -> ScoreColumns:
     """Along-track error is positive ahead of the storm, and cross-track error to the right of its motion."""
-    heading = taken(panel.pairing.truth.heading, panel.fix)[:, None]
-    east, north = panel.offset
-    along = east * np.sin(heading) + north * np.cos(heading)
-    cross = east * np.cos(heading) - north * np.sin(heading)
+    heading = at_rows(sample.best_tracks.heading, sample.fix_rows)[:, None]
+    along = sample.east_km * np.sin(heading) + sample.north_km * np.cos(heading)
+    cross = sample.east_km * np.cos(heading) - sample.north_km * np.sin(heading)
     return {
-        "along_bias_km": known_mean(along),
-        "along_mae_km": known_mean(np.abs(along)),
-        "cross_bias_km": known_mean(cross),
-        "cross_mae_km": known_mean(np.abs(cross)),
+        "along_bias_km": nan_mean(along),
+        "along_mae_km": nan_mean(np.abs(along)),
+        "cross_bias_km": nan_mean(cross),
+        "cross_mae_km": nan_mean(np.abs(cross)),
     }
 
 
-def coordinates(panel: Panel) -> dict[str, tuple[Floats, Floats]]:
-    """Forecast and observed degrees of `lat` and `lon`. Longitudes do not jump, so some may pass 360."""
-    lon = unbroken(panel.observed("lon"))
+def coordinates(sample: LeadErrors) -> dict[str, Coordinate]:
+    """The sample's `lat` and `lon`. Longitudes do not jump at 0, so some may pass 360."""
+    observed_lon = unbroken(sample.observed("lon"))
+    forecast_lon = observed_lon + wrap_180(sample.forecast("lon") - observed_lon)
     return {
-        "lat": (panel.forecast("lat"), panel.observed("lat")),
-        "lon": (lon + wrap_180(panel.forecast("lon") - lon), lon),
+        "lat": Coordinate(forecast=sample.forecast("lat"), observed=sample.observed("lat")),
+        "lon": Coordinate(forecast=forecast_lon, observed=observed_lon),
     }
 
 
-def coordinate_errors(panel: Panel) -> Columns:
-    """In degrees, forecast minus observed. MAPE is in per cent of the table's value, and skips an observed 0."""
-    columns: Columns = {}
-    for name, (forecast, observed) in coordinates(panel).items():
-        error, size, split = forecast - observed, np.abs(panel.observed(name)), mse_split(forecast, observed)
+def coordinate_errors(sample: LeadErrors) -> ScoreColumns:
+    """Errors of latitude and longitude in degrees, forecast minus observed.
+
+    MAPE is in per cent of the coordinate as the track table gives it, and leaves out an observed 0.
+    """
+    columns: ScoreColumns = {}
+    for name, (forecast, observed) in coordinates(sample).items():
+        error = forecast - observed
+        split = mse_split(forecast, observed)
+        magnitude = np.abs(sample.observed(name))
+        relative_error = np.abs(error) / np.where(magnitude > 0, magnitude, np.nan)
+        observed_variance = observed.var() if np.ptp(observed) else np.nan
         scores = {
             "bias": error.mean(axis=0),
             "mae": np.abs(error).mean(axis=0),
             "rmse": np.sqrt(split["mse"]),
-            "mape": 100 * known_mean(np.abs(error) / np.where(size > 0, size, np.nan)),
-            "r2": 1 - split["mse"] / (observed.var() if np.ptp(observed) else np.nan),
+            "mape": 100 * nan_mean(relative_error),
+            "r2": 1 - split["mse"] / observed_variance,
+            **split,
         }
-        columns |= {f"{name}_{score}": values for score, values in (scores | split).items()}
+        columns |= {f"{name}_{score}": values for score, values in scores.items()}
     return columns
 
 
-def mse_split(forecast: Floats, observed: Floats) -> Columns:
+def mse_split(forecast: Floats, observed: Floats) -> ScoreColumns:
     """MSE = bias2 + distribution + sequence, along the first axis, as in the correction paper's equations 4-10.
 
-    Sorting both sides removes the error of order, which is the sequence. Of what is left, the mean's square is
-    the bias, and the variance is the distribution.
+    Sorting both sides removes the error of order, which is `sequence`. Of the error that is left, the squared mean
+    is `bias2`, and the variance is `distribution`.
     """
-    error, in_order = forecast - observed, np.sort(forecast, axis=0) - np.sort(observed, axis=0)
-    mse, bias2, distribution = (error**2).mean(axis=0), error.mean(axis=0) ** 2, in_order.var(axis=0)
+    error = forecast - observed
+    sorted_error = np.sort(forecast, axis=0) - np.sort(observed, axis=0)
+    mse = (error**2).mean(axis=0)
+    bias2 = error.mean(axis=0) ** 2
+    distribution = sorted_error.var(axis=0)
     sequence = np.maximum(mse - bias2 - distribution, 0)
     return {"mse": mse, "bias2": bias2, "distribution": distribution, "sequence": sequence}
 
 
-def radii(panel: Panel) -> Columns:
-    """The per cent of storms' positions within each radius, and its mean size; and an ensemble's stated spread."""
-    columns = {"stated_spread_km": np.sqrt(known_mean(panel.forecast("spread_km") ** 2))}
-    for share in (67, 90):
-        radius = panel.forecast(f"radius{share}_km")
-        columns[f"cover{share}_pct"] = 100 * known_mean(
-            np.where(np.isnan(radius), np.nan, panel.error <= radius)
-        )
-        columns[f"radius{share}_km"] = known_mean(radius)
+def radius_coverage(sample: LeadErrors) -> ScoreColumns:
+    """Each radius's mean size, and the per cent of fixes within it; and the RMS of the forecasts' `spread_km`."""
+    columns = {"stated_spread_km": np.sqrt(nan_mean(sample.forecast("spread_km") ** 2))}
+    for percent in (67, 90):
+        radius = sample.forecast(f"radius{percent}_km")
+        covered = np.where(np.isnan(radius), np.nan, sample.km <= radius)
+        columns[f"cover{percent}_pct"] = 100 * nan_mean(covered)
+        columns[f"radius{percent}_km"] = nan_mean(radius)
     return columns
 
 
-def intensity(panel: Panel) -> Columns:
-    """Wind and pressure error, each on the starts where the best track and all the models that give it have it."""
-    columns: Columns = {}
+def intensity_errors(sample: LeadErrors) -> ScoreColumns:
+    """Errors of wind and of pressure, each on a common sample of the models that forecast it."""
+    columns: ScoreColumns = {}
     for name, unit in (("wind", "kt"), ("pressure", "hpa")):
-        error = panel.forecast(f"{name}_{unit}") - panel.observed(f"{name}_{unit}")
-        has = ~np.isnan(error)
-        gives = np.asarray(has.any(axis=0))
-        givers = panel.of(list(compress(panel.models, gives)))
-        gives[gives] = compatible(givers, has[:, gives], np.zeros(gives.sum(), bool))
-        error = np.where(has[:, gives].all(axis=1, keepdims=True) & gives, error, np.nan)
+        column = f"{name}_{unit}"
+        error = _on_common_starts(sample, sample.forecast(column) - sample.observed(column))
         columns |= {
             f"n_{name}": (~np.isnan(error)).sum(axis=0),
-            f"{name}_bias_{unit}": known_mean(error),
-            f"{name}_mae_{unit}": known_mean(np.abs(error)),
-            f"{name}_rmse_{unit}": np.sqrt(known_mean(error**2)),
+            f"{name}_bias_{unit}": nan_mean(error),
+            f"{name}_mae_{unit}": nan_mean(np.abs(error)),
+            f"{name}_rmse_{unit}": np.sqrt(nan_mean(error**2)),
         }
     return columns
 
 
-def known_mean(values: Floats) -> Floats:
-    """The mean of each column's numbers, or NaN for a column with none."""
+def _on_common_starts(sample: LeadErrors, error: Floats) -> Floats:
+    """`error`, (starts, models), with NaN for the models that are set aside and the starts that another lacks."""
+    available = ~np.isnan(error)
+    has_any = np.asarray(available.any(axis=0))
+    candidates = sample.of_models(list(compress(sample.models, has_any)))
+    none_required = np.zeros(len(candidates.models), bool)
+    selected = np.zeros_like(has_any)
+    selected[has_any] = select_models(candidates, available[:, has_any], none_required)
+    common_starts = available[:, selected].all(axis=1, keepdims=True)
+    return np.where(common_starts & selected, error, np.nan)
+
+
+def nan_mean(values: Floats) -> Floats:
+    """As `np.nanmean` along the first axis, but with no warning for a column that is all NaN."""
     count = (~np.isnan(values)).sum(axis=0)
     return np.asarray(np.nansum(values, axis=0) / np.where(count > 0, count, np.nan))
 
 
-METRICS = (mean_error, error_distribution, track_relative, coordinate_errors, radii, intensity)
+METRICS = (
+    mean_error,
+    error_distribution,
+    along_and_cross_track_errors,
+    coordinate_errors,
+    radius_coverage,
+    intensity_errors,
+)

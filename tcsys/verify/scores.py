@@ -1,38 +1,27 @@
-"""The score table: a row for each model and lead, on the samples that the models share."""
+"""Score forecasts against best tracks. `score` and every report get their tidy tables from here."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Any, Unpack
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import Unpack
 
 import numpy as np
 import pandas as pd
 
 from tcsys.core.console import say
-from tcsys.verify.common_sample import Comparison, Rules
-from tcsys.verify.ensembles import ensemble_scores
-from tcsys.verify.inputs import Options, VerificationInput
-from tcsys.verify.metrics import METRICS, MSE_PARTS, known_mean
-from tcsys.verify.pairing import Pairing
-from tcsys.verify.significance import ranks, skill
-from tcsys.verify.truth import Truth
+from tcsys.core.errors import UserError
+from tcsys.tracks.index import ABSENT
+from tcsys.verify.best_tracks import BestTracks
+from tcsys.verify.breakdowns import breakdown_table
+from tcsys.verify.common_sample import Comparison
+from tcsys.verify.dropped import dropped_table
+from tcsys.verify.inputs import ScoreOptions, VerificationInput, prepare_input
+from tcsys.verify.lead_errors import ForecastIndex, LeadErrors
+from tcsys.verify.rules import ComparisonRules
+from tcsys.verify.score_table import SCORE_COLUMNS, ScoreRow, sample_warnings, score_rows, score_table
+from tcsys.verify.significance import paired_differences
 
-Row = dict[str, Any]
-SCORE_COLUMNS = [
-    *("model", "lead", "n", "tpe_km", "storms", "tpe_low_km", "tpe_high_km", "rank", "basis"),
-    *("n_own", "tpe_own_km", "tpe_median_km", "tpe_p90_km", "tpe_rmse_km"),
-    *(f"skill_{of}{end}_pct" for of in ("cliper", "guidance") for end in ("", "_low", "_high")),
-    *(f"{way}_{score}_km" for way in ("along", "cross") for score in ("bias", "mae")),
-    *(
-        f"{axis}_{s}"
-        for axis in ("lat", "lon")
-        for s in ("bias", "mae", "rmse", "mape", "r2", "mse", *MSE_PARTS)
-    ),
-    *("cover67_pct", "cover90_pct", "radius67_km", "radius90_km", "spread_km", "crps_km"),
-    *("n_wind", "wind_bias_kt", "wind_mae_kt", "wind_rmse_kt"),
-    *("n_pressure", "pressure_bias_hpa", "pressure_mae_hpa", "pressure_rmse_hpa"),
-    *("n_skill_cliper", "n_skill_guidance", "n_ensemble", "ensemble_rmse_km", "stated_spread_km"),
-]
-_COUNTS = ("n", "storms", *(name for name in SCORE_COLUMNS if name.startswith("n_")))
-_TEXT = ("model", "rank", "basis")
+_STANDARD_LEADS = (6, 12, 24, 36, 48, 72, 96, 120)
 
 
 def score(
@@ -40,101 +29,145 @@ def score(
     tracks: pd.DataFrame,
     seasons: str | None = None,
     models: Sequence[str] = (),
-    **options: Unpack[Options],
+    **options: Unpack[ScoreOptions],
 ) -> pd.DataFrame:
-    """The score table. `tpe_km` is the mean error on the starts that the models at that lead have in common.
+    """The score table, with a row for each model and lead.
 
-    A model so sparse that it would leave few of those is set aside, with a warning: its `n` is 0, and `n_own` and
-    `tpe_own_km` give its error alone. `models` limits and orders the comparison, and none of them is set aside.
-    The options are `leads`, `history`, `against` and `ensembles`, which `Options` describes.
+    `tpe_km` is the mean error on the starts that the models at that lead have in common. A model so sparse that it
+    would leave few of those is set aside, with a warning: its `n` is 0, and `n_own` and `tpe_own_km` give its error
+    on all of its starts. `models` limits and orders the comparison, and none of them is set aside.
+    The options are `leads`, `history`, `against` and `ensembles`, which `ScoreOptions` describes.
     """
-    subject = VerificationInput.of(forecasts, tracks, seasons, models, **options)
-    rules = subject.rules
-    comparisons = compare(subject, subject.forecasts, Truth(subject.tracks))
-    table = score_table((row for each in comparisons for row in score_rows(each, rules)), rules)
-    subject.refuse_unverified(table)
-    for caution in cautions(table, rules):
-        say(f"warning: {caution}")
-    return table
+    inputs, rules = prepare_input(forecasts, tracks, seasons, models, **options)
+    result = VerificationResult(inputs, rules, keep_comparisons=False)
+    result.print_warnings()
+    return result.scores
 
 
-def compare(
-    subject: VerificationInput, forecasts: pd.DataFrame, truth: Truth, by_fold: bool = False
-) -> Iterator[Comparison]:
-    """The comparison at each lead that has something to verify. `forecasts` are one of the subject's two tables."""
-    if forecasts.empty:
-        return
-    pairing = Pairing(forecasts, truth, subject.rules.needed, by_fold)
-    for lead in sorted(subject.leads):
-        comparison = Comparison.of(pairing.panel(lead), subject.rules)
-        if comparison.scored:
-            yield comparison
+class VerificationResult:
+    """The scores of one `VerificationInput`, as tidy tables.
 
+    all_scores: a row for each model, lead, split, fold and seed. A missing fold is all folds together, and a missing
+        seed is the finished model.
+    pooled_scores: the rows that have neither a fold nor a seed.
+    scores: those of them that are from the test, without the three columns that say so.
+    warnings: what a reader must know about the common sample.
+    comparisons: the test's comparison at each lead that has something to verify.
 
-def score_rows(comparison: Comparison, rules: Rules) -> list[Row]:
-    """A row for each scored model. Unlike a data frame, these cost nothing to make for every fold and seed."""
-    panel, shared = comparison.panel, comparison.shared
-    rows: dict[str, Row] = {model: {"model": model, "lead": panel.lead} for model in comparison.scored}
+    A comparison holds every error at its lead. Without `keep_comparisons` each is freed once it is scored, which
+    saves memory and leaves `breakdowns`, `differences` and `dropped` with nothing to be made from.
+    """
 
-    def put(models: Sequence[str], columns: Mapping[str, Any]) -> None:
-        for name, values in columns.items():
-            for model, value in zip(models, values, strict=True):
-                if model in rows:
-                    rows[model][name] = value
+    def __init__(
+        self, inputs: VerificationInput, rules: ComparisonRules, keep_comparisons: bool = True
+    ) -> None:
+        self.inputs = inputs
+        self.rules = rules
+        self.best_tracks = BestTracks(inputs.tracks)
+        self.test_forecasts = inputs.forecasts_in("test")
+        self.comparisons: dict[int, Comparison] = {}
 
-    put(panel.models, {"n_own": panel.verified.sum(axis=0), "tpe_own_km": known_mean(panel.error)})
-    clipers = dict.fromkeys(rules.models, rules.cliper) if rules.cliper else {}
-    for name, references in (("cliper", clipers), ("guidance", rules.guidance)):
-        if references:
-            put(comparison.scored, skill(panel, comparison.scored, references, name))
-    if len(shared):
-        for metric in METRICS:
-            put(shared.models, metric(shared))
-        for model, rank in ranks(shared, rules).items():
-            rows[model]["rank"] = rank
-        for mean in set(rules.ensembles) & set(shared.models):
-            members = panel.of(rules.ensembles[mean]).where(comparison.common)
-            rows[mean] |= ensemble_scores(shared.of([mean]), members)
-    return [row for row in rows.values() if row["n_own"]]
+        rows: list[ScoreRow] = []
+        for comparison in self._compare(self.test_forecasts, by_fold=False):
+            rows += self._score_folds_and_seeds(comparison, "test")
+            if keep_comparisons:
+                self.comparisons[comparison.errors.lead] = comparison
+        for comparison in self._compare(inputs.forecasts_in("validation"), by_fold=True):
+            rows += self._score_folds_and_seeds(comparison, "validation")
 
+        self.all_scores = score_table(rows, rules)
+        self.pooled_scores = self.all_scores[self.all_scores["fold"].isna() & self.all_scores["seed"].isna()]
+        is_test = self.pooled_scores["split"] == "test"
+        self.scores = self.pooled_scores.loc[is_test, SCORE_COLUMNS].reset_index(drop=True)
+        self._refuse_if_nothing_verifies()
+        self.warnings = sample_warnings(self.scores, rules)
 
-def score_table(rows: Iterable[Row], rules: Rules, more: Sequence[str] = ()) -> pd.DataFrame:
-    """In order of model and lead. `more` names columns that the rows have besides, which follow the first four."""
-    place = {model: index for index, model in enumerate(rules.models)}
-    ordered = sorted(rows, key=lambda row: (place[row["model"]], row["lead"]))
-    table = pd.DataFrame(ordered, columns=[*SCORE_COLUMNS[:4], *more, *SCORE_COLUMNS[4:]])
-    table["basis"] = [rules.basis.get(model, "") for model in table["model"]]
-    kinds = dict.fromkeys(SCORE_COLUMNS[2:], "float") | dict.fromkeys(_TEXT, "str")
-    table = table.astype(kinds).fillna(dict.fromkeys(_COUNTS, 0) | {"rank": ""})
-    return table.astype(dict.fromkeys(_COUNTS, int))
+    def print_warnings(self) -> None:
+        for warning in self.warnings:
+            say(f"warning: {warning}")
 
+    @cached_property
+    def main_leads(self) -> list[int]:
+        """The leads that get breakdowns and paired differences: all above 0, or of many the standard ones."""
+        leads = [lead for lead in self.comparisons if lead > 0] or list(self.comparisons)
+        if len(leads) <= len(_STANDARD_LEADS):
+            return leads
+        return [lead for lead in leads if lead in _STANDARD_LEADS] or leads[: len(_STANDARD_LEADS)]
 
-def cautions(scores: pd.DataFrame, rules: Rules) -> list[str]:
-    """What a reader must know about the common sample."""
-    lines = []
-    if unscored := [model for model in rules.models if model not in set(scores["model"])]:
-        lines.append(f"Nothing of {', '.join(unscored)} can be verified.")
-    leads = scores.groupby("lead")
-    common, usual = leads["n"].transform("max"), leads["n_own"].transform("median")
-    if len(aside := scores[(scores["n"] == 0) & (common > 0)]):
-        lines.append(
-            f"Set aside at {_leads(aside)}, for too few storms in common with the rest: "
-            f"{', '.join(aside['model'].unique())}. Their errors alone are in tpe_own_km. "
-            "Models named with the --model option of tcsys verify are never set aside."
+    @cached_property
+    def common_samples(self) -> dict[int, LeadErrors]:
+        """The common sample at each main lead that has one."""
+        samples = {lead: self.comparisons[lead].common_sample for lead in self.main_leads}
+        return {lead: sample for lead, sample in samples.items() if len(sample)}
+
+    @cached_property
+    def breakdowns(self) -> pd.DataFrame:
+        return breakdown_table(self.common_samples.values(), self.rules)
+
+    @cached_property
+    def differences(self) -> pd.DataFrame | None:
+        """The paired test of each two models at each main lead, or None if no two are compared."""
+        tables = [
+            paired_differences(sample) for sample in self.common_samples.values() if len(sample.models) > 1
+        ]
+        if not tables:
+            return None
+        table = pd.concat(tables, ignore_index=True)
+        basis = self.rules.basis
+        return table.assign(basis=table["model"].map(basis), rival_basis=table["rival"].map(basis))
+
+    @cached_property
+    def dropped(self) -> pd.DataFrame:
+        study_models = set() if self.inputs.models is None else set(self.inputs.models["model"])
+        forecasters = study_models - set(self.rules.guidance)
+        table = dropped_table(list(self.comparisons.values()), self.inputs.cases, forecasters)
+        return table.assign(basis=table["model"].map(self.rules.basis))
+
+    def _compare(self, forecasts: pd.DataFrame, by_fold: bool) -> Iterator[Comparison]:
+        """The comparison at each lead that has something to verify."""
+        if forecasts.empty:
+            return
+        index = ForecastIndex(forecasts, self.best_tracks, self.rules.needed_models, by_fold)
+        for lead in sorted(set(self.inputs.leads)):
+            comparison = Comparison.of(index.errors_at(lead), self.rules)
+            if comparison.scored:
+                yield comparison
+
+    def _score_folds_and_seeds(self, whole: Comparison, split: str) -> Iterator[ScoreRow]:
+        """The rows of the finished models and then of each seed, for all folds together and then for each.
+
+        Each fold and seed compares the same models as the whole split, so the folds add up to the whole.
+        """
+        index = whole.errors.index
+        versions: list[tuple[int | None, Sequence[str]]] = [(None, self.rules.models)]
+        versions += index.models_by_seed.items()
+        for seed, models in versions:
+            of_seed = (
+                whole if seed is None else replace(whole, errors=index.errors_at(whole.errors.lead, seed))
+            )
+            for fold, comparison in _whole_and_folds(of_seed):
+                for row in score_rows(comparison, self.rules):
+                    if row["model"] in models:
+                        yield row | {"split": split, "fold": fold, "seed": seed}
+
+    def _refuse_if_nothing_verifies(self) -> None:
+        if not self.scores.empty or self.test_forecasts.empty:
+            return
+        models = self.inputs.models
+        still_running = models is not None and (models["state"] == "running").any()
+        # A campaign takes its storms from the tracks, so their names agree, and its report says how its cases ended.
+        if still_running or self.inputs.cases is not None:
+            return
+        forecast_storm = self.test_forecasts["storm"].iloc[-1]
+        track_storm = self.inputs.tracks["storm"].iloc[-1]
+        raise UserError(
+            "no forecast has a best-track fix at its valid time. Check the seasons, and that both name "
+            f"storms alike: the forecasts have {forecast_storm!r}, and the tracks {track_storm!r}"
         )
-    for rows, fault in (
-        (scores[common == 0], "the models share no sample"),
-        (
-            scores[scores["n"].between(1, usual / 2, "left")],
-            "the common sample is under half of a usual model's",
-        ),
-    ):
-        if len(rows):
-            sparsest = rows["model"].iloc[int(np.argmin(rows["n_own"] / usual[rows.index]))]
-            lines.append(f"At {_leads(rows)} {fault}, and {sparsest} has the fewest.")
-    return lines
 
 
-def _leads(rows: pd.DataFrame) -> str:
-    leads = sorted(rows["lead"].unique())
-    return f"{', '.join(map(str, leads))} h" if len(leads) <= 6 else f"{len(leads)} leads"
+def _whole_and_folds(whole: Comparison) -> Iterator[tuple[int | None, Comparison]]:
+    yield None, whole
+    folds = whole.errors.folds
+    for fold in np.unique(folds[folds != ABSENT]):
+        yield fold, replace(whole, errors=whole.errors.of_starts(folds == fold))

@@ -1,70 +1,97 @@
-"""Paired comparisons of models: skill against a reference, differences, and which is best."""
+"""Paired comparisons of models: skill against a reference, differences, and which model is best."""
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
 import numpy as np
 import pandas as pd
 
-from tcsys.verify.bootstrap import LEVEL, positive_ratio, storm_ratio
-from tcsys.verify.common_sample import Rules
-from tcsys.verify.metrics import Columns
-from tcsys.verify.pairing import Panel
+from tcsys.core.sphere import Floats
+from tcsys.verify.bootstrap import SIGNIFICANCE_LEVEL, positive_ratio, storm_ratio
+from tcsys.verify.lead_errors import LeadErrors
+from tcsys.verify.metrics import ScoreColumns
+from tcsys.verify.rules import ComparisonRules
 
-BEST, TIED = "best", "tied"
+BEST = "best"
+TIED = "tied"
 
 
-def ranks(shared: Panel, rules: Rules) -> dict[str, str]:
-    """BEST for the model with the least error if it beats every rival significantly; else TIED, for it and for
-    the rivals that it does not beat. The claim needs all its tests to pass, so they need no correction for number.
+def rank_models(sample: LeadErrors, rules: ComparisonRules) -> dict[str, str]:
+    """Mark the best models on a common sample, among those of the same basis. The others are left out.
+
+    The model with the least error is BEST if it beats every other significantly. If not, it and those that it does
+    not beat are TIED. BEST needs all of its tests to pass, so they need no correction for multiple comparisons.
     """
-    found: dict[str, str] = {}
-    for label in {rules.basis.get(model) for model in shared.models}:
-        names = [m for m in sorted(shared.models) if rules.basis.get(m) == label and m not in rules.unranked]
-        if len(names) < 2 or not len(shared):
-            continue
-        error = shared.error[:, [shared.models.index(name) for name in names]]
-        leader = error.sum(axis=0).argmin()
-        totals, counts = shared.by_storm(error - error[:, [leader]]), shared.by_storm(shared.verified[:, :1])
-        p_values = storm_ratio(totals, counts).p_value
-        level = [name for name, p_value in zip(names, p_values, strict=True) if p_value > LEVEL]
-        found |= dict.fromkeys(level, BEST if len(level) == 1 else TIED)
-    return found
+    if not len(sample):
+        return {}
+    models_by_basis = defaultdict(list)
+    for model in sorted(set(sample.models) - rules.unranked):
+        models_by_basis[rules.basis.get(model)].append(model)
+    ranks: dict[str, str] = {}
+    for models in models_by_basis.values():
+        if len(models) > 1:
+            unbeaten = _unbeaten_models(sample, models)
+            ranks |= dict.fromkeys(unbeaten, BEST if len(unbeaten) == 1 else TIED)
+    return ranks
 
 
-def skill(panel: Panel, models: Sequence[str], references: Mapping[str, str], name: str) -> Columns:
-    """For each of `models`, the per cent by which its error is under its reference's, on all the starts that
-    both have. No third model has a say in that sample. `name` is the references' in the columns' names.
+def _unbeaten_models(sample: LeadErrors, models: Sequence[str]) -> list[str]:
+    """The one of `models` with the least error, and those that are not significantly worse."""
+    km = sample.km[:, sample.columns_of(models)]
+    leader = km.sum(axis=0).argmin()
+    excess_by_storm = sample.sum_by_storm(km - km[:, [leader]])
+    p_values = storm_ratio(excess_by_storm, _starts_by_storm(sample)).p_value
+    return [model for model, p_value in zip(models, p_values, strict=True) if p_value > SIGNIFICANCE_LEVEL]
+
+
+def skill(
+    errors: LeadErrors, models: Sequence[str], references: Mapping[str, str], kind: str
+) -> ScoreColumns:
+    """For each of `models`, the per cent by which its mean error is below its reference's.
+
+    The sample is all the starts that those two have, whatever a third model lacks. `kind` is "cliper" or
+    "guidance", and goes into the columns' names.
     """
-    rivals = [references.get(model, model) for model in models]
-    own = panel.error[:, [panel.models.index(model) for model in models]]
-    theirs = panel.error[:, [panel.models.index(rival) for rival in rivals]]
-    used = ~np.isnan(own + theirs) & np.not_equal(models, rivals)
-    ratio = positive_ratio(panel.by_storm(np.where(used, own, 0)), panel.by_storm(np.where(used, theirs, 0)))
+    reference_models = [references.get(model, model) for model in models]
+    model_km = errors.km[:, errors.columns_of(models)]
+    reference_km = errors.km[:, errors.columns_of(reference_models)]
+    has_reference = np.not_equal(models, reference_models)
+    paired = ~np.isnan(model_km + reference_km) & has_reference
+    ratio = positive_ratio(
+        errors.sum_by_storm(np.where(paired, model_km, 0)),
+        errors.sum_by_storm(np.where(paired, reference_km, 0)),
+    )
     return {
-        f"skill_{name}_pct": 100 * (1 - ratio.value),
-        f"skill_{name}_low_pct": 100 * (1 - ratio.high),
-        f"skill_{name}_high_pct": 100 * (1 - ratio.low),
-        f"n_skill_{name}": used.sum(axis=0),
+        f"skill_{kind}_pct": 100 * (1 - ratio.value),
+        f"skill_{kind}_low_pct": 100 * (1 - ratio.high),
+        f"skill_{kind}_high_pct": 100 * (1 - ratio.low),
+        f"n_skill_{kind}": paired.sum(axis=0),
     }
 
 
-def differences(shared: Panel) -> pd.DataFrame:
+def paired_differences(sample: LeadErrors) -> pd.DataFrame:
     """A row for each pair of models: `model`'s mean error minus `rival`'s, and how often `model` was the nearer."""
-    first, second = np.triu_indices(len(shared.models), 1)
-    totals, names = shared.by_storm(shared.error), np.array(shared.models)
-    change = storm_ratio(totals[:, first] - totals[:, second], shared.by_storm(shared.verified[:, :1]))
-    nearer = np.array([(own[:, None] < shared.error).mean(axis=0) for own in shared.error.T])
+    model, rival = np.triu_indices(len(sample.models), 1)
+    names = np.array(sample.models)
+    km_by_storm = sample.sum_by_storm(sample.km)
+    difference = storm_ratio(km_by_storm[:, model] - km_by_storm[:, rival], _starts_by_storm(sample))
+    share_nearer = np.array([(model_km[:, None] < sample.km).mean(axis=0) for model_km in sample.km.T])
     return pd.DataFrame(
         {
-            "model": names[first],
-            "rival": names[second],
-            "lead": shared.lead,
-            "n": len(shared),
-            "storms": len(totals),
-            "difference_km": change.value,
-            "low_km": change.low,
-            "high_km": change.high,
-            "p_value": change.p_value,
-            "nearer_pct": 100 * nearer[first, second],
+            "model": names[model],
+            "rival": names[rival],
+            "lead": sample.lead,
+            "n": len(sample),
+            "storms": len(km_by_storm),
+            "difference_km": difference.value,
+            "low_km": difference.low,
+            "high_km": difference.high,
+            "p_value": difference.p_value,
+            "nearer_pct": 100 * share_nearer[model, rival],
         }
     )
+
+
+def _starts_by_storm(sample: LeadErrors) -> Floats:
+    """The number of each storm's starts, which in a common sample is the same for every model: (storms, 1)."""
+    return sample.sum_by_storm(sample.verified[:, :1])

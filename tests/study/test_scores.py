@@ -7,25 +7,23 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from outcomes import noisy, plain_outcome
+from outcomes import (
+    noisy,
+    plain_outcome,
+    without_figures,  # noqa: F401
+)
 from support import synthetic_tracks
 
 from tcsys import read_forecasts, score
 from tcsys.study import results
 from tcsys.study.paths import StudyPaths
-from tcsys.verify.report import page
 
 TRACKS = synthetic_tracks(per_season=20, seasons=range(2017, 2020))
 STORMS = list(TRACKS["storm"].unique())
 START = TRACKS["time"].iloc[4]
 
 
-@pytest.fixture
-def undrawn(monkeypatch):
-    monkeypatch.setattr(page.Chapter, "_pictures", lambda self, drawings: [])
-
-
-def made(model, storms=STORMS, km_a_day=100):
+def model_forecasts(model, storms=STORMS, km_a_day=100):
     random = np.random.default_rng(list(model.encode()))
     return noisy(TRACKS[TRACKS["storm"].isin(storms)], model, km_a_day, (24, 48), random)
 
@@ -40,7 +38,7 @@ def by_name(scores):
 
 def one_case(model="wrf", **ending):
     """The forecast of a campaign of one case, with no basis, and its case table."""
-    rows = made(model, STORMS[:1]).query("init == @START").assign(basis="")
+    rows = model_forecasts(model, STORMS[:1]).query("init == @START").assign(basis="")
     case = {
         "case": "one",
         "storm": STORMS[0],
@@ -56,9 +54,9 @@ def page_text():
     return re.sub(r'src="[^"]*"', "", Path("results/report.html").read_text())
 
 
-def test_no_corrected_guidance_is_set_aside_in_either_order(undrawn):
-    dense = [made(name) for name in ("mean-of-aids", "correct-blend", "cliper")]
-    sparse = [made(name, STORMS[:4]) for name in ("HWRF", "correct-lightgbm")]
+def test_no_corrected_guidance_is_set_aside_in_either_order(without_figures):
+    dense = [model_forecasts(name) for name in ("mean-of-aids", "correct-blend", "cliper")]
+    sparse = [model_forecasts(name, STORMS[:4]) for name in ("HWRF", "correct-lightgbm")]
     corrects = [("correct-blend", "mean-of-aids"), ("correct-lightgbm", "HWRF"), ("cliper", "")]
     first, second = (
         by_name(write(plain_outcome(TRACKS, [*dense, *sparse], dict(order))))
@@ -68,24 +66,30 @@ def test_no_corrected_guidance_is_set_aside_in_either_order(undrawn):
     pd.testing.assert_frame_equal(first, second)
 
 
-def test_no_member_of_a_campaign_is_set_aside(undrawn):
-    members = [made("wrf-a"), made("wrf-b", STORMS[:4])]
-    scores = write(plain_outcome(TRACKS, [*members, made("cliper")], {"cliper": ""}, one_case()[1]))
+def test_no_member_of_a_campaign_is_set_aside(without_figures):
+    members = [model_forecasts("wrf-a"), model_forecasts("wrf-b", STORMS[:4])]
+    scores = write(
+        plain_outcome(TRACKS, [*members, model_forecasts("cliper")], {"cliper": ""}, one_case()[1])
+    )
     assert set(scores["storms"]) == {4}
 
 
 def test_the_order_of_equally_complete_models_does_not_choose_which_is_set_aside():
-    parts = [made("all"), made("early", STORMS[:32]), made("late", STORMS[-32:])]
+    parts = [
+        model_forecasts("all"),
+        model_forecasts("early", STORMS[:32]),
+        model_forecasts("late", STORMS[-32:]),
+    ]
     first, *others = (by_name(score(pd.concat(order), TRACKS, leads=[24])) for order in permutations(parts))
     assert sorted(first["storms"]) == [0, 32, 32]
     for other in others:
         pd.testing.assert_frame_equal(first, other)
 
 
-def test_verify_gives_a_studys_table_from_its_forecasts(undrawn):
+def test_verify_gives_a_studys_table_from_its_forecasts(without_figures):
     sigmas = {"AVNO": 100, "correct-gru": 60, "correct-gru (own)": 30}
-    sparse = [made(name, STORMS[:12], sigma) for name, sigma in sigmas.items()]
-    dense = {name: made(name, km_a_day=150) for name in ("persistence", "cliper", "lstm", "gru")}
+    sparse = [model_forecasts(name, STORMS[:12], sigma) for name, sigma in sigmas.items()]
+    dense = {name: model_forecasts(name, km_a_day=150) for name in ("persistence", "cliper", "lstm", "gru")}
     corrects = dict.fromkeys(dense, "") | {"correct-gru": "AVNO"}
     ours = by_name(write(plain_outcome(TRACKS, [*sparse, *dense.values()], corrects)))
     theirs = by_name(score(read_forecasts("results/forecasts.csv"), TRACKS, against="AVNO"))
@@ -112,16 +116,19 @@ def test_a_campaign_of_one_case_has_a_whole_report():
 @pytest.mark.parametrize(
     ("rows", "ending"), [(0, {"state": "failed", "cause": "crash"}), (1, {"track": "lost"})]
 )
-def test_a_campaign_whose_one_case_reaches_no_lead_says_how_it_ended(rows, ending, undrawn):
+def test_a_campaign_whose_one_case_reaches_no_lead_says_how_it_ended(rows, ending, without_figures):
     forecast, cases = one_case(**ending)
     assert write(plain_outcome(TRACKS, [forecast[:rows].assign(lead=6)], {}, cases)).empty
     assert "Nothing is scored yet" in page_text()
     assert all(f"<td>{word}</td>" in page_text() for word in ending.values())
 
 
-def test_one_case_beside_forecasters_with_thousands_of_starts(undrawn):
+def test_one_case_beside_forecasters_with_thousands_of_starts(without_figures):
     rows, cases = one_case()
-    forecasters = {"cliper": made("cliper", km_a_day=160), "lstm": made("lstm", km_a_day=120)}
+    forecasters = {
+        "cliper": model_forecasts("cliper", km_a_day=160),
+        "lstm": model_forecasts("lstm", km_a_day=120),
+    }
     scores = by_name(
         write(plain_outcome(TRACKS, [rows, *forecasters.values()], dict.fromkeys(forecasters, ""), cases))
     )
@@ -132,6 +139,6 @@ def test_one_case_beside_forecasters_with_thousands_of_starts(undrawn):
     assert "wrf has the fewest" in page_text()
     assert re.search(r"wrf .*, n=1 .*\n. lstm .*, n=1440 ", Path("results/tables/skill.md").read_text())
     assert "n=1 at 24 h, n=1 at 48 h" in Path("results/tables/lfinformer-table-4.md").read_text()
-    own = pd.read_csv("results/tables/own-samples.csv", index_col="model")
-    assert own.loc["lstm", "error 24 h"] == pytest.approx(120 * np.sqrt(np.pi / 2), rel=0.05)
-    assert own["samples 24 h"].tolist() == [1, 60 * 24, 60 * 24]
+    all_starts = pd.read_csv("results/tables/own-samples.csv", index_col="model")
+    assert all_starts.loc["lstm", "error 24 h"] == pytest.approx(120 * np.sqrt(np.pi / 2), rel=0.05)
+    assert all_starts["samples 24 h"].tolist() == [1, 60 * 24, 60 * 24]

@@ -13,7 +13,11 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from outcomes import noisy, plain_outcome
+from outcomes import (
+    noisy,
+    plain_outcome,
+    without_figures,  # noqa: F401
+)
 from support import synthetic_tracks
 from typer.testing import CliRunner
 
@@ -24,7 +28,6 @@ from tcsys.core import lease
 from tcsys.study import results
 from tcsys.study.paths import StudyPaths
 from tcsys.tracks.tables import to_csv
-from tcsys.verify.report import page
 
 TRACKS = synthetic_tracks(per_season=2, seasons=range(2017, 2020))
 OLD, NEW = (
@@ -32,11 +35,7 @@ OLD, NEW = (
     for model in ("older", "newer")
 )
 HERE = StudyPaths(Path())
-
-
-@pytest.fixture(autouse=True)
-def _undrawn(monkeypatch):
-    monkeypatch.setattr(page.Chapter, "_pictures", lambda self, drawings: [])
+pytestmark = pytest.mark.usefixtures("without_figures")
 
 
 def contents(folder="results"):
@@ -184,7 +183,7 @@ def test_a_second_writer_waits_and_is_refused_if_the_first_never_ends(monkeypatc
     writer.join()
     assert "newer" in Path("results/report.html").read_text()
 
-    monkeypatch.setattr(results, "_WAIT_S", 0)
+    monkeypatch.setattr(results, "_MAX_WAIT_S", 0)
     refusal = pytest.raises(
         UserError, match=f"another report is being written in results: process {os.getpid()}"
     )

@@ -1,183 +1,234 @@
-"""Charts of the scores: by lead, season and group, forecast against observed, and the MSE's parts."""
+"""Charts of the scores: by lead, season and group, forecast against observed, and the MSE's parts.
 
-from collections.abc import Callable, Iterator
-from typing import Any
+Each public function takes the common sample at the headline lead, and yields its figure.
+"""
+
+import math
+from collections.abc import Iterator
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
-from tcsys.verify.assessment import Assessment
+from tcsys.core.sphere import Floats
+from tcsys.verify.lead_errors import LeadErrors
 from tcsys.verify.metrics import MSE_PARTS, coordinates
-from tcsys.verify.pairing import Panel
 from tcsys.verify.report import style
 from tcsys.verify.report.maps import label_degrees
+from tcsys.verify.report.presentation import COORDINATE_NAMES, SCORE_NAMES, Presentation
 from tcsys.verify.report.style import Drawing
 
-Draw = Callable[[Assessment, Panel], Iterator[Drawing]]
-AXIS_NAMES = {"lat": "latitude", "lon": "longitude"}
-_ERROR = "mean position error, km"
-_INTERVALS = ", with 95% intervals where there are enough storms"
-_MOST_POINTS = 4000
+_ERROR_LABEL = "mean position error, km"
+_WITH_INTERVALS = ", with 95% intervals where there are enough storms"
+_MAX_SCATTER_POINTS = 4000
+_MAX_SEASONS_WITH_INTERVALS = 25
+_UNCOLOURED_POINT = {"color": "#555555", "marker": "."}
+_MSE_PART_COLOURS = (style.COLOURS[1], style.COLOURS[4], style.COLOURS[0])
 
 
-def error_by_lead(assessment: Assessment, focus: Panel) -> Iterator[Drawing]:
-    scores = assessment.scores[assessment.scores["lead"].isin(assessment.leads)]
-    ranked = scores[(scores["lead"] == focus.lead) & (scores["n"] > 0)].sort_values("tpe_km", kind="stable")
+class _ModelLine(NamedTuple):
+    """`style` is the `plot` arguments. `shift`, between -0.5 and 0.5, keeps error bars clear of other models'."""
+
+    model: str
+    style: dict[str, Any]
+    shift: float
+
+
+def error_by_lead(shown: Presentation, sample: LeadErrors) -> Iterator[Drawing]:
+    ranked = _compared_at(shown, sample.lead)
     figure = style.new_figure(max(3.8, 1.2 + 0.17 * len(ranked)))
     left, right = figure.subplots(1, 2, width_ratios=[3, 2])
-    # Any wider a shift would look like a difference between the models.
-    width = 0.03 * np.ptp(assessment.leads)
-    for model, rows in scores.groupby("model", sort=False):
-        if model not in assessment.featured:
-            left.plot(
-                rows["lead"], rows["tpe_km"], color=style.FAINT, linewidth=0.7, label=" others", zorder=1
-            )
-    for model, look, shift in _series(assessment):
-        rows = scores[scores["model"] == model]
-        left.errorbar(rows["lead"] + width * shift, rows["tpe_km"], _bars(rows), elinewidth=0.8, **look)
-    left.set(xlabel="lead, h", ylabel=_ERROR, xticks=assessment.leads, ylim=(0, None))
-    left.grid(axis="y")
-
-    looks = {model: look for model, look, _ in _series(assessment)}
-    for place, model in enumerate(ranked["model"]):
-        look = looks.get(model, {"color": "#555555", "marker": "."}) | {"label": None}
-        row = ranked.iloc[[place]]
-        right.errorbar(row["tpe_km"], [place], xerr=_bars(row), **look)
-    right.set_yticks(range(len(ranked)), map(assessment.label, ranked["model"]))
-    right.set(xlabel=f"error at {focus.lead} h, km", ylim=(len(ranked) - 0.5, -0.5))
-    right.grid(axis="x")
+    _plot_error_against_lead(left, shown)
+    _plot_ranking(right, shown, ranked, sample.lead)
     style.add_legend(figure, [left])
-    caption = f"Mean position error on the common sample of each lead{_INTERVALS}."
+    caption = f"Mean position error on the common sample of each lead{_WITH_INTERVALS}."
     if ranked["tpe_low_km"].count() > 1:
         caption += (
-            " Errors rise and fall together, so two models whose intervals overlap may still differ: the paired "
+            " The models' errors are correlated, so two whose intervals overlap may still differ: the paired "
             "tests are in differences.csv."
         )
-    yield Drawing("error-by-lead", caption, figure)
+    yield Drawing(name="error-by-lead", caption=caption, figure=figure)
 
 
-def error_by_season(assessment: Assessment, focus: Panel) -> Iterator[Drawing]:
-    table = assessment.breakdowns
-    table = table[(table["by"] == "season") & (table["lead"] == focus.lead)]
+def _plot_error_against_lead(axes: Axes, shown: Presentation) -> None:
+    scores = shown.result.scores
+    scores = scores[scores["lead"].isin(shown.leads)]
+    for model, rows in scores.groupby("model", sort=False):
+        if model not in shown.coloured_models:
+            label = style.legend_label("others")
+            axes.plot(
+                rows["lead"], rows["tpe_km"], color=style.FAINT_GREY, linewidth=0.7, label=label, zorder=1
+            )
+    # Any wider a shift would look like a difference between the models.
+    shift_hours = 0.03 * np.ptp(shown.leads)
+    for line in _model_lines(shown):
+        rows = scores[scores["model"] == line.model]
+        leads = rows["lead"] + shift_hours * line.shift
+        axes.errorbar(leads, rows["tpe_km"], _error_bars(rows), elinewidth=0.8, **line.style)
+    axes.set(xlabel="lead, h", ylabel=_ERROR_LABEL, xticks=shown.leads, ylim=(0, None))
+    axes.grid(axis="y")
+
+
+def _plot_ranking(axes: Axes, shown: Presentation, ranked: pd.DataFrame, lead: int) -> None:
+    """Plot each model's error and interval on a row, the least at the top."""
+    styles = {line.model: line.style for line in _model_lines(shown)}
+    for position, model in enumerate(ranked["model"]):
+        point: dict[str, Any] = styles.get(model, _UNCOLOURED_POINT) | {"label": None}
+        row = ranked.iloc[[position]]
+        axes.errorbar(row["tpe_km"], [position], xerr=_error_bars(row), **point)
+    axes.set_yticks(range(len(ranked)), map(shown.label, ranked["model"]))
+    axes.set(xlabel=f"error at {lead} h, km", ylim=(len(ranked) - 0.5, -0.5))
+    axes.grid(axis="x")
+
+
+def error_by_season(shown: Presentation, sample: LeadErrors) -> Iterator[Drawing]:
+    table = _breakdown(shown, "season", sample.lead)
     table = table.assign(season=table["group"].astype(int))
     seasons = range(table["season"].min(), table["season"].max() + 1)
+    with_intervals = len(seasons) <= _MAX_SEASONS_WITH_INTERVALS
+    shift_years = min(0.05 * len(seasons), 0.4)
+
     figure = style.new_figure(3.4)
     axes = figure.add_subplot()
-    for model, look, shift in _series(assessment):
-        rows = table[table["model"] == model].set_index("season").reindex(seasons)
-        bars = _bars(rows) if len(seasons) <= 25 else None
+    for line in _model_lines(shown):
+        rows = table[table["model"] == line.model].set_index("season").reindex(seasons)
+        bars = _error_bars(rows) if with_intervals else None
         axes.errorbar(
-            np.add(seasons, min(0.05 * len(seasons), 0.4) * shift),
-            rows["tpe_km"],
-            bars,
-            elinewidth=0.6,
-            **look,
+            np.add(seasons, shift_years * line.shift), rows["tpe_km"], bars, elinewidth=0.6, **line.style
         )
-    top = 1.5 * table.loc[table["model"].isin(assessment.featured), "tpe_km"].max()
-    axes.set(xlabel="season", ylabel=_ERROR, xlim=(seasons[0] - 0.6, seasons[-1] + 0.6))
-    axes.set_ylim(0, min(axes.get_ylim()[1], top) or 1)
+    axes.set(xlabel="season", ylabel=_ERROR_LABEL, xlim=(seasons[0] - 0.6, seasons[-1] + 0.6))
+    # A very wide interval is cut off, so that it does not flatten the lines.
+    top_km = min(axes.get_ylim()[1], 1.5 * _largest_error(shown, table))
+    axes.set_ylim(0, top_km or 1)
     axes.xaxis.set_major_locator(MaxNLocator(12, integer=True, min_n_ticks=1))
     axes.grid(axis="y")
     style.add_legend(figure, [axes])
-    bars_told = _INTERVALS if len(seasons) <= 25 else ""
-    yield Drawing(
-        "error-by-season", f"Mean position error at {focus.lead} h in each season{bars_told}.", figure
-    )
+
+    intervals = _WITH_INTERVALS if with_intervals else ""
+    caption = f"Mean position error at {sample.lead} h in each season{intervals}."
+    yield Drawing(name="error-by-season", caption=caption, figure=figure)
 
 
-def error_by_group(assessment: Assessment, focus: Panel) -> Iterator[Drawing]:
-    table = assessment.breakdowns
-    ways = ("turn", "intensity", "region")
-    table = pd.concat(table[(table["by"] == by) & (table["lead"] == focus.lead)] for by in ways)
+def error_by_group(shown: Presentation, sample: LeadErrors) -> Iterator[Drawing]:
+    table = pd.concat(_breakdown(shown, by, sample.lead) for by in ("turn", "intensity", "region"))
     groups = table.drop_duplicates("group")
-    places = np.arange(len(groups)) + 0.6 * pd.factorize(groups["by"])[0]
+    gaps_between_breakdowns = 0.6 * pd.factorize(groups["by"])[0]
+    positions = np.arange(len(groups)) + gaps_between_breakdowns
+
     figure = style.new_figure(1.3 + 0.3 * len(groups))
     axes = figure.add_subplot()
-    for model, look, shift in _series(assessment):
-        rows = table[table["model"] == model]
-        look["linestyle"] = ""
-        axes.errorbar(rows["tpe_km"], places + 0.8 * shift, xerr=_bars(rows), elinewidth=0.6, **look)
-    for place in places:
-        axes.axhspan(place - 0.44, place + 0.44, color="#F2F2F2", linewidth=0, zorder=0)
-    axes.set_yticks(places, [f"{group} ({n})" for group, n in zip(groups["group"], groups["n"], strict=True)])
-    top = 1.4 * table.loc[table["model"].isin(assessment.featured), "tpe_km"].max()
-    axes.set(xlabel=f"mean position error at {focus.lead} h, km", ylim=(places[-1] + 0.6, -0.6))
-    axes.set_xlim(0, min(axes.get_xlim()[1], top) or 1)
+    for line in _model_lines(shown):
+        rows = table[table["model"] == line.model]
+        points: dict[str, Any] = line.style | {"linestyle": ""}
+        axes.errorbar(
+            rows["tpe_km"], positions + 0.8 * line.shift, xerr=_error_bars(rows), elinewidth=0.6, **points
+        )
+    for position in positions:
+        axes.axhspan(position - 0.44, position + 0.44, color="#F2F2F2", linewidth=0, zorder=0)
+    axes.set_yticks(
+        positions, [f"{group} ({n})" for group, n in zip(groups["group"], groups["n"], strict=True)]
+    )
+    axes.set(xlabel=f"mean position error at {sample.lead} h, km", ylim=(positions[-1] + 0.6, -0.6))
+    right_km = min(axes.get_xlim()[1], 1.4 * _largest_error(shown, table))
+    axes.set_xlim(0, right_km or 1)
     axes.grid(axis="x")
     style.add_legend(figure, [axes])
-    caption = f"Error by sharp turns, intensity and region{_INTERVALS}. Brackets give the number of samples."
-    yield Drawing("error-by-group", caption, figure)
+
+    caption = (
+        f"Error by sharp turns, intensity and region{_WITH_INTERVALS}. Brackets give the number of samples."
+    )
+    yield Drawing(name="error-by-group", caption=caption, figure=figure)
 
 
-def forecast_against_observed(assessment: Assessment, focus: Panel) -> Iterator[Drawing]:
-    stride = -(-len(focus) // _MOST_POINTS)
-    scores = assessment.scores[assessment.scores["lead"] == focus.lead].set_index("model")
+def forecast_against_observed(shown: Presentation, sample: LeadErrors) -> Iterator[Drawing]:
+    stride = math.ceil(len(sample) / _MAX_SCATTER_POINTS)
+    scores = _compared_at(shown, sample.lead).set_index("model")
     figure = style.new_figure(4.5)
     panels = figure.subplots(1, 2)
-    for axes, (axis, (forecast, observed)) in zip(panels, coordinates(focus).items(), strict=True):
-        for model in assessment.principals:
-            look = style.line_style(assessment.featured.index(model)) | {
-                "linestyle": "",
-                "markeredgewidth": 0,
-            }
-            r2, rmse = (scores[f"{axis}_{score}"][model] for score in ("r2", "rmse"))
-            fit = f"RMSE {rmse:.2f}°" if pd.isna(r2) else f"R² {r2:.3f}, RMSE {rmse:.2f}°"
-            points = observed[::stride, 0], forecast[::stride, focus.models.index(model)]
-            label = f" {assessment.label(model)}: {fit}"
-            axes.plot(*points, **look, markersize=3, alpha=0.5, label=label, rasterized=True)
-        low, high = min(axes.get_xlim()[0], axes.get_ylim()[0]), max(axes.get_xlim()[1], axes.get_ylim()[1])
-        axes.plot([low, high], [low, high], color="black", linewidth=0.6)
-        name = AXIS_NAMES[axis]
-        axes.set(xlabel=f"observed {name}", ylabel=f"forecast {name}", xlim=(low, high), ylim=(low, high))
-        for each in (axes.xaxis, axes.yaxis):
-            label_degrees(each, axis)
+    for axes, (coordinate, degrees) in zip(panels, coordinates(sample).items(), strict=True):
+        for model in shown.mapped_models:
+            points = style.line_style(shown.coloured_models.index(model))
+            points |= {"linestyle": "", "markeredgewidth": 0, "markersize": 3, "alpha": 0.5}
+            fit = _describe_fit(scores[f"{coordinate}_r2"][model], scores[f"{coordinate}_rmse"][model])
+            label = style.legend_label(f"{shown.label(model)}: {fit}")
+            observed = degrees.observed[::stride, 0]
+            forecast = degrees.forecast[::stride, sample.models.index(model)]
+            axes.plot(observed, forecast, **points, label=label, rasterized=True)
+        _add_diagonal(axes)
+        name = COORDINATE_NAMES[coordinate]
+        axes.set(xlabel=f"observed {name}", ylabel=f"forecast {name}")
+        label_degrees(axes.xaxis, coordinate)
+        label_degrees(axes.yaxis, coordinate)
         axes.legend(loc="upper left", markerscale=2, handletextpad=0, borderaxespad=0)
-    thinned = f" One sample in {stride} is drawn." * (stride > 1)
-    yield Drawing(
-        "forecast-against-observed", f"Forecast against observed at {focus.lead} h.{thinned}", figure
-    )
+    caption = f"Forecast against observed at {sample.lead} h."
+    if stride > 1:
+        caption += f" One sample in {stride} is drawn."
+    yield Drawing(name="forecast-against-observed", caption=caption, figure=figure)
 
 
-def mse_parts(assessment: Assessment, focus: Panel) -> Iterator[Drawing]:
-    scores = assessment.scores
-    scores = scores[(scores["lead"] == focus.lead) & (scores["n"] > 0)].sort_values("tpe_km", kind="stable")
+def _describe_fit(r2: float, rmse: float) -> str:
+    return f"RMSE {rmse:.2f}°" if pd.isna(r2) else f"R² {r2:.3f}, RMSE {rmse:.2f}°"
+
+
+def _add_diagonal(axes: Axes) -> None:
+    """Give both axes the same range, and draw the line on which a perfect forecast lies."""
+    limits = [*axes.get_xlim(), *axes.get_ylim()]
+    ends = (min(limits), max(limits))
+    axes.plot(ends, ends, color="black", linewidth=0.6)
+    axes.set(xlim=ends, ylim=ends)
+
+
+def mse_parts(shown: Presentation, sample: LeadErrors) -> Iterator[Drawing]:
+    scores = _compared_at(shown, sample.lead)
+    positions = range(len(scores))
     figure = style.new_figure(1.4 + 0.2 * len(scores))
     panels: list[Axes] = figure.subplots(1, 2, sharex=True)
-    for axes, (axis, name) in zip(panels, AXIS_NAMES.items(), strict=True):
-        left = np.zeros(len(scores))
-        for part, colour in zip(
-            MSE_PARTS, (style.COLOURS[1], style.COLOURS[4], style.COLOURS[0]), strict=True
-        ):
-            axes.barh(
-                range(len(scores)),
-                scores[f"{axis}_{part}"],
-                left=left,
-                color=colour,
-                label=part.replace("2", "²"),
-            )
-            left = left + scores[f"{axis}_{part}"].to_numpy()
+    for axes, (coordinate, name) in zip(panels, COORDINATE_NAMES.items(), strict=True):
+        bar_start = np.zeros(len(scores))
+        for part, colour in zip(MSE_PARTS, _MSE_PART_COLOURS, strict=True):
+            widths = scores[f"{coordinate}_{part}"].to_numpy()
+            axes.barh(positions, widths, left=bar_start, color=colour, label=SCORE_NAMES[part])
+            bar_start = bar_start + widths
         axes.set(
-            xlabel=f"MSE of {name} at {focus.lead} h, degrees²", ylim=(len(scores) - 0.4, -0.6), yticks=[]
+            xlabel=f"MSE of {name} at {sample.lead} h, degrees²", ylim=(len(scores) - 0.4, -0.6), yticks=[]
         )
         axes.grid(axis="x")
     panels[0].set_xlim(left=0)
-    panels[0].set_yticks(range(len(scores)), map(assessment.label, scores["model"]))
+    panels[0].set_yticks(positions, map(shown.label, scores["model"]))
     style.add_legend(figure, panels)
     caption = (
         "The mean squared error in three parts: a constant offset (bias²), a different spread of values "
         "(distribution), and the right values at the wrong times (sequence)."
     )
-    yield Drawing("mse-split", caption, figure)
+    yield Drawing(name="mse-split", caption=caption, figure=figure)
 
 
-def _series(assessment: Assessment) -> Iterator[tuple[str, dict[str, Any], float]]:
-    """Each featured model, its look, and a shift within half a unit that keeps its bars clear of the others'."""
-    for index, model in enumerate(models := assessment.featured):
-        look = style.line_style(index) | {"label": f" {assessment.label(model)}"}
-        yield model, look, (index - (len(models) - 1) / 2) / max(len(models), 4)
+def _compared_at(shown: Presentation, lead: int) -> pd.DataFrame:
+    """The scores of the models on the common sample at one lead, the least error first."""
+    scores = shown.result.scores
+    return scores[(scores["lead"] == lead) & (scores["n"] > 0)].sort_values("tpe_km", kind="stable")
 
 
-def _bars(rows: pd.DataFrame) -> np.ndarray:
+def _breakdown(shown: Presentation, by: str, lead: int) -> pd.DataFrame:
+    table = shown.result.breakdowns
+    return table[(table["by"] == by) & (table["lead"] == lead)]
+
+
+def _largest_error(shown: Presentation, table: pd.DataFrame) -> float:
+    """The largest mean error in the table, of the models that are drawn."""
+    return float(table.loc[table["model"].isin(shown.coloured_models), "tpe_km"].max())
+
+
+def _model_lines(shown: Presentation) -> Iterator[_ModelLine]:
+    models = shown.coloured_models
+    middle = (len(models) - 1) / 2
+    for index, model in enumerate(models):
+        line_style = style.line_style(index) | {"label": style.legend_label(shown.label(model))}
+        yield _ModelLine(model=model, style=line_style, shift=(index - middle) / max(len(models), 4))
+
+
+def _error_bars(rows: pd.DataFrame) -> Floats:
+    """The km from each mean error down and up to its interval's ends: (2, rows)."""
     return np.array([rows["tpe_km"] - rows["tpe_low_km"], rows["tpe_high_km"] - rows["tpe_km"]])

@@ -1,142 +1,135 @@
-"""A table for people, and its Markdown, LaTeX and CSV. A user's words stay text in each."""
+"""A table for reading, and its CSV and Markdown. A user's words stay text in each.
+
+Pandas pivots these tables and writes their CSV. It does not write the Markdown, since `to_markdown` needs another
+package and leaves a user's `|` and `<` unescaped.
+"""
 
 import math
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import groupby
+from typing import NamedTuple
 
 import pandas as pd
 
 from tcsys.tracks.tables import to_csv
-from tcsys.verify.report.latex import LETTER, LETTER_DEFINITION, latex_text
 from tcsys.verify.significance import BEST, TIED
 
-_MARKDOWN_MARKS, _LATEX_MARKS = {BEST: "**", TIED: "*"}, {BEST: r"\textbf", TIED: r"\textit"}
-# A LaTeX table with more rows is split over pages.
-_PAGE_ROWS = 44
+_MARKDOWN_EMPHASIS = {BEST: "**", TIED: "*"}
+_MIN_MARKDOWN_WIDTH = 4
+# Markdown's and HTML's marks; what would make a link of square brackets; and an underscore at a word's edge.
+_MARKDOWN_SPECIAL = re.compile(r"([\\`*<>|&$~]|(?<=\])[(:]|(?<!\w)_|_(?!\w))")
 
 
 @dataclass(frozen=True)
 class Cell:
-    """`value` goes to the CSV. `mark` is BEST, TIED or nothing."""
+    """`value` goes to the CSV, and `text` to every other form. `mark` is BEST, TIED or nothing."""
 
     value: float | str
     text: str
     mark: str = ""
 
+    @property
+    def is_number(self) -> bool:
+        return not isinstance(self.value, str)
 
-def number(
+
+MISSING_NUMBER = Cell(math.nan, "")
+
+
+def number_cell(
     value: float, decimals: int = 1, mark: str = "", low: float = math.nan, high: float = math.nan
 ) -> Cell:
-    """`low` and `high` are the ends of its interval, if it has one."""
+    """`low` and `high` are the ends of the value's interval, if it has one."""
     if pd.isna(value):
-        return Cell(math.nan, "")
-    interval = "" if pd.isna(low) else f" [{low:z.{decimals}f}, {high:z.{decimals}f}]"
-    return Cell(value, f"{value:z.{decimals}f}{interval}", mark)
+        return MISSING_NUMBER
+    style = f"z.{decimals}f"
+    text = format(value, style)
+    if not pd.isna(low):
+        text += f" [{format(low, style)}, {format(high, style)}]"
+    return Cell(value, text, mark)
+
+
+class Heading(NamedTuple):
+    """A column's heading. Neighbouring columns of one `group` share an upper heading."""
+
+    name: str
+    group: str = ""
 
 
 @dataclass(frozen=True)
-class Table:
-    """`header` gives each column's group, which may be "", and its name. `name` names the files."""
+class DisplayTable:
+    """`name` is the stem of the table's files. Plain text in `rows` stands for a cell of that text."""
 
     name: str
     title: str
     caption: str
-    header: Sequence[tuple[str, str]]
+    headings: Sequence[Heading]
     rows: Sequence[Sequence[Cell | str]]
 
     @property
     def cells(self) -> list[list[Cell]]:
-        return [[Cell(each, each) if isinstance(each, str) else each for each in row] for row in self.rows]
+        return [list(map(_as_cell, row)) for row in self.rows]
 
     @property
     def numeric(self) -> list[bool]:
-        return [
-            any(not isinstance(cell.value, str) for cell in column)
-            for column in zip(*self.cells, strict=True)
-        ]
+        """For each column, whether it holds numbers, and so is aligned right."""
+        columns = zip(*self.cells, strict=True)
+        return [any(cell.is_number for cell in column) for column in columns]
 
     @property
-    def spans(self) -> list[tuple[str, int]]:
-        """The header's upper row, if it has one."""
-        spans = [(group, len(list(each))) for group, each in groupby(group for group, _ in self.header)]
-        return spans if any(group for group, _ in spans) else []
+    def group_spans(self) -> list[tuple[str, int]]:
+        """Each upper heading with its number of columns, or nothing if no column has a group."""
+        groups = [heading.group for heading in self.headings]
+        if not any(groups):
+            return []
+        return [(group, len(list(columns))) for group, columns in groupby(groups)]
 
     @property
-    def _names(self) -> list[str]:
-        return [" ".join(filter(None, pair)) for pair in self.header]
+    def _one_line_headings(self) -> list[str]:
+        return [" ".join(filter(None, (heading.group, heading.name))) for heading in self.headings]
 
     def csv(self) -> str:
-        """The header is written as a row of its own, since it may hold models' names."""
-        values = pd.DataFrame([[math.nan if c.value == "" else c.value for c in row] for row in self.cells])
-        head, body = (to_csv(part).partition("\n")[2] for part in (pd.DataFrame([self._names]), values))
-        return head + body
+        # The headings may hold models' names, so they go through `to_csv` as values, which it keeps from being
+        # read as formulas.
+        values = [list(map(_csv_value, row)) for row in self.cells]
+        return _csv_lines([self._one_line_headings]) + _csv_lines(values)
 
     def markdown(self) -> str:
-        rows = [list(map(markdown_text, self._names))]
-        rows += [
-            [(mark := _MARKDOWN_MARKS.get(cell.mark, "")) + markdown_text(cell.text) + mark for cell in row]
-            for row in self.cells
-        ]
-        widths = [max(4, *map(len, column)) for column in zip(*rows, strict=True)]
-        sides = list(zip(widths, self.numeric, strict=True))
-        rows.insert(1, ["-" * (width - right) + ":" * right for width, right in sides])
-        padded = (
-            (
-                text.rjust(width) if right else text.ljust(width)
-                for text, (width, right) in zip(row, sides, strict=True)
-            )
-            for row in rows
-        )
-        return "\n".join([markdown_text(self.caption), "", *(f"| {' | '.join(row)} |" for row in padded), ""])
-
-    def latex(self) -> str:
-        """For `\\input`. It needs the booktabs, graphicx and longtable packages."""
-        head = [
-            " & ".join(rf"\multicolumn{{{n}}}{{c}}{{{latex_text(group)}}}" for group, n in self.spans)
-            + r" \\"
-        ]
-        head = head if self.spans else []
-        head = [
-            r"\toprule",
-            *head,
-            " & ".join(latex_text(name) for _, name in self.header) + r" \\",
-            r"\midrule",
-        ]
-        body = [" & ".join(map(_latex_cell, row)) + r" \\" for row in self.cells] + [r"\bottomrule"]
-        columns = "".join("r" if right else "l" for right in self.numeric)
-        # Only the title goes to a list of tables, where the caption's letters may not be defined yet.
-        caption = rf"\caption[{latex_text(self.title)}]{{{latex_text(f'{self.title}. {self.caption}')}}}"
-        caption += rf"\label{{tab:{self.name}}}"
-        if len(self.rows) > _PAGE_ROWS:
-            lines = [
-                rf"{{\footnotesize\begin{{longtable}}{{{columns}}}",
-                caption + r" \\",
-                *head,
-                r"\endfirsthead",
-            ]
-            lines += [*head, r"\endhead", *body, r"\end{longtable}}"]
-        else:
-            shrink = r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%"
-            lines = [
-                r"\begin{table}",
-                r"\centering\small",
-                caption,
-                shrink,
-                rf"\begin{{tabular}}{{{columns}}}",
-            ]
-            lines += [*head, *body, r"\end{tabular}}", r"\end{table}"]
-        if any(LETTER in line for line in lines):
-            lines.insert(0, LETTER_DEFINITION)
-        return "\n".join([r"% Needs \usepackage{booktabs,graphicx,longtable}", *lines, ""])
+        """The caption and the table, with its columns lined up."""
+        headings = list(map(escape_markdown, self._one_line_headings))
+        body = [list(map(_markdown_cell, row)) for row in self.cells]
+        columns = []
+        for is_numeric, heading, *texts in zip(self.numeric, headings, *body, strict=True):
+            width = max(_MIN_MARKDOWN_WIDTH, len(heading), *map(len, texts))
+            rule = ":".rjust(width, "-") if is_numeric else "-" * width
+            align = str.rjust if is_numeric else str.ljust
+            columns.append([align(text, width) for text in (heading, rule, *texts)])
+        lines = ["| " + " | ".join(row) + " |" for row in zip(*columns, strict=True)]
+        return "\n".join([escape_markdown(self.caption), "", *lines, ""])
 
 
-def markdown_text(text: str) -> str:
+def escape_markdown(text: str) -> str:
     """Keep a user's words from being read as Markdown or HTML. Brackets alone make no link, so they stay."""
-    return re.sub(r"([\\`*<>|&$~]|(?<=\])[(:]|(?<!\w)_|_(?!\w))", r"\\\1", " ".join(text.split()))
+    one_line = " ".join(text.split())
+    return _MARKDOWN_SPECIAL.sub(r"\\\1", one_line)
 
 
-def _latex_cell(cell: Cell) -> str:
-    text = latex_text(cell.text) if isinstance(cell.value, str) else latex_text(cell.text).replace("-", "$-$")
-    return f"{_LATEX_MARKS[cell.mark]}{{{text}}}" if cell.mark else text
+def _as_cell(content: Cell | str) -> Cell:
+    return Cell(content, content) if isinstance(content, str) else content
+
+
+def _csv_value(cell: Cell) -> float | str:
+    return math.nan if cell.value == "" else cell.value
+
+
+def _csv_lines(rows: Sequence[Sequence[float | str]]) -> str:
+    """The rows as CSV, with no header."""
+    _header, _, lines = to_csv(pd.DataFrame(rows)).partition("\n")
+    return lines
+
+
+def _markdown_cell(cell: Cell) -> str:
+    emphasis = _MARKDOWN_EMPHASIS.get(cell.mark, "")
+    return emphasis + escape_markdown(cell.text) + emphasis

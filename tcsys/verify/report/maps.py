@@ -1,9 +1,10 @@
 """Maps of forecasts beside the best track, with coastlines and the cone of their radii."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import partial
 from itertools import pairwise
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -12,95 +13,111 @@ from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.collections import PolyCollection
 from matplotlib.ticker import FuncFormatter, MaxNLocator
-from numpy.typing import ArrayLike
 
 from tcsys.core.coast import land_outlines
 from tcsys.core.errors import UserError
 from tcsys.core.sphere import Floats, displace, unbroken, wrap_180
 from tcsys.core.storage import replacing
 from tcsys.tracks.checked import checked_forecasts, checked_tracks
-from tcsys.verify.basis import basis_by_model, footnote, tagged
 from tcsys.verify.report import style
+from tcsys.verify.report.presentation import basis_footnote, model_label
+from tcsys.verify.rules import basis_by_model
 
-_RADII = {"radius90_km": "90% radius", "radius67_km": "67% radius"}
-_LEAST_SPAN_DEGREES = 8
-_MOST_NAMED = 3
+
+class _Cone(NamedTuple):
+    label: str
+    alpha: float
+
+
+# By column of the forecast table. The two shades differ in the legend, as they do where the cones overlap.
+_CONES = {"radius90_km": _Cone("90% radius", alpha=0.12), "radius67_km": _Cone("67% radius", alpha=0.2)}
+_CIRCLE_BEARINGS = np.linspace(0, 2 * np.pi, 48, endpoint=False)
+_MIN_SPAN_DEGREES = 8
+# A map is this many times as large as what it must show.
+_MARGIN_FACTOR = 1.14
+# Nearer the poles than this, a map is stretched no further.
+_MAX_STRETCH_LAT = 60
+_MAX_STORMS_IN_TITLE = 3
 
 
 def forecast_map(forecasts: pd.DataFrame, tracks: pd.DataFrame, path: str | Path) -> None:
     """Draw the forecasts from one start, or a few, with their storms' tracks, to a .png or .pdf file."""
     path = Path(path)
-    if (kind := path.suffix.lower().lstrip(".")) not in ("png", "pdf"):
+    file_format = path.suffix.lower().lstrip(".")
+    if file_format not in ("png", "pdf"):
         raise UserError(f"{path}: a map's name must end in .png or .pdf")
-    forecasts, tracks = checked_forecasts(forecasts), checked_tracks(tracks)
+    forecasts = checked_forecasts(forecasts)
+    tracks = checked_tracks(tracks)
     basis = basis_by_model(forecasts)
+    style_numbers = {model: number for number, model in enumerate(forecasts["model"].unique())}
     with style.styled():
         figure = style.new_figure(6.2, 7.5)
         axes = figure.add_subplot()
-        order = {model: index for index, model in enumerate(forecasts["model"].unique())}
-        draw_forecasts(axes, forecasts, tracks, order, basis, shape=0.72, past_hours=120)
+        draw_forecasts(axes, forecasts, tracks, style_numbers, basis, height_to_width=0.72, past_hours=120)
         style.add_legend(figure, [axes])
-        style.add_footnote(figure, footnote(basis))
+        style.add_footnote(figure, basis_footnote(basis))
         with replacing(path) as aside:
-            aside.write_bytes(style.rendered(figure, kind))
+            aside.write_bytes(style.render(figure, file_format))
 
 
 def draw_forecasts(
     axes: Axes,
     forecasts: pd.DataFrame,
     tracks: pd.DataFrame,
-    styles: Mapping[str, int],
-    basis: dict[str, str],
-    shape: float = 1.0,
+    style_numbers: Mapping[str, int],
+    basis: Mapping[str, str],
+    height_to_width: float = 1.0,
     past_hours: int = 24,
 ) -> None:
-    """`styles` numbers each model's line style. The last of them that has radii shows its cone."""
-    tracks = tracks[tracks["storm"].isin(forecasts["storm"].unique())].sort_values("time")
-    valid = forecasts["init"] + pd.to_timedelta(forecasts["lead"], unit="h")
-    near = tracks[
-        tracks["time"].between(forecasts["init"].min() - pd.Timedelta(hours=past_hours), valid.max())
-    ]
-    ends = unbroken(np.concatenate([forecasts["lon"], near["lon"]]))
-    middle = (ends.min() + ends.max()) / 2
-    forecasts, near = (each.assign(lon=middle + wrap_180(each["lon"] - middle)) for each in (forecasts, near))
-    extent = [forecasts[["lon", "lat"]].to_numpy(), near[["lon", "lat"]].to_numpy()]
+    """Draw a map of forecasts, and of their best tracks from `past_hours` before the first start.
 
-    for name, track in near.groupby("storm"):
-        _draw_track(axes, track, forecasts.loc[forecasts["storm"] == name, "init"])
-    radii = forecasts.reindex(columns=list(_RADII)).notna().any(axis=1)
-    coned = [model for model in styles if radii[forecasts["model"] == model].any()][-1:]
-    for model, index in styles.items():
-        look, label = style.line_style(index), tagged(model, basis)
-        for (storm, init), run in forecasts[forecasts["model"] == model].groupby(["storm", "init"]):
-            start = near.loc[(near["storm"] == storm) & (near["time"] == init), ["lat", "lon"]]
-            run = run.sort_values("lead")
-            if run["lead"].iloc[0] > 0:
-                run = pd.concat([start.assign(lead=0), run], ignore_index=True)
-            days = np.flatnonzero((run["lead"] % 24 == 0) & (run["lead"] > 0)).tolist()
-            # The space keeps a name that begins with an underscore in the legend.
-            axes.plot(run["lon"], run["lat"], **look, markevery=days, label=f" {label}", zorder=4)
-            if model in coned:
-                extent += _draw_cones(axes, run, look["color"], model)
-    lon, lat = np.concatenate(extent).T
-    draw_base(axes, lon, lat, shape)
+    `style_numbers` gives each model's line style. The last of these models that has radii shows its cones.
+    """
+    tracks = tracks[tracks["storm"].isin(forecasts["storm"].unique())].sort_values("time")
+    first_time = forecasts["init"].min() - pd.Timedelta(hours=past_hours)
+    last_time = (forecasts["init"] + pd.to_timedelta(forecasts["lead"], unit="h")).max()
+    fixes = tracks[tracks["time"].between(first_time, last_time)]
+    # Longitudes are taken about the middle of the map, so that no line jumps at 0 or 180 degrees.
+    middle_lon = _middle(unbroken(np.concatenate([forecasts["lon"], fixes["lon"]])))
+    forecasts = forecasts.assign(lon=middle_lon + wrap_180(forecasts["lon"] - middle_lon))
+    fixes = fixes.assign(lon=middle_lon + wrap_180(fixes["lon"] - middle_lon))
+    drawn_points = [forecasts[["lon", "lat"]].to_numpy(), fixes[["lon", "lat"]].to_numpy()]
+
+    for storm, track in fixes.groupby("storm"):
+        _draw_best_track(axes, track, forecasts.loc[forecasts["storm"] == storm, "init"])
+    model_with_cones = _last_with_radii(style_numbers, forecasts)
+    for model, number in style_numbers.items():
+        line = style.line_style(number)
+        label = style.legend_label(model_label(model, basis))
+        for _, forecast in forecasts[forecasts["model"] == model].groupby(["storm", "init"]):
+            forecast = _from_start(forecast, fixes)
+            days = _whole_days(forecast["lead"])
+            axes.plot(forecast["lon"], forecast["lat"], **line, markevery=days, label=label, zorder=4)
+            if model == model_with_cones:
+                drawn_points += _draw_cones(axes, forecast, line["color"], model)
+    lon, lat = np.concatenate(drawn_points).T
+    draw_base_map(axes, lon, lat, height_to_width)
     axes.set_title(_title(forecasts, tracks))
 
 
-def draw_base(axes: Axes, lon: ArrayLike, lat: ArrayLike, shape: float) -> None:
-    """Land and a graticule round these points, in a frame whose height is `shape` times its width."""
-    x, y = ((np.min(each) + np.max(each)) / 2 for each in (np.asarray(lon), np.asarray(lat)))
-    stretch = 1 / np.cos(np.radians(min(abs(y), 60)))
-    height = 1.14 * max(
-        np.ptp(np.asarray(lat)), np.ptp(np.asarray(lon)) * shape / stretch, _LEAST_SPAN_DEGREES
-    )
-    west, east = x - height * stretch / shape / 2, x + height * stretch / shape / 2
-    south, north = max(y - height / 2, -90), min(y + height / 2, 90)
+def draw_base_map(axes: Axes, lon: Floats, lat: Floats, height_to_width: float) -> None:
+    """Draw land and a graticule round these points, in a frame of this shape."""
+    middle_lon = _middle(lon)
+    middle_lat = _middle(lat)
+    # A degree of latitude is this many times as long as a degree of longitude.
+    stretch = 1 / np.cos(np.radians(min(abs(middle_lat), _MAX_STRETCH_LAT)))
+    lat_span = _MARGIN_FACTOR * max(np.ptp(lat), np.ptp(lon) * height_to_width / stretch, _MIN_SPAN_DEGREES)
+    lon_span = lat_span * stretch / height_to_width
+    west = middle_lon - lon_span / 2
+    east = middle_lon + lon_span / 2
+    south = float(max(middle_lat - lat_span / 2, -90))
+    north = float(min(middle_lat + lat_span / 2, 90))
+
     box = (west - 1, south - 1, east + 1, north + 1)
-    land = [_clipped(outline, box) for outline in land_outlines(west, east, south, north)]
+    land = [_clip_to_box(outline, box) for outline in land_outlines(west, east, south, north)]
     axes.add_collection(PolyCollection(land, facecolor="#EDE9DF", edgecolor="none", zorder=0), autolim=False)
-    axes.add_collection(
-        PolyCollection(land, facecolor="none", edgecolor="#8C8C8C", linewidth=0.4, zorder=2), autolim=False
-    )
+    coasts = PolyCollection(land, facecolor="none", edgecolor="#8C8C8C", linewidth=0.4, zorder=2)
+    axes.add_collection(coasts, autolim=False)
     axes.set(xlim=(west, east), ylim=(south, north), aspect=stretch)
     label_degrees(axes.xaxis, "lon")
     label_degrees(axes.yaxis, "lat")
@@ -109,60 +126,110 @@ def draw_base(axes: Axes, lon: ArrayLike, lat: ArrayLike, shape: float) -> None:
 
 
 def label_degrees(axis: Axis, coordinate: str) -> None:
-    """Mark an axis of "lat" or "lon" in degrees with their side."""
+    """Mark an axis of "lat" or "lon" with ticks such as 20°N or 135°E."""
+    hemispheres = "NS" if coordinate == "lat" else "EW"
     axis.set_major_locator(MaxNLocator(5, steps=[1, 2, 3, 5, 10], integer=True))
-    axis.set_major_formatter(FuncFormatter(partial(_degrees, "NS" if coordinate == "lat" else "EW")))
+    axis.set_major_formatter(FuncFormatter(partial(_format_degrees, hemispheres)))
 
 
-def _degrees(sides: str, value: float, _: int) -> str:
-    """135 east as 135°E, where `sides` is "EW" or "NS"."""
+def _format_degrees(hemispheres: str, value: float, _tick_number: int) -> str:
     angle = float(wrap_180(value))
-    return f"{abs(angle):g}°" + ("" if abs(angle) in (0, 180) else sides[angle < 0])
+    text = f"{abs(angle):g}°"
+    if abs(angle) in (0, 180):
+        return text
+    return text + (hemispheres[0] if angle > 0 else hemispheres[1])
 
 
-def _clipped(outline: Floats, box: tuple[float, float, float, float]) -> Floats:
-    """Pressed into the box, with the straight runs along its sides left out, which keeps a PDF small."""
+def _middle(values: Floats) -> float:
+    return float((values.min() + values.max()) / 2)
+
+
+def _clip_to_box(outline: Floats, box: tuple[float, float, float, float]) -> Floats:
+    """Move an outline's (points, 2) into a box of west, south, east and north.
+
+    Repeated points, and those within a straight run along a side, are left out, which keeps a PDF small.
+    """
     points = np.clip(outline, box[:2], box[2:])
-    points = points[(points != np.roll(points, 1, axis=0)).any(axis=1)]
-    straight = (points == np.roll(points, 1, axis=0)) & (points == np.roll(points, -1, axis=0))
-    return np.asarray(points[~straight.any(axis=1)])
+    is_new = (points != np.roll(points, 1, axis=0)).any(axis=1)
+    points = points[is_new]
+    in_straight_run = (points == np.roll(points, 1, axis=0)) & (points == np.roll(points, -1, axis=0))
+    return np.asarray(points[~in_straight_run.any(axis=1)])
 
 
-def _draw_track(axes: Axes, track: pd.DataFrame, inits: "pd.Series[pd.Timestamp]") -> None:
-    before, after = track[track["time"] <= inits.max()], track[track["time"] >= inits.max()]
-    axes.plot(before["lon"], before["lat"], color="black", linewidth=1.8, label=" observed", zorder=3)
+def _whole_days(hours: pd.Series) -> list[int]:
+    """The positions of the hours that are 24, 48 and so on."""
+    return np.flatnonzero((hours % 24 == 0) & (hours > 0)).tolist()
+
+
+def _last_with_radii(models: Iterable[str], forecasts: pd.DataFrame) -> str | None:
+    has_radius = forecasts.reindex(columns=list(_CONES)).notna().any(axis=1)
+    with_radii = set(forecasts.loc[has_radius, "model"])
+    return next((model for model in reversed(list(models)) if model in with_radii), None)
+
+
+def _from_start(forecast: pd.DataFrame, fixes: pd.DataFrame) -> pd.DataFrame:
+    """One forecast in order of lead. If it has no lead 0, it begins at the best track's fix."""
+    forecast = forecast.sort_values("lead")
+    first = forecast.iloc[0]
+    if first["lead"] <= 0:
+        return forecast
+    start = fixes.loc[(fixes["storm"] == first["storm"]) & (fixes["time"] == first["init"]), ["lat", "lon"]]
+    return pd.concat([start.assign(lead=0), forecast], ignore_index=True)
+
+
+def _draw_best_track(axes: Axes, track: pd.DataFrame, inits: "pd.Series[pd.Timestamp]") -> None:
+    """Draw a solid line up to the last start, a dot at each start, and a dashed line after the last."""
+    last_init = inits.max()
+    before = track[track["time"] <= last_init]
     starts = track[track["time"].isin(inits)]
-    axes.plot(starts["lon"], starts["lat"], "o", color="black", markersize=6, label=" start", zorder=5)
+    after = track[track["time"] >= last_init]
+    label = style.legend_label("observed")
+    axes.plot(before["lon"], before["lat"], color="black", linewidth=1.8, label=label, zorder=3)
+    label = style.legend_label("start")
+    axes.plot(starts["lon"], starts["lat"], "o", color="black", markersize=6, label=label, zorder=5)
     if len(after) > 1:
-        hours = (after["time"] - inits.max()) / pd.Timedelta(hours=1)
-        days = np.flatnonzero((hours % 24 == 0) & (hours > 0)).tolist()
-        axes.plot(
-            after["lon"], after["lat"], "k--o", markevery=days, mfc="white", label=" observed later", zorder=3
-        )
+        days = _whole_days((after["time"] - last_init) / pd.Timedelta(hours=1))
+        label = style.legend_label("observed later")
+        axes.plot(after["lon"], after["lat"], "k--o", markevery=days, mfc="white", label=label, zorder=3)
 
 
-def _draw_cones(axes: Axes, run: pd.DataFrame, colour: str, model: str) -> list[Floats]:
-    """Shade the area that each radius sweeps from lead to lead, and return the outlines."""
-    outlines, bearing = [], np.linspace(0, 2 * np.pi, 48, endpoint=False)
-    for column, label in _RADII.items():
-        if column not in run or not (run[column] > 0).any():
+def _draw_cones(axes: Axes, forecast: pd.DataFrame, colour: str, model: str) -> list[Floats]:
+    """Shade the cone of each radius that the forecast has, and return their outlines."""
+    outlines = []
+    for column, cone in _CONES.items():
+        if column not in forecast or not (forecast[column] > 0).any():
             continue
-        known = run.assign(radius=run[column].mask(run[column].isna() & (run["lead"] == 0), 0))
-        lat, lon, radius = known[["lat", "lon", "radius"]].dropna().to_numpy(float).T[..., None]
-        ring_lat, ring_lon = displace(lat, lon, radius * np.sin(bearing), radius * np.cos(bearing))
-        rings = np.stack([lon + wrap_180(ring_lon - lon), ring_lat], axis=-1)
-        hulls = [shapely.MultiPoint(np.vstack(pair)).convex_hull for pair in pairwise([rings[0], *rings])]
-        for part in shapely.get_parts(shapely.union_all([hull for hull in hulls if hull.area])):
-            outlines.append(np.asarray(part.exterior.coords))
-            # Each radius has its own shade in the legend, as it has where the two overlap.
-            alpha = 0.12 if column == "radius90_km" else 0.2
-            axes.fill(*outlines[-1].T, color=colour, alpha=alpha, linewidth=0, label=f" {label}, {model}")
+        label = style.legend_label(f"{cone.label}, {model}")
+        for outline in _cone_outlines(forecast, column):
+            axes.fill(*outline.T, color=colour, alpha=cone.alpha, linewidth=0, label=label)
+            outlines.append(outline)
     return outlines
+
+
+def _cone_outlines(forecast: pd.DataFrame, column: str) -> list[Floats]:
+    """The area that a radius sweeps from lead to lead, as outlines of (points, 2) longitudes and latitudes."""
+    # The start has no radius, and is the cone's tip.
+    is_tip = forecast[column].isna() & (forecast["lead"] == 0)
+    circles = forecast[["lat", "lon"]].assign(radius=forecast[column].mask(is_tip, 0)).dropna()
+    # Each is (leads, 1), and broadcasts against the bearings.
+    lat, lon, radius = circles.to_numpy(float).T[..., None]
+    ring_lat, ring_lon = displace(
+        lat, lon, radius * np.sin(_CIRCLE_BEARINGS), radius * np.cos(_CIRCLE_BEARINGS)
+    )
+    rings = np.stack([lon + wrap_180(ring_lon - lon), ring_lat], axis=-1)
+    # The first ring is also paired with itself, so that a forecast of one lead has a cone.
+    hulls = [shapely.MultiPoint(np.vstack(pair)).convex_hull for pair in pairwise([rings[0], *rings])]
+    cone = shapely.union_all([hull for hull in hulls if hull.area])
+    return [np.asarray(part.exterior.coords) for part in shapely.get_parts(cone)]
 
 
 def _title(forecasts: pd.DataFrame, tracks: pd.DataFrame) -> str:
     names = tracks.groupby("storm")["name"].last().dropna()
     storms = [f"{names.get(storm, '')} {storm}".strip() for storm in forecasts["storm"].unique()]
-    first, last = forecasts["init"].min(), forecasts["init"].max()
-    when = f"from {first:%Y-%m-%d %H} UTC" + (f" to {last:%Y-%m-%d %H} UTC" if last > first else "")
-    return f"{', '.join(storms) if len(storms) <= _MOST_NAMED else f'{len(storms)} storms'}\n{when}"
+    what = ", ".join(storms) if len(storms) <= _MAX_STORMS_IN_TITLE else f"{len(storms)} storms"
+    first_init = forecasts["init"].min()
+    last_init = forecasts["init"].max()
+    when = f"from {first_init:%Y-%m-%d %H} UTC"
+    if last_init > first_init:
+        when += f" to {last_init:%Y-%m-%d %H} UTC"
+    return f"{what}\n{when}"

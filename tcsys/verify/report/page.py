@@ -1,121 +1,132 @@
-"""One assessment as a chapter of tables and figures, and chapters as one HTML page that needs no other file."""
+"""Gather a result's tables and figures under headings, and show them on one HTML page that needs no other file."""
 
 import base64
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from datetime import UTC, datetime
 from importlib.resources import files
+from itertools import chain
 from typing import NamedTuple
 
 import jinja2
 
-from tcsys.verify.assessment import Assessment
-from tcsys.verify.basis import footnote
-from tcsys.verify.bootstrap import LEAST_STORMS, RESAMPLES, WIDEST_FACTOR
-from tcsys.verify.report import atlas, charts, software, style, summaries, sweeps
-from tcsys.verify.report.display import Table, markdown_text
+from tcsys.verify.bootstrap import MAX_INTERVAL_FACTOR, MIN_STORMS, RESAMPLES
+from tcsys.verify.lead_errors import LeadErrors
+from tcsys.verify.report import charts, error_maps, software, style, summaries, sweeps
+from tcsys.verify.report.display import DisplayTable, escape_markdown
+from tcsys.verify.report.latex import latex_table
 from tcsys.verify.report.papers import PUBLISHED, paper_tables
+from tcsys.verify.report.presentation import Presentation
+from tcsys.verify.scores import VerificationResult
 
 
-class Picture(NamedTuple):
+class RenderedFigure(NamedTuple):
     name: str
     caption: str
     png: bytes
     pdf: bytes
 
     @property
-    def address(self) -> str:
+    def data_url(self) -> str:
         return "data:image/png;base64," + base64.b64encode(self.png).decode()
 
 
-class Chapter:
-    """`sections` gives the tables and pictures under each heading. `folder` is theirs within tables/ and figures/."""
+class TablesAndFigures:
+    """One result's part of a report.
 
-    def __init__(self, assessment: Assessment, folder: str = "") -> None:
-        self.assessment, self.folder = assessment, folder
-        subject = assessment.subject
-        self.title, self.basis = subject.title, footnote(assessment.rules.basis)
-        self.notes = [*subject.notes, *assessment.cautions]
-        self.provenance = json.dumps(subject.provenance, indent=2, default=str, ensure_ascii=False)
-        self.headline = list(summaries.headline(assessment))
-        focus = assessment.focus
+    `sections` gives the tables and figures under each heading. `subfolder` is theirs within tables/ and figures/:
+    either nothing, or a name that ends in a slash.
+    """
 
-        def scored(*draw: charts.Draw) -> list[Picture]:
-            return (
-                [] if focus is None else self._pictures(d for each in draw for d in each(assessment, focus))
-            )
-
+    def __init__(self, result: VerificationResult, subfolder: str = "") -> None:
+        inputs = result.inputs
+        self._shown = Presentation(result)
+        self.subfolder = subfolder
+        self.title = inputs.title
+        self.footnote = self._shown.footnote
+        self.notes = [*inputs.notes, *result.warnings]
+        self.provenance = ""
+        if inputs.provenance:
+            self.provenance = json.dumps(inputs.provenance, indent=2, default=str, ensure_ascii=False)
+        self.headline_table = summaries.headline_table(self._shown)
         with style.styled():
-            sections: dict[str, list[Table | Picture]] = {
-                "Position error": [*self.headline, *scored(charts.error_by_lead)],
-                "Tracks": [*scored(atlas.track_maps)],
-                "Other scores": [*summaries.score_tables(assessment)],
-                "Latitude and longitude": [
-                    *scored(charts.forecast_against_observed, charts.mse_parts, atlas.mse_maps),
-                    *summaries.coordinate_tables(assessment),
-                ],
-                "Breakdowns": [
-                    *scored(charts.error_by_season, charts.error_by_group),
-                    *summaries.breakdown_tables(assessment),
-                ],
-                "Samples": [*summaries.sample_tables(assessment)],
-                "The papers' tables": [*paper_tables(assessment)],
-                "Models and costs": [
-                    *summaries.study_tables(assessment),
-                    *self._pictures(sweeps.sweep_history(assessment)),
-                ],
-            }
-        self.sections = {heading: items for heading, items in sections.items() if items}
+            self.sections = {heading: items for heading, items in self._make_sections().items() if items}
 
     def files(self) -> dict[str, bytes]:
-        found: dict[str, bytes] = {}
-        for item in (item for items in self.sections.values() for item in items):
-            if isinstance(item, Picture):
-                found |= {
-                    f"figures/{self.folder}{item.name}.{kind}": getattr(item, kind) for kind in ("png", "pdf")
-                }
+        """The contents of each table's and figure's files, by path."""
+        contents = {}
+        for item in chain.from_iterable(self.sections.values()):
+            stem = f"{self.subfolder}{item.name}"
+            if isinstance(item, RenderedFigure):
+                contents[f"figures/{stem}.png"] = item.png
+                contents[f"figures/{stem}.pdf"] = item.pdf
             else:
-                forms = {
-                    "md": f"# {markdown_text(item.title)}\n\n{item.markdown()}",
-                    "tex": item.latex(),
-                    "csv": item.csv(),
-                }
-                found |= {
-                    f"tables/{self.folder}{item.name}.{kind}": text.encode() for kind, text in forms.items()
-                }
-        return found
+                contents[f"tables/{stem}.md"] = (
+                    f"# {escape_markdown(item.title)}\n\n{item.markdown()}".encode()
+                )
+                contents[f"tables/{stem}.tex"] = latex_table(item).encode()
+                contents[f"tables/{stem}.csv"] = item.csv().encode()
+        return contents
 
-    def markdown(self) -> str:
-        """The headline table and the notes."""
-        tables = [f"{table.title}. {table.markdown()}" for table in self.headline] or [
-            "Nothing is scored yet.\n"
-        ]
-        notes = (f"- {markdown_text(note)}" for note in self.notes)
-        return "\n".join([f"# {markdown_text(self.title)}", "", *tables, *notes, ""])
+    def markdown_summary(self) -> str:
+        """The title, the headline table and the notes."""
+        table = self.headline_table
+        scores = f"{table.title}. {table.markdown()}" if table else "Nothing is scored yet.\n"
+        notes = [f"- {escape_markdown(note)}" for note in self.notes]
+        return "\n".join([f"# {escape_markdown(self.title)}", "", scores, *notes, ""])
 
-    def _pictures(self, drawings: Iterable[style.Drawing]) -> list[Picture]:
-        pictures = []
+    def _make_sections(self) -> dict[str, list[DisplayTable | RenderedFigure]]:
+        shown = self._shown
+        headline = [self.headline_table] if self.headline_table else []
+        return {
+            "Position error": [*headline, *self._draw(charts.error_by_lead)],
+            "Tracks": [*self._draw(error_maps.track_maps)],
+            "Other scores": [*summaries.score_tables(shown)],
+            "Latitude and longitude": [
+                *self._draw(charts.forecast_against_observed),
+                *self._draw(charts.mse_parts),
+                *self._draw(error_maps.mse_maps),
+                *summaries.coordinate_tables(shown),
+            ],
+            "Breakdowns": [
+                *self._draw(charts.error_by_season),
+                *self._draw(charts.error_by_group),
+                *summaries.breakdown_tables(shown),
+            ],
+            "Samples": [*summaries.sample_tables(shown)],
+            "The papers' tables": [*paper_tables(shown)],
+            "Models and costs": [*summaries.study_tables(shown), *self._render(sweeps.sweep_history(shown))],
+        }
+
+    def _draw(
+        self, draw: Callable[[Presentation, LeadErrors], Iterator[style.Drawing]]
+    ) -> list[RenderedFigure]:
+        """The figures that `draw` makes of the headline sample, if there is one."""
+        sample = self._shown.headline_sample
+        return [] if sample is None else self._render(draw(self._shown, sample))
+
+    def _render(self, drawings: Iterable[style.Drawing]) -> list[RenderedFigure]:
+        figures = []
         for name, caption, figure in drawings:
-            style.add_footnote(figure, self.basis)
-            pictures.append(
-                Picture(name, caption, style.rendered(figure, "png"), style.rendered(figure, "pdf"))
-            )
-        return pictures
+            style.add_footnote(figure, self.footnote)
+            png = style.render(figure, "png")
+            pdf = style.render(figure, "pdf")
+            figures.append(RenderedFigure(name=name, caption=caption, png=png, pdf=pdf))
+        return figures
 
 
-def html(title: str, chapters: Sequence[Chapter], downloads: Sequence[str]) -> str:
+def render_page(title: str, parts: Sequence[TablesAndFigures], downloads: Sequence[str]) -> str:
+    """The HTML page. `downloads` are the tidy tables' file names."""
     source = (files("tcsys.verify.report") / "page.html").read_text(encoding="utf-8")
-    template = jinja2.Environment(
-        autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True
-    ).from_string(source)
-    return template.render(
+    environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
+    return environment.from_string(source).render(
         title=title,
-        chapters=chapters,
+        parts=parts,
         downloads=downloads,
         made=f"{datetime.now(UTC):%Y-%m-%d %H:%M} UTC",
-        versions=", ".join(map(" ".join, software.versions().items())),
+        versions=", ".join(f"{name} {version}" for name, version in software.versions().items()),
         published=PUBLISHED,
         resamples=RESAMPLES,
-        least_storms=LEAST_STORMS,
-        widest_factor=WIDEST_FACTOR,
+        min_storms=MIN_STORMS,
+        max_interval_factor=MAX_INTERVAL_FACTOR,
     )

@@ -13,11 +13,16 @@ from matplotlib.figure import Figure
 
 # Okabe and Ito's colour-blind-safe set, less black, which is the best track's, and yellow, which is faint.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#7F7F7F")
-FAINT = "#C4C4C4"
-WIDTH_INCHES = 9.0
+FAINT_GREY = "#C4C4C4"
+_WIDTH_INCHES = 9.0
 _MARKERS = "os^DvPX<>*"
 _DASHES = ("-", "--", ":", "-.")
 _DPI = 170
+_FOOTNOTE_COLOUR = "#8A3B00"
+_FOOTNOTE_LETTERS_PER_INCH = 15
+# The width of a legend's entry: its line and margins, and each letter of its label.
+_LEGEND_HANDLE_INCHES = 0.65
+_LEGEND_LETTER_INCHES = 0.052
 _SETTINGS: dict[Any, Any] = {
     # Both come with Matplotlib. The first matches a journal's Times, and is three times as quick to embed.
     "font.family": ["STIXGeneral", "DejaVu Sans"],
@@ -43,7 +48,7 @@ _SETTINGS: dict[Any, Any] = {
 
 
 class Drawing(NamedTuple):
-    """`name` names its files."""
+    """A figure that is not yet rendered. `name` is the stem of its files."""
 
     name: str
     caption: str
@@ -52,15 +57,15 @@ class Drawing(NamedTuple):
 
 @contextmanager
 def styled() -> Iterator[None]:
-    """Draw and render within this."""
+    """Apply the report's Matplotlib settings. Figures must be both drawn and rendered within this."""
     with mpl.rc_context(_SETTINGS), warnings.catch_warnings():
-        # A letter that the fonts lack is drawn as a box, which says as much.
+        # A letter that the fonts lack is drawn as a box, which is warning enough.
         warnings.filterwarnings("ignore", "Glyph .* missing from")
         yield
 
 
 def line_style(index: int) -> dict[str, Any]:
-    """Markers differ too, so that a figure can be read in grey."""
+    """The `plot` arguments of the model with this number. Markers differ too, so that a figure can be read in grey."""
     return {
         "color": COLOURS[index % len(COLOURS)],
         "marker": _MARKERS[index % len(_MARKERS)],
@@ -68,31 +73,39 @@ def line_style(index: int) -> dict[str, Any]:
     }
 
 
-def new_figure(height: float, width: float = WIDTH_INCHES) -> Figure:
+def new_figure(height: float, width: float = _WIDTH_INCHES) -> Figure:
     # The compressed kind of constrained layout allows for maps, whose aspect is fixed.
     return Figure(figsize=(width, height), layout="compressed")
 
 
-def add_legend(figure: Figure, axes: Sequence[Axes]) -> None:
-    """One legend above the panels, with each label once."""
-    found: dict[str, Any] = {}
-    for each in axes:
-        handles, labels = each.get_legend_handles_labels()
-        found |= dict(zip(labels, handles, strict=True))
-    longest = max(map(len, found), default=0)
-    columns = max(1, int(figure.get_figwidth() / (0.65 + 0.052 * longest)))
-    figure.legend(found.values(), found.keys(), loc="outside upper center", ncols=columns)
+def legend_label(text: str) -> str:
+    """Matplotlib leaves out of a legend any label that begins with an underscore, so each begins with a space."""
+    return f" {text}"
+
+
+def add_legend(figure: Figure, panels: Sequence[Axes]) -> None:
+    """Add one legend above the panels, with each label once."""
+    handle_by_label: dict[str, Any] = {}
+    for axes in panels:
+        handles, labels = axes.get_legend_handles_labels()
+        handle_by_label |= dict(zip(labels, handles, strict=True))
+    longest_label = max(map(len, handle_by_label), default=0)
+    entry_inches = _LEGEND_HANDLE_INCHES + _LEGEND_LETTER_INCHES * longest_label
+    columns = max(1, int(figure.get_figwidth() / entry_inches))
+    figure.legend(handle_by_label.values(), handle_by_label.keys(), loc="outside upper center", ncols=columns)
 
 
 def add_footnote(figure: Figure, text: str) -> None:
     if text:
-        figure.supxlabel(textwrap.fill(text, int(15 * figure.get_figwidth())), fontsize=9.5, color="#8A3B00")
+        line_length = int(_FOOTNOTE_LETTERS_PER_INCH * figure.get_figwidth())
+        figure.supxlabel(textwrap.fill(text, line_length), fontsize=9.5, color=_FOOTNOTE_COLOUR)
 
 
-def rendered(figure: Figure, kind: str) -> bytes:
-    """`kind` is "png" or "pdf". The same figure gives the same bytes."""
+def render(figure: Figure, file_format: str) -> bytes:
+    """The figure as a "png" or "pdf" file. The same figure gives the same bytes."""
     file = io.BytesIO()
-    figure.savefig(file, format=kind, dpi=_DPI, metadata={"CreationDate": None} if kind == "pdf" else None)
+    metadata = {"CreationDate": None} if file_format == "pdf" else None
+    figure.savefig(file, format=file_format, dpi=_DPI, metadata=metadata)
     # The layout is half the cost, and holds for the next format.
     figure.set_layout_engine(None)
     return file.getvalue()

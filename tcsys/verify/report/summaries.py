@@ -1,357 +1,397 @@
-"""The report's own tables, made from an assessment's tidy ones."""
+"""The report's tables for reading, pivoted from the tidy tables."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Hashable, Iterator, Mapping
+from functools import partial
+from typing import Any, NamedTuple
 
 import pandas as pd
 
-from tcsys.verify.assessment import Assessment
-from tcsys.verify.basis import footnote
-from tcsys.verify.bootstrap import LEAST_STORMS
-from tcsys.verify.breakdowns import SHARP
-from tcsys.verify.common_sample import OWN
-from tcsys.verify.dropped import FATES
-from tcsys.verify.metrics import MSE_PARTS
-from tcsys.verify.report.display import Cell, Table, number
-from tcsys.verify.truth import LEAST_LEG_KM, LEG_HOURS, SHARP_DEGREES
+from tcsys.verify.best_tracks import LEG_HOURS, MIN_LEG_KM, SHARP_TURN_DEGREES
+from tcsys.verify.bootstrap import MIN_STORMS
+from tcsys.verify.breakdowns import NO_SHARP_TURN, SHARP_TURN
+from tcsys.verify.dropped import DROP_REASONS
+from tcsys.verify.report.display import MISSING_NUMBER, Cell, DisplayTable, Heading, number_cell
+from tcsys.verify.report.presentation import COORDINATE_NAMES, SCORE_NAMES, Presentation
+from tcsys.verify.rules import NO_FALLBACK_SUFFIX
 
-Record = Mapping[Any, Any]
-Rows = list[list[Cell | str]]
-_INTERVALS = f"Square brackets give the 95% interval over storms, which needs {LEAST_STORMS} of them."
-# Each table's name, title and caption, and for each group of columns its heading, score and decimals.
-_BY_LEAD = [
-    (
-        "skill",
-        "Skill",
-        "Per cent by which the mean error is under the reference's, on all the n starts that both have, which "
+# One row of a tidy table, by column name.
+_TidyRow = Mapping[Hashable, Any]
+
+
+class _ColumnGroup(NamedTuple):
+    """One score, shown in a column for each lead."""
+
+    heading: str
+    score: str
+    decimals: int
+
+
+class _TableByLead(NamedTuple):
+    """A table with a row for each model."""
+
+    name: str
+    title: str
+    caption: str
+    groups: list[_ColumnGroup]
+
+
+_INTERVALS = f"Square brackets give the 95% interval over storms, which needs {MIN_STORMS} of them."
+_TABLES_BY_LEAD = [
+    _TableByLead(
+        name="skill",
+        title="Skill",
+        caption="Per cent by which the mean error is under the reference's, on all the n starts that both have, which "
         f"differ between models. {_INTERVALS}",
-        [("against CLIPER", "skill_cliper_pct", 1), ("against the guidance", "skill_guidance_pct", 1)],
+        groups=[
+            _ColumnGroup("against CLIPER", "skill_cliper_pct", 1),
+            _ColumnGroup("against the guidance", "skill_guidance_pct", 1),
+        ],
     ),
-    (
-        "own-samples",
-        "Each model on its own samples",
-        "Mean position error in km on all the samples that a model has. It cannot be compared between models.",
-        [("error", "tpe_own_km", 1), ("samples", "n_own", 0)],
+    _TableByLead(
+        name="own-samples",
+        title="Each model on its own samples",
+        caption="Mean position error in km on all the samples that a model has. It cannot be compared between models.",
+        groups=[_ColumnGroup("error", "tpe_own_km", 1), _ColumnGroup("samples", "n_own", 0)],
     ),
-    (
-        "quantiles",
-        "Median and 90th percentile",
-        "Position error in km, on the common sample.",
-        [("median", "tpe_median_km", 1), ("90th percentile", "tpe_p90_km", 1)],
+    _TableByLead(
+        name="quantiles",
+        title="Median and 90th percentile",
+        caption="Position error in km, on the common sample.",
+        groups=[_ColumnGroup("median", "tpe_median_km", 1), _ColumnGroup("90th percentile", "tpe_p90_km", 1)],
     ),
-    (
-        "along-track",
-        "Along-track error",
-        "In km, on the common samples where the storm moves. A positive bias is ahead of the storm.",
-        [("bias", "along_bias_km", 1), ("MAE", "along_mae_km", 1)],
+    _TableByLead(
+        name="along-track",
+        title="Along-track error",
+        caption="In km, on the common samples where the storm moves. A positive bias is ahead of the storm.",
+        groups=[_ColumnGroup("bias", "along_bias_km", 1), _ColumnGroup("MAE", "along_mae_km", 1)],
     ),
-    (
-        "cross-track",
-        "Cross-track error",
-        "In km, on the common samples where the storm moves. A positive bias is to the right of the storm's motion.",
-        [("bias", "cross_bias_km", 1), ("MAE", "cross_mae_km", 1)],
+    _TableByLead(
+        name="cross-track",
+        title="Cross-track error",
+        caption="In km, on the common samples where the storm moves. A positive bias is to the right of the "
+        "storm's motion.",
+        groups=[_ColumnGroup("bias", "cross_bias_km", 1), _ColumnGroup("MAE", "cross_mae_km", 1)],
     ),
-    (
-        "coverage",
-        "Coverage of the radii",
-        "Per cent of observed positions within the forecast's radius, on the common samples that have one.",
-        [("67% radius", "cover67_pct", 1), ("90% radius", "cover90_pct", 1)],
+    _TableByLead(
+        name="coverage",
+        title="Coverage of the radii",
+        caption="Per cent of observed positions within the forecast's radius, on the common samples that have one.",
+        groups=[_ColumnGroup("67% radius", "cover67_pct", 1), _ColumnGroup("90% radius", "cover90_pct", 1)],
     ),
-    (
-        "ensembles",
-        "Ensembles",
-        "In km, on the common samples with at least 2 members. The spread allows for the number of members, so a "
-        "reliable ensemble's is near the RMS error of its mean. CRPS is the fair energy score.",
-        [("spread", "spread_km", 0), ("RMS error", "ensemble_rmse_km", 0), ("CRPS", "crps_km", 0)],
+    _TableByLead(
+        name="ensembles",
+        title="Ensembles",
+        caption="In km, on the common samples with at least 2 members. The spread allows for the number of members, "
+        "so a reliable ensemble's is near the RMS error of its mean. CRPS is the fair energy score.",
+        groups=[
+            _ColumnGroup("spread", "spread_km", 0),
+            _ColumnGroup("RMS error", "ensemble_rmse_km", 0),
+            _ColumnGroup("CRPS", "crps_km", 0),
+        ],
     ),
-    (
-        "wind",
-        "Wind error",
-        "In knots, on the common samples where the best track and each of these models has a wind.",
-        [("bias", "wind_bias_kt", 1), ("MAE", "wind_mae_kt", 1)],
+    _TableByLead(
+        name="wind",
+        title="Wind error",
+        caption="In knots, on the common samples where the best track and each of these models has a wind.",
+        groups=[_ColumnGroup("bias", "wind_bias_kt", 1), _ColumnGroup("MAE", "wind_mae_kt", 1)],
     ),
-    (
-        "pressure",
-        "Pressure error",
-        "In hPa, on the common samples where the best track and each of these models has a pressure.",
-        [("bias", "pressure_bias_hpa", 1), ("MAE", "pressure_mae_hpa", 1)],
+    _TableByLead(
+        name="pressure",
+        title="Pressure error",
+        caption="In hPa, on the common samples where the best track and each of these models has a pressure.",
+        groups=[_ColumnGroup("bias", "pressure_bias_hpa", 1), _ColumnGroup("MAE", "pressure_mae_hpa", 1)],
     ),
 ]
-_COORDINATE_SCORES = {"bias": "bias", "mae": "MAE", "rmse": "RMSE", "mape": "MAPE", "r2": "R²", "mse": "MSE"}
+# What each breakdown divides the starts by, for its caption.
 _GROUPINGS = {
     "intensity": "the best track's wind at the start",
     "region": "the storm's position at the start, or at the valid time if the best track begins later",
     "month": "the month of the start",
     "season": "season",
 }
+# Columns of tidy tables, and their headings.
+_SIZE_HEADINGS = {"n": "samples", "storms": "storms"}
+_MODEL_TEXT_HEADINGS = {
+    "state": "state",
+    "seeds": "seeds",
+    "reason": "reason",
+    "corrects": "corrects",
+    "fallback_leads": "falls back at, h",
+}
 
 
-def headline(assessment: Assessment) -> Iterator[Table]:
-    """The mean error of every model at each lead."""
-    scores, leads = assessment.scores, assessment.leads
+def headline_table(shown: Presentation) -> DisplayTable | None:
+    """The mean error of every model at each lead, or None if nothing is scored."""
+    scores = shown.result.scores
     if scores.empty:
-        return
-    found, models = _records(scores, "model", "lead"), _models(assessment, scores)
-    rows: Rows = [
-        [assessment.label(model), *(_error(found.get((model, lead))) for lead in leads)] for model in models
-    ]
-    counts = scores.groupby("lead")[["n", "storms"]].max().loc[leads]
-    rows += [
-        [name, *(number(n, 0) for n in counts[each])]
-        for name, each in (("samples", "n"), ("storms", "storms"))
-    ]
-    caption = f"In km, on the samples common to the models at each lead. {_key(assessment, scores)}"
-    if (scores.loc[scores["lead"].isin(leads), "n"] == 0).any():
+        return None
+    caption = f"In km, on the samples common to the models at each lead. {_explain_marks(shown, scores)}"
+    scores = _at_shown_leads(shown, scores)
+    if (scores["n"] == 0).any():
         caption += " Round brackets give a model's error on its own n samples, which cannot be compared with the rest."
-    yield _table(
-        assessment, "errors", "Mean position error", caption, ["model"], _lead_header([""], leads), rows
-    )
+    cells = _errors_by_lead(shown, scores, shown.leads, _models_in(shown, scores))
+    return _display(shown, cells, name="errors", title="Mean position error", caption=caption)
 
 
-def score_tables(assessment: Assessment) -> Iterator[Table]:
-    scores, leads = assessment.scores, assessment.leads
-    found = _records(scores, "model", "lead")
-    rows: Rows
-    for name, title, caption, groups in _BY_LEAD:
-        if name == "own-samples" and scores["n_own"].equals(scores["n"]):
+def score_tables(shown: Presentation) -> Iterator[DisplayTable]:
+    """Each of the other scores that some model has, by lead."""
+    scores = shown.result.scores
+    for table in _TABLES_BY_LEAD:
+        if table.name == "own-samples" and scores["n_own"].equals(scores["n"]):
             continue
-        telling = scores[[column for _, column, _ in groups]].notna().any(axis=1)
-        given = scores[telling & scores["lead"].isin(leads)]
-        columns = [
-            (heading, lead, score, decimals)
-            for heading, score, decimals in groups
-            for lead in leads
-            if given.loc[given["lead"] == lead, score].notna().any()
-        ]
-        rows = [
-            [
-                assessment.label(model),
-                *(_score(found.get((model, lead)), score, decimals) for _, lead, score, decimals in columns),
-            ]
-            for model in _models(assessment, given)
-        ]
-        if rows:
-            header = [(heading, f"{lead} h") for heading, lead, _, _ in columns]
-            yield _table(assessment, name, title, caption, ["model"], header, rows)
+        has_score = scores[[group.score for group in table.groups]].notna().any(axis=1)
+        rows = _at_shown_leads(shown, scores[has_score])
+        if rows.empty:
+            continue
+        blocks = []
+        for group in table.groups:
+            leads = sorted(rows.loc[rows[group.score].notna(), "lead"].unique())
+            cells = _pivot(rows, partial(_score_cell, group), "model", "lead")
+            cells = cells.reindex(index=_models_in(shown, rows), columns=leads)
+            blocks.append(cells.set_axis(_lead_headings(leads, group.heading), axis="columns"))
+        cells = pd.concat(blocks, axis="columns").rename(index=shown.label)
+        yield _display(shown, cells, name=table.name, title=table.title, caption=table.caption)
 
 
-def coordinate_tables(assessment: Assessment) -> Iterator[Table]:
-    if (focus := assessment.focus) is None:
+def coordinate_tables(shown: Presentation) -> Iterator[DisplayTable]:
+    """The errors of latitude and of longitude, at the headline lead."""
+    sample = shown.headline_sample
+    if sample is None:
         return
-    found = _records(assessment.scores, "model", "lead")
-    names = _COORDINATE_SCORES | {part: part.replace("2", "²") for part in MSE_PARTS}
-    rows: Rows
-    for axis, word in (("lat", "latitude"), ("lon", "longitude")):
-        rows = [
-            [
-                assessment.label(model),
-                *(number(found[model, focus.lead][f"{axis}_{score}"], 3) for score in names),
-            ]
-            for model in focus.models
-        ]
-        caption = (
-            "Forecast minus observed, on the common sample. Bias, MAE and RMSE are in degrees, and MAPE in per cent. "
-            "The MSE is in square degrees, and the last three columns add up to it."
-        )
-        header = [("", name) for name in names.values()]
-        yield _table(assessment, word, f"Error of {word} at {focus.lead} h", caption, ["model"], header, rows)
-
-
-def breakdown_tables(assessment: Assessment) -> Iterator[Table]:
-    if (focus := assessment.focus) is None:
-        return
-    table, leads = assessment.breakdowns, list(assessment.shared)
-    turns, groups = table[table["by"] == "turn"], (SHARP, f"no {SHARP}")
-    found, counts = _records(turns, "group", "model", "lead"), _records(turns, "group", "lead")
-    rows: Rows = [
-        [
-            assessment.label(model),
-            *(_error(found.get((group, model, lead))) for group in groups for lead in leads),
-        ]
-        for model in _models(assessment, turns)
-    ]
-    rows += [
-        [name, *(_score(counts.get((group, lead)), column, 0) for group in groups for lead in leads)]
-        for name, column in (("samples", "n"), ("storms", "storms"))
-    ]
+    scores = shown.result.scores
+    scores = scores[scores["lead"] == sample.lead].set_index("model").loc[sample.models]
     caption = (
-        f"Mean position error in km. A forecast spans a sharp turn if, from its start until its valid time, the "
-        f"best track bends by {SHARP_DEGREES}° or more between two {LEG_HOURS} h legs of at least "
-        f"{LEAST_LEG_KM} km. {_key(assessment, turns)}"
+        "Forecast minus observed, on the common sample. Bias, MAE and RMSE are in degrees, and MAPE in per cent. "
+        "The MSE is in square degrees, and the last three columns add up to it."
     )
-    yield _table(assessment, "by-turn", "Sharp turns", caption, ["model"], _lead_header(groups, leads), rows)
-
-    models = assessment.featured
-    for by, meaning in _GROUPINGS.items():
-        part = table[(table["by"] == by) & (table["lead"] == focus.lead)]
-        found = _records(part, "group", "model")
-        rows = [
-            [
-                group,
-                number(each["n"], 0),
-                number(each["storms"], 0),
-                *(_error(found[group, m]) for m in models),
-            ]
-            for (group,), each in _records(part, "group").items()
-        ]
-        header = [("", name) for name in ("samples", "storms", *map(assessment.label, models))]
-        caption = f"Mean position error in km by {meaning}. {_key(assessment, part)}"
-        if len(models) < len(assessment.standing):
-            caption += " Some of the rivals are only in breakdowns.csv."
-        yield _table(assessment, f"by-{by}", f"Error at {focus.lead} h by {by}", caption, [by], header, rows)
+    for coordinate, name in COORDINATE_NAMES.items():
+        headings = {f"{coordinate}_{score}": heading for score, heading in SCORE_NAMES.items()}
+        cells = _number_cells(scores, headings, decimals=3).rename(index=shown.label)
+        yield _display(shown, cells, name=name, title=f"Error of {name} at {sample.lead} h", caption=caption)
 
 
-def sample_tables(assessment: Assessment) -> Iterator[Table]:
-    """What was dropped, and how the scores vary between seeds."""
-    if not assessment.leads:
+def breakdown_tables(shown: Presentation) -> Iterator[DisplayTable]:
+    if shown.headline_sample is None:
         return
-    dropped = assessment.dropped
-    lead = assessment.leads[-1] if assessment.focus is None else assessment.focus.lead
-    columns = ["starts", *(fate for fate in FATES if fate == "scored" or dropped[fate].any())]
-    rows: Rows = [
-        [assessment.label(model), *(number(each[column], 0) for column in columns)]
-        for (model,), each in _records(dropped[dropped["lead"] == lead], "model").items()
-    ]
+    yield _turn_table(shown)
+    for by in _GROUPINGS:
+        yield _group_table(shown, by, shown.headline_sample.lead)
+
+
+def _turn_table(shown: Presentation) -> DisplayTable:
+    breakdowns = shown.result.breakdowns
+    turns = breakdowns[breakdowns["by"] == "turn"]
+    leads = list(shown.result.common_samples)
+    blocks = []
+    for group in (SHARP_TURN, NO_SHARP_TURN):
+        blocks.append(
+            _errors_by_lead(shown, turns[turns["group"] == group], leads, _models_in(shown, turns), group)
+        )
+    caption = (
+        "Mean position error in km. A forecast spans a sharp turn if, from its start until its valid time, the "
+        f"best track bends by {SHARP_TURN_DEGREES}° or more between two {LEG_HOURS} h legs of at least "
+        f"{MIN_LEG_KM} km. {_explain_marks(shown, turns)}"
+    )
+    return _display(
+        shown, pd.concat(blocks, axis="columns"), name="by-turn", title="Sharp turns", caption=caption
+    )
+
+
+def _group_table(shown: Presentation, by: str, lead: int) -> DisplayTable:
+    """A row for each group of one breakdown, and a column for each coloured model."""
+    breakdowns = shown.result.breakdowns
+    rows = breakdowns[(breakdowns["by"] == by) & (breakdowns["lead"] == lead)]
+    sizes = _number_cells(rows.drop_duplicates("group").set_index("group"), _SIZE_HEADINGS, decimals=0)
+    errors = _pivot(rows, _error_cell, "group", "model").reindex(
+        index=sizes.index, columns=shown.coloured_models
+    )
+    cells = pd.concat([sizes, errors.rename(columns=shown.label)], axis="columns").rename_axis(by)
+    caption = f"Mean position error in km by {_GROUPINGS[by]}. {_explain_marks(shown, rows)}"
+    if len(shown.coloured_models) < len(shown.ranking):
+        caption += (
+            " The marks allow for every compared model, and breakdowns.csv has those that are not shown."
+        )
+    return _display(shown, cells, name=f"by-{by}", title=f"Error at {lead} h by {by}", caption=caption)
+
+
+def sample_tables(shown: Presentation) -> Iterator[DisplayTable]:
+    """Which starts were dropped, and how the error varies between seeds."""
+    if not shown.leads:
+        return
+    yield _dropped_table(shown)
+    scores = shown.result.all_scores
+    by_seed = scores[(scores["split"] == "test") & scores["fold"].isna() & scores["seed"].notna()]
+    if _models_in(shown, by_seed):
+        yield _seed_table(shown, by_seed)
+
+
+def _dropped_table(shown: Presentation) -> DisplayTable:
+    dropped = shown.result.dropped
+    lead = shown.leads[-1] if shown.headline_sample is None else shown.headline_sample.lead
+    reasons = [reason for reason in DROP_REASONS if dropped[reason].any()]
+    headings = {column: column.replace("_", " ") for column in ["starts", "scored", *reasons]}
+    counts = dropped[dropped["lead"] == lead].set_index("model")
+    cells = _number_cells(counts, headings, decimals=0).rename(index=shown.label)
     caption = (
         "Each start counts once, under the first column that applies. No truth: the best track has no fix at the "
         "valid time. Not shared: outside the common sample, or the model is set aside. Lost track: the forecast ends "
         "before this lead."
     )
-    header = [("", column.replace("_", " ")) for column in columns]
-    yield _table(
-        assessment, "dropped", f"Samples kept and dropped at {lead} h", caption, ["model"], header, rows
+    return _display(
+        shown, cells, name="dropped", title=f"Samples kept and dropped at {lead} h", caption=caption
     )
 
-    table = assessment.all_scores
-    seeded = table[(table["split"] == "test") & table["fold"].isna() & table["seed"].notna()]
-    spread = seeded.groupby(["model", "lead"], as_index=False)["tpe_km"].agg(["mean", "std"])
-    found, seeds = _records(pd.DataFrame(spread), "model", "lead"), seeded.groupby("model")["seed"].nunique()
-    rows = [
-        [
-            assessment.label(model),
-            number(seeds[model], 0),
-            *(_between_seeds(found.get((model, lead))) for lead in assessment.leads),
-        ]
-        for model in _models(assessment, seeded)
+
+def _seed_table(shown: Presentation, by_seed: pd.DataFrame) -> DisplayTable:
+    seed_counts = by_seed.groupby("model")[["seed"]].nunique()
+    spread = by_seed.groupby(["model", "lead"])["tpe_km"].agg(["mean", "std"]).reset_index()
+    errors = _pivot(spread, _seed_spread_cell, "model", "lead").reindex(columns=shown.leads)
+    blocks = [
+        _number_cells(seed_counts, {"seed": "seeds"}, decimals=0),
+        errors.set_axis(_lead_headings(shown.leads), axis="columns"),
     ]
-    if rows:
-        caption = "Mean position error in km of one seed alone: the mean ± the standard deviation over seeds."
-        header = _lead_header([""], assessment.leads)
-        yield _table(assessment, "seeds", "Spread between seeds", caption, ["model", "seeds"], header, rows)
+    cells = pd.concat(blocks, axis="columns").loc[_models_in(shown, by_seed)].rename(index=shown.label)
+    caption = "Mean position error in km of one seed alone: the mean ± the standard deviation over seeds."
+    return _display(shown, cells, name="seeds", title="Spread between seeds", caption=caption)
 
 
-def study_tables(assessment: Assessment) -> Iterator[Table]:
+def study_tables(shown: Presentation) -> Iterator[DisplayTable]:
     """The state and cost of a study's models and cases."""
-    models, cases = assessment.subject.models, assessment.subject.cases
-    if models is not None and len(models):
-        models = models.assign(seeds=_seeds(models))
-        words = {
-            "state": "state",
-            "seeds": "seeds",
-            "reason": "reason",
-            "corrects": "corrects",
-            "fallback_leads": "falls back at, h",
-        }
-        words = {name: text for name, text in words.items() if models[name].dropna().ne("").any()}
-        figures = {
-            "validation_km_per_day": ("validation, km a day", 1),
-            "train_seconds": ("training, s", 1),
-            "inference_ms": ("inference, ms", 3),
-        }
-        rows: Rows = [
-            [assessment.label(model), *("" if pd.isna(each[name]) else str(each[name]) for name in words)]
-            + [number(each[name], decimals) for name, (_, decimals) in figures.items()]
-            for (model,), each in _records(models, "model").items()
-        ]
-        caption = "Validation is on each model's own leads and samples. Inference is for one start, batched on a CPU."
-        header = [("", text) for text, _ in figures.values()]
-        yield _table(assessment, "models", "Models", caption, ["model", *words.values()], header, rows)
-    if cases is not None and len(cases):
-        ends = cases.assign(
-            ending=cases["cause"].where(cases["state"] == "failed", cases["track"]).astype("str").fillna("")
-        )
-        counts = ends.groupby(["state", "ending"], as_index=False).agg(
-            n=("state", "size"), cost=("core_hours", "sum")
-        )
-        rows = [
-            [state, ending, number(each["n"], 0), number(each["cost"], 2)]
-            for (state, ending), each in _records(counts, "state", "ending").items()
-        ]
-        header, caption = (
-            [("", "cases"), ("", "core-hours")],
-            "The cases of all seasons. cases.csv lists them.",
-        )
-        yield _table(assessment, "campaign", "Campaign", caption, ["state", "track or cause"], header, rows)
+    inputs = shown.result.inputs
+    if inputs.models is not None and len(inputs.models):
+        yield _model_table(shown, inputs.models)
+    if inputs.cases is not None and len(inputs.cases):
+        yield _campaign_table(shown, inputs.cases)
 
 
-def _table(
-    assessment: Assessment,
-    name: str,
-    title: str,
-    caption: str,
-    labels: Sequence[str],
-    header: Sequence[tuple[str, str]],
-    rows: Sequence[Sequence[Cell | str]],
-) -> Table:
-    caption = f"{caption} {footnote(assessment.rules.basis)}".strip()
-    return Table(name, title, caption, [*(("", label) for label in labels), *header], rows)
-
-
-def _key(assessment: Assessment, shown: pd.DataFrame) -> str:
-    """What the intervals and marks mean, in a table of these rows of mean errors."""
-    if shown["storms"].max() < LEAST_STORMS:
-        return f"With fewer than {LEAST_STORMS} storms there are no intervals, and no model is marked as the best."
-    rules = assessment.rules
-    key = (
-        f"{_INTERVALS} Bold is significantly better than every rival; where none is, italics mark the lowest and "
-        "those not significantly worse (paired, 5%)."
+def _model_table(shown: Presentation, models: pd.DataFrame) -> DisplayTable:
+    models = models.assign(seeds=_describe_seeds(models)).set_index("model")
+    texts = models[list(_MODEL_TEXT_HEADINGS)].astype("str").fillna("")
+    is_used = texts.ne("").any()
+    blocks = [
+        texts.loc[:, is_used].rename(columns=_MODEL_TEXT_HEADINGS),
+        _number_cells(models, {"validation_km_per_day": "validation, km a day"}, decimals=1),
+        _number_cells(models, {"train_seconds": "training, s"}, decimals=1),
+        _number_cells(models, {"inference_ms": "inference, ms"}, decimals=3),
+    ]
+    cells = pd.concat(blocks, axis="columns").rename(index=shown.label)
+    caption = (
+        "Validation is on each model's own leads and samples. Inference is for one start, batched on a CPU."
     )
-    if len({rules.basis.get(model) for model in shown["model"]}) > 1:
-        key += " Only models with the same basis are rivals."
-    if rules.unranked:
-        key += f" An{OWN} row is no rival."
-    return key
+    return _display(shown, cells, name="models", title="Models", caption=caption)
 
 
-def _seeds(models: pd.DataFrame) -> list[str]:
-    """Such as "2 of 3", for each model that has seeds."""
+def _describe_seeds(models: pd.DataFrame) -> list[str]:
+    """Such as "2 of 3" for each model that has seeds, and nothing for the others."""
     counts = models.reindex(columns=["seeds", "seeds_wanted"]).astype(float).fillna(0)
-    return [f"{had:.0f} of {wanted:.0f}" if wanted else "" for had, wanted in counts.to_numpy()]
+    return [f"{seeds:.0f} of {wanted:.0f}" if wanted else "" for seeds, wanted in counts.to_numpy()]
 
 
-def _lead_header(groups: Sequence[str], leads: Sequence[int]) -> list[tuple[str, str]]:
-    return [(group, f"{lead} h") for group in groups for lead in leads]
+def _campaign_table(shown: Presentation, cases: pd.DataFrame) -> DisplayTable:
+    ending = cases["cause"].where(cases["state"] == "failed", cases["track"])
+    ending = ending.astype("str").fillna("").rename("track or cause")
+    totals = cases.groupby([cases["state"], ending])["core_hours"].agg(["size", "sum"])
+    blocks = [
+        _number_cells(totals, {"size": "cases"}, decimals=0),
+        _number_cells(totals, {"sum": "core-hours"}, decimals=2),
+    ]
+    caption = "The cases of all seasons. cases.csv lists them."
+    return _display(
+        shown, pd.concat(blocks, axis="columns"), name="campaign", title="Campaign", caption=caption
+    )
 
 
-def _records(table: pd.DataFrame, *key: str) -> dict[tuple[Any, ...], Record]:
-    return {tuple(row[name] for name in key): row for row in table.to_dict("records")}
+def _display(
+    shown: Presentation, cells: pd.DataFrame, *, name: str, title: str, caption: str
+) -> DisplayTable:
+    """Make a table from a frame of cells and texts, in which NaN is a missing number.
+
+    The frame's index gives the first columns. Each column's label is a `Heading`, or the name of one with no group.
+    """
+    labels = [*cells.index.names, *cells.columns]
+    headings = [label if isinstance(label, Heading) else Heading(str(label)) for label in labels]
+    values = cells.astype(object).map(lambda cell: MISSING_NUMBER if pd.isna(cell) else cell)
+    row_labels = cells.index.to_frame().to_numpy()
+    rows = [[*first, *rest] for first, rest in zip(row_labels, values.to_numpy(), strict=True)]
+    caption = f"{caption} {shown.footnote}".strip()
+    return DisplayTable(name=name, title=title, caption=caption, headings=headings, rows=rows)
 
 
-def _models(assessment: Assessment, table: pd.DataFrame) -> list[str]:
-    present = set(table.loc[table["lead"].isin(assessment.leads), "model"])
-    return [model for model in assessment.rules.models if model in present]
+def _pivot(
+    tidy: pd.DataFrame, make_cell: Callable[[_TidyRow], Cell], index: str, columns: str
+) -> pd.DataFrame:
+    """Make a cell of each row of a tidy table, and lay the cells out by two of its columns."""
+    cells = pd.Series([make_cell(row) for row in tidy.to_dict("records")], tidy.index, dtype=object)
+    return tidy[[index, columns]].assign(cell=cells).pivot(index=index, columns=columns, values="cell")
 
 
-def _error(row: Record | None) -> Cell:
-    if row is None:
-        return number(math.nan)
-    if not row["n"]:
+def _number_cells(table: pd.DataFrame, headings: Mapping[str, str], decimals: int) -> pd.DataFrame:
+    """Some columns of numbers as cells, under their headings."""
+    cells = table[list(headings)].map(partial(number_cell, decimals=decimals))
+    return cells.rename(columns=headings)
+
+
+def _errors_by_lead(
+    shown: Presentation, scores: pd.DataFrame, leads: list[int], models: list[str], group: str = ""
+) -> pd.DataFrame:
+    """A row of mean errors for each model, and below them the numbers of samples and storms."""
+    errors = _pivot(scores, _error_cell, "model", "lead").reindex(index=models).rename(index=shown.label)
+    sizes = _number_cells(scores.groupby("lead")[list(_SIZE_HEADINGS)].max(), _SIZE_HEADINGS, decimals=0)
+    cells = pd.concat([errors, sizes.T]).reindex(columns=leads).rename_axis("model")
+    return cells.set_axis(_lead_headings(leads, group), axis="columns")
+
+
+def _lead_headings(leads: list[int], group: str = "") -> "pd.Index[Any]":
+    return pd.Index([Heading(f"{lead} h", group) for lead in leads], tupleize_cols=False)
+
+
+def _at_shown_leads(shown: Presentation, table: pd.DataFrame) -> pd.DataFrame:
+    return table[table["lead"].isin(shown.leads)]
+
+
+def _models_in(shown: Presentation, table: pd.DataFrame) -> list[str]:
+    """The models that the table has at a shown lead, in the order of the rules."""
+    present = set(_at_shown_leads(shown, table)["model"])
+    return [model for model in shown.rules.models if model in present]
+
+
+def _explain_marks(shown: Presentation, scores: pd.DataFrame) -> str:
+    """What the intervals, bold and italics mean, in a table of these mean errors."""
+    if scores["storms"].max() < MIN_STORMS:
+        return (
+            f"With fewer than {MIN_STORMS} storms there are no intervals, and no model is marked as the best."
+        )
+    text = (
+        f"{_INTERVALS} Bold is significantly better than every other model; where none is, italics mark the lowest "
+        "and those not significantly worse (paired, 5%)."
+    )
+    if len({shown.rules.basis.get(model) for model in scores["model"]}) > 1:
+        text += " A model is ranked only against those with the same basis."
+    if shown.rules.unranked:
+        text += f" A row marked{NO_FALLBACK_SUFFIX} is a corrector without its fallback, and is not ranked."
+    return text
+
+
+def _error_cell(row: _TidyRow) -> Cell:
+    """The mean error on the common sample, or in round brackets that of a model which is set aside."""
+    if row["n"] == 0:
         return Cell(math.nan, f"({row['tpe_own_km']:.1f}, n={row['n_own']})")
-    return number(row["tpe_km"], 1, row["rank"], row["tpe_low_km"], row["tpe_high_km"])
+    return number_cell(row["tpe_km"], mark=row["rank"], low=row["tpe_low_km"], high=row["tpe_high_km"])
 
 
-def _score(row: Record | None, column: str, decimals: int) -> Cell:
-    if row is None:
-        return number(math.nan)
-    if not column.startswith("skill") or pd.isna(row[column]):
-        return number(row[column], decimals)
-    stem = column.removesuffix("_pct")
-    cell = number(row[column], decimals, low=row[f"{stem}_low_pct"], high=row[f"{stem}_high_pct"])
-    return Cell(cell.value, f"{cell.text}, n={row[f'n_{stem}']}")
+def _score_cell(group: _ColumnGroup, row: _TidyRow) -> Cell:
+    """A score. A skill comes with its interval and its number of starts."""
+    value = row[group.score]
+    if not group.score.startswith("skill") or pd.isna(value):
+        return number_cell(value, group.decimals)
+    skill = group.score.removesuffix("_pct")
+    cell = number_cell(value, group.decimals, low=row[f"{skill}_low_pct"], high=row[f"{skill}_high_pct"])
+    starts = row[f"n_{skill}"]
+    return Cell(cell.value, f"{cell.text}, n={starts}")
 
 
-def _between_seeds(row: Record | None) -> Cell:
-    if row is None or pd.isna(row["std"]):
-        return number(math.nan)
+def _seed_spread_cell(row: _TidyRow) -> Cell:
+    if pd.isna(row["std"]):
+        return MISSING_NUMBER
     return Cell(row["mean"], f"{row['mean']:.1f} ± {row['std']:.1f}")

@@ -1,0 +1,71 @@
+"""The report's tables as Markdown, LaTeX and CSV."""
+
+import io
+import subprocess
+from pathlib import Path
+
+import pandas as pd
+import pytest
+from known_errors import wild_models
+from outcomes import AWKWARD_NAME
+
+from tcsys.verify.inputs import prepare_input
+from tcsys.verify.report.display import DisplayTable, Heading, number_cell
+from tcsys.verify.report.latex import latex_table
+from tcsys.verify.report.presentation import Presentation
+from tcsys.verify.report.summaries import headline_table, score_tables
+from tcsys.verify.scores import VerificationResult
+
+
+def test_a_table_shows_both_ends_of_an_interval(tracks):
+    result = VerificationResult(*prepare_input(wild_models(tracks, 12, 1), tracks))
+    row = result.scores.iloc[0]
+    assert (
+        f"[{row['tpe_low_km']:.1f}, {row['tpe_high_km']:.1f}]"
+        in headline_table(Presentation(result)).markdown()
+    )
+    ends = f"[{row['skill_cliper_low_pct']:.1f}, {row['skill_cliper_high_pct']:.1f}]"
+    assert ends in next(score_tables(Presentation(result))).markdown()
+
+
+def test_a_users_words_stay_text_in_every_form():
+    shown = DisplayTable(
+        "t",
+        "Title",
+        "Caption.",
+        [Heading(AWKWARD_NAME), Heading("x")],
+        [[AWKWARD_NAME, number_cell(-1.25, 2, "best")]],
+    )
+    assert r"| =\<b\>\$x^\_\|[a]\(b) 100% \\end{tabular} | **-1.25** |" in shown.markdown()
+    assert r"100\% \textbackslash{}end\{tabular\} & \textbf{$-$1.25} \\" in latex_table(shown)
+    assert pd.read_csv(io.StringIO(shown.csv())).to_dict("records") == [
+        {f"'{AWKWARD_NAME}": f"'{AWKWARD_NAME}", "x": -1.25}
+    ]
+
+
+def foreign_table(rows):
+    names = [["Ω-λ", number_cell(1)], ["台風 ά", number_cell(2)], ["Météo", number_cell(3)]]
+    return DisplayTable(
+        "t", "Title", "Basis: 再分析.", [Heading("模型", group="β"), Heading("x")], names * rows
+    )
+
+
+def test_greek_and_chinese_names_are_spelled_for_latex():
+    latex = latex_table(foreign_table(1))
+    assert r"$\Omega$-$\lambda$ & 1.0" in latex
+    assert r"\tcsysletter{台}{53F0}\tcsysletter{風}{98A8}" in latex
+    assert latex.index(r"\providecommand{\tcsysletter}") < latex.index(r"\begin{table}")
+
+
+@pytest.mark.needs("pdflatex")
+def test_pdflatex_accepts_greek_and_chinese_names():
+    Path("short.tex").write_text(latex_table(foreign_table(1)))
+    Path("long.tex").write_text(latex_table(foreign_table(20)))
+    Path("paper.tex").write_text(
+        r"\documentclass{article}\usepackage{booktabs,graphicx,longtable}"
+        r"\begin{document}\listoftables\input{short}\input{long}\end{document}"
+    )
+    # The second pass reads the list of tables.
+    for _ in range(2):
+        done = subprocess.run(["pdflatex", "-halt-on-error", "paper"], input=b"", capture_output=True)
+        assert done.returncode == 0, done.stdout
