@@ -55,7 +55,7 @@ def find_rows(
 
     `storms` and `times` are the columns of the table that is searched.
     """
-    index = FixIndex(np.asarray(storms, dtype=str), times)
+    index = FixIndex(storms, times)
     return index.find(index.keys(storm, time)[:, None], hours)
 
 

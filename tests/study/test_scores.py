@@ -7,11 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from outcomes import (
-    noisy,
-    plain_outcome,
-    without_figures,  # noqa: F401
-)
+from outcomes import noisy, plain_outcome, without_figures  # noqa: F401
 from support import synthetic_tracks
 
 from tcsys import read_forecasts, score
@@ -54,6 +50,7 @@ def page_text():
     return re.sub(r'src="[^"]*"', "", Path("results/report.html").read_text())
 
 
+@pytest.mark.slow
 def test_no_corrected_guidance_is_set_aside_in_either_order(without_figures):
     dense = [model_forecasts(name) for name in ("mean-of-aids", "correct-blend", "cliper")]
     sparse = [model_forecasts(name, STORMS[:4]) for name in ("HWRF", "correct-lightgbm")]
@@ -100,6 +97,7 @@ def test_verify_gives_a_studys_table_from_its_forecasts(without_figures):
         pd.testing.assert_frame_equal(ours.loc[models, columns], theirs.loc[models, columns], atol=0.02)
 
 
+@pytest.mark.slow
 def test_a_campaign_of_one_case_has_a_whole_report():
     rows, cases = one_case()
     scores = write(plain_outcome(TRACKS, [rows], {}, cases))

@@ -43,6 +43,7 @@ def test_running_out_of_memory_is_one_clear_message(monkeypatch, capsys):
     assert capsys.readouterr().err.startswith("error: out of memory")
 
 
+@pytest.mark.slow
 @pytest.mark.needs("data")
 def test_verify_reproduces_the_reference_figures(tmp_path):
     best = DATA / "best_track"
@@ -61,6 +62,7 @@ def test_verify_reproduces_the_reference_figures(tmp_path):
     assert list(scores["tpe_km"].round(1)) == [42.7, 97.8, 237.0, 592.7, 981.3]
 
 
+@pytest.mark.slow
 def test_verify_writes_a_report_on_as_little_as_one_forecast():
     tracks = turning_tracks()
     forecasts = noisy(tracks, AWKWARD_NAME + "台風", 70, [24], np.random.default_rng(0))

@@ -57,6 +57,7 @@ def test_greek_and_chinese_names_are_spelled_for_latex():
     assert latex.index(r"\providecommand{\tcsysletter}") < latex.index(r"\begin{table}")
 
 
+@pytest.mark.slow
 @pytest.mark.needs("pdflatex")
 def test_pdflatex_accepts_greek_and_chinese_names():
     Path("short.tex").write_text(latex_table(foreign_table(1)))

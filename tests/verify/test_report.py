@@ -6,12 +6,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from outcomes import (
-    AWKWARD_NAME,
-    synthetic_outcome,
-    turning_tracks,
-    without_figures,  # noqa: F401
-)
+from outcomes import AWKWARD_NAME, synthetic_outcome, turning_tracks, without_figures  # noqa: F401
 
 from tcsys import UserError
 from tcsys.study import results
@@ -37,6 +32,7 @@ def write(outcome):
     return results.write(outcome, StudyPaths(Path()))
 
 
+@pytest.mark.slow
 def test_the_consolidated_table_has_every_split_fold_and_seed(study_paths):
     rows = pd.read_parquet(study_paths.result("all_scores.parquet"))
     assert len(pd.read_csv(study_paths.result("all_scores.csv"))) == len(rows)
@@ -62,6 +58,7 @@ def test_the_consolidated_table_has_every_split_fold_and_seed(study_paths):
     assert len(pd.read_csv(study_paths.trials)) == len(OUTCOME.trials)
 
 
+@pytest.mark.slow
 def test_the_papers_tables_set_our_figures_beside_the_published(study_paths):
     def paper(name):
         return pd.read_csv(study_paths.result(f"tables/{name}.csv"))
@@ -83,6 +80,7 @@ def test_the_papers_tables_set_our_figures_beside_the_published(study_paths):
     assert not study_paths.result("tables/correction-table-3.csv").exists()
 
 
+@pytest.mark.slow
 def test_the_page_stands_alone_and_every_file_says_its_basis(study_paths):
     folder = study_paths.result("report.html").parent
     html = (folder / "report.html").read_text()
@@ -96,6 +94,7 @@ def test_the_page_stands_alone_and_every_file_says_its_basis(study_paths):
     assert all("synthetic" in path.read_text() for path in folder.glob("*.csv") if path.stem != "cases")
 
 
+@pytest.mark.slow
 def test_an_unchanged_study_writes_nothing_and_a_changed_one_leaves_nothing_stale(without_figures):
     first = write(SMALL)
     html = Path("results/report.html")
@@ -136,6 +135,7 @@ def test_every_start_of_a_campaign_is_accounted_for(without_figures):
     assert dropped.loc["cliper"].tolist() == [48, 24 * 24, 19, 24 * 4, 24 * 20 - 19, 0, 0, 0, 0]
 
 
+@pytest.mark.slow
 def test_studies_are_joined_only_where_they_share_their_truth(without_figures):
     rows = SMALL.forecasts[SMALL.forecasts["storm"] > "S2018"]
     other = SMALL._replace(forecasts=rows.assign(lat=rows["lat"] + (rows["model"] == "correct-gru")))
@@ -153,11 +153,13 @@ def test_studies_are_joined_only_where_they_share_their_truth(without_figures):
     assert Path("all/tables/3-b/errors.tex").exists()
 
 
+@pytest.mark.slow
 def test_a_report_claims_nothing_about_which_settings_matter(study_paths):
     # An adaptive search's late trials are both good and alike, even in the settings that have no effect.
     assert [path.name for path in study_paths.result("figures").glob("sweep-*.png")] == ["sweep-history.png"]
 
 
+@pytest.mark.slow
 def test_a_users_file_under_any_of_a_reports_names_is_found_before_the_report_is_made(study_paths):
     folder = study_paths.result("report.html").parent
     names = [path.relative_to(folder) for path in folder.rglob("*.*") if path.is_file()]

@@ -13,11 +13,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from outcomes import (
-    noisy,
-    plain_outcome,
-    without_figures,  # noqa: F401
-)
+from outcomes import noisy, plain_outcome, without_figures  # noqa: F401
 from support import synthetic_tracks
 from typer.testing import CliRunner
 
@@ -191,6 +187,7 @@ def test_a_second_writer_waits_and_is_refused_if_the_first_never_ends(monkeypatc
         results.write(OLD, HERE)
 
 
+@pytest.mark.slow
 def test_a_change_to_the_published_tables_or_the_geometry_changes_the_reports_key():
     shutil.copytree(Path(tcsys.__file__).parent, "tcsys")
     pd.to_pickle(NEW, "outcome.pickle")

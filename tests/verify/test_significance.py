@@ -38,6 +38,7 @@ def test_skill_is_on_the_starts_that_both_have_whatever_a_third_model_lacks(trac
     assert row["n_skill_cliper"] == len(truth) == 2 * row["n"]
 
 
+@pytest.mark.slow
 @pytest.mark.needs("data")
 def test_skill_in_real_decks_is_that_of_the_two_models_alone():
     decks = read_forecasts(DATA / "guidance/adeck_wp/awp_2018.tar.xz")
