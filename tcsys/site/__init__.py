@@ -1,1 +1,1 @@
-"""Where work runs: site settings, launching programs, and the Dask and Ray clusters."""
+"""Where work runs: the site file, SLURM, Apptainer, the WRF install, child processes and pools of Dask workers."""

@@ -1,6 +1,6 @@
-"""Kill the processes that are frozen, so that their work is done again and not waited for.
+"""Kill processes that are frozen (stopped, as by SIGSTOP), so that their work is done again and not waited for.
 
-This runs as a process of its own, since the one that it watches may be the one that freezes.
+The watcher is a separate program, since the process that starts it may be the one that freezes.
 """
 
 import subprocess
@@ -16,7 +16,7 @@ from tcsys.core.console import say
 from tcsys.site.processes import child_process, python_module
 
 FROZEN_S = 30
-_LOOK_EVERY_S = 2
+_POLL_S = 2
 
 
 def killing_frozen(pid: int) -> AbstractContextManager["subprocess.Popen[bytes]"]:
@@ -24,25 +24,26 @@ def killing_frozen(pid: int) -> AbstractContextManager["subprocess.Popen[bytes]"
     return child_process([*python_module(__name__), str(pid)])
 
 
-def _watch(root: psutil.Process) -> None:
-    # Looks are counted, and not the clock, so that a job which is suspended as a whole loses nothing.
-    looks: Counter[psutil.Process] = Counter()
-    while True:
-        time.sleep(_LOOK_EVERY_S)
-        looks = Counter({process: looks[process] + 1 for process in stopped(root)})
-        for process, count in looks.items():
-            if count * _LOOK_EVERY_S > FROZEN_S:
-                with suppress(psutil.Error, OSError):
-                    process.kill()
-                    say(f"Killed process {process.pid}, which had been frozen for {FROZEN_S} s")
-
-
-def stopped(root: psutil.Process) -> Iterator[psutil.Process]:
-    """Those of a process and its descendants that are stopped, as by SIGSTOP."""
+def stopped_processes(root: psutil.Process) -> Iterator[psutil.Process]:
+    """Yield whichever of `root` and its descendants are stopped."""
     for process in (root, *root.children(recursive=True)):
         with suppress(psutil.Error):
             if process.status() == psutil.STATUS_STOPPED:
                 yield process
+
+
+def _watch(root: psutil.Process) -> None:
+    # Polls are counted, not timed, so that a job that SLURM suspends as a whole loses nothing.
+    stopped_polls: Counter[psutil.Process] = Counter()
+    while True:
+        time.sleep(_POLL_S)
+        # A process that runs again drops out, so only polls in a row count.
+        stopped_polls = Counter({process: stopped_polls[process] + 1 for process in stopped_processes(root)})
+        for process, count in stopped_polls.items():
+            if count * _POLL_S > FROZEN_S:
+                with suppress(psutil.Error, OSError):
+                    process.kill()
+                    say(f"Killed process {process.pid}, which had been frozen for {FROZEN_S} s")
 
 
 if __name__ == "__main__":

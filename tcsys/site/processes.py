@@ -1,4 +1,4 @@
-"""Child processes that cannot outlive their parent."""
+"""Child processes that cannot outlive their parent, and the handling of SIGTERM."""
 
 import ctypes
 import os
@@ -14,13 +14,15 @@ from typing import Any
 
 import psutil
 
+# From <linux/prctl.h>. It makes orphaned descendants children of this process.
 _PR_SET_CHILD_SUBREAPER = 36
 _TETHER = Path(__file__).with_name("tether.py")
+# The time between SIGTERM and SIGKILL.
 _GRACE_S = 20
 
 
 def python_module(name: str) -> list[str]:
-    """The command that runs a module. -P stops a user's `random.py` from shadowing a library."""
+    """Return the command that runs a module. -P stops a user's `random.py` from shadowing a library."""
     return [sys.executable, "-P", "-m", name]
 
 
@@ -28,11 +30,11 @@ def python_module(name: str) -> list[str]:
 def child_process(command: Sequence[str], **options: Any) -> Iterator["subprocess.Popen[bytes]"]:
     """Run `command` for the length of the block, and then end it and all that it started.
 
-    If this process is killed first, the kernel sends the child SIGTERM.
+    If this process is killed first, the kernel sends the child SIGTERM. `options` are those of `subprocess.Popen`.
     """
     options.setdefault("stdin", subprocess.DEVNULL)
-    tethered = [sys.executable, "-I", "-S", str(_TETHER), str(os.getpid()), *command]
-    child = subprocess.Popen(tethered, start_new_session=True, **options)
+    tether_command = [sys.executable, "-I", "-S", str(_TETHER), str(os.getpid()), *command]
+    child = subprocess.Popen(tether_command, start_new_session=True, **options)
     try:
         yield child
     finally:
@@ -43,16 +45,23 @@ def child_process(command: Sequence[str], **options: Any) -> Iterator["subproces
             with suppress(subprocess.TimeoutExpired):
                 child.wait(_GRACE_S)
         # MPI ranks leave the child's process group, and orphans leave its tree, but both stay in its session.
-        for pid in psutil.pids():
-            with suppress(OSError):
-                if os.getsid(pid) == child.pid:
-                    os.kill(pid, signal.SIGKILL)
+        _kill_session(child.pid)
         child.wait()
+
+
+def _kill_session(session_id: int) -> None:
+    for pid in psutil.pids():
+        with suppress(OSError):
+            if os.getsid(pid) == session_id:
+                os.kill(pid, signal.SIGKILL)
 
 
 @contextmanager
 def reaping_descendants() -> Iterator[None]:
-    """After the block, kill all that this process started, even daemons. For a process of tcsys's own."""
+    """After the block, kill all that this process started, even daemons.
+
+    Use it only in a process that tcsys started: in a user's Python it would kill the user's processes too.
+    """
     ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1)
     try:
         yield
@@ -71,16 +80,21 @@ def interrupt_on_sigterm() -> Iterator[None]:
         yield
         return
     # Under nohup SIGHUP is ignored, and must stay so.
-    signals = [s for s in (signal.SIGTERM, signal.SIGHUP) if signal.getsignal(s) != signal.SIG_IGN]
+    signals = [
+        number for number in (signal.SIGTERM, signal.SIGHUP) if signal.getsignal(number) != signal.SIG_IGN
+    ]
 
-    def interrupt(number: int, frame: FrameType | None) -> None:
-        for each in signals:
-            signal.signal(each, lambda number, frame: None)
+    def do_nothing(received: int, frame: FrameType | None) -> None:
+        pass
+
+    def interrupt(received: int, frame: FrameType | None) -> None:
+        for number in signals:
+            signal.signal(number, do_nothing)
         raise KeyboardInterrupt
 
-    earlier = {each: signal.signal(each, interrupt) for each in signals}
+    previous_handlers = {number: signal.signal(number, interrupt) for number in signals}
     try:
         yield
     finally:
-        for each, handler in earlier.items():
-            signal.signal(each, handler)
+        for number, handler in previous_handlers.items():
+            signal.signal(number, handler)

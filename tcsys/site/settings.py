@@ -12,7 +12,7 @@ from tcsys.core.errors import UserError
 from tcsys.core.settings import KeyMistake, LocalPath, Settings, Several, load
 
 
-def _matching(pattern: str, expected: str) -> AfterValidator:
+def _must_match(pattern: str, expected: str) -> AfterValidator:
     def check(text: str) -> str:
         if not re.fullmatch(pattern, text):
             raise ValueError(f"expected {expected}, not {text!r}")
@@ -21,19 +21,20 @@ def _matching(pattern: str, expected: str) -> AfterValidator:
     return AfterValidator(check)
 
 
-Name = Annotated[str, _matching(r"[\w.,@+/:-]+", "a name without spaces or quotes")]
-Walltime = Annotated[str, _matching(r"(\d+-)?\d+:[0-5]\d:[0-5]\d", "a time such as 12:00:00 or 2-00:00:00")]
+Name = Annotated[str, _must_match(r"[\w.,@+/:-]+", "a name without spaces or quotes")]
+Walltime = Annotated[str, _must_match(r"(\d+-)?\d+:[0-5]\d:[0-5]\d", "a time such as 12:00:00 or 2-00:00:00")]
 Option = Annotated[
-    str, _matching(r"--[\w-]+(=[^\n\r\"\\]*)?", "one long option, such as --constraint=icelake")
+    str, _must_match(r"--[\w-]+(=[^\n\r\"\\]*)?", "one long option, such as --constraint=icelake")
 ]
-Address = Annotated[str, _matching(r"https?://\S+", "an address that starts with https://")]
+Address = Annotated[str, _must_match(r"https?://\S+", "an address that starts with https://")]
 
+_DEFAULT_SLURM_CORES = 8
 _NOAA_GFS = "https://noaa-gfs-bdp-pds.s3.amazonaws.com/gfs.{cycle:%Y%m%d/%H}"
 _NOAA_GFS_FILE = "gfs.t{cycle:%H}z.pgrb2.0p25.f{hour:03}"
 
 
 class Job(Settings):
-    """What every kind of SLURM job has."""
+    """The settings that every kind of SLURM job has. `options` are further long options of sbatch."""
 
     partition: Name | None = None
     account: Name | None = None
@@ -45,29 +46,44 @@ class Job(Settings):
         return any(option.partition("=")[0] in names for option in self.options)
 
     def option(self, name: str) -> str | None:
-        """The value of one of `options`. As for SLURM, the last counts."""
+        """Return the value of one of `options`, or None. If it is given twice the last counts, as for SLURM."""
         values = [option.partition("=")[2] for option in self.options if option.startswith(f"{name}=")]
         return values[-1] if values else None
 
     @property
     def cluster_options(self) -> tuple[str, ...]:
-        """What squeue and scancel need to find this job."""
+        """The options that squeue and scancel need to find this job."""
         cluster = self.option("--clusters") or self.option("--cluster")
         return (f"--clusters={cluster}",) if cluster else ()
 
     @property
     def seconds(self) -> int:
-        parts = reversed(re.split("[-:]", self.walltime))
-        return sum(int(part) * unit for part, unit in zip(parts, (1, 60, 3600, 86400), strict=False))
+        """The time limit in seconds."""
+        days, _, clock = self.walltime.rpartition("-")
+        hours, minutes, seconds = map(int, clock.split(":"))
+        return int(days or 0) * 86400 + hours * 3600 + minutes * 60 + seconds
 
 
 class Workers(Job):
-    """The jobs that run WRF cases. On a local site only `cores` counts."""
+    """The SLURM jobs that run WRF cases: at most `jobs` at once, each with `cores` on each of its `nodes`.
+
+    On a local site only `cores` counts.
+    """
 
     jobs: PositiveInt = 4
     nodes: PositiveInt = 1
     cores: PositiveInt | None = None
     memory_per_core_gb: PositiveFloat = 2
+
+
+def _gpu_counts_in_gres(gres: str) -> list[int]:
+    """`gres` is a list of NAME[:TYPE][:COUNT], in which the count is 1 by default."""
+    counts = []
+    for resource in gres.split(","):
+        parts = resource.split(":")
+        if parts[0] == "gpu":
+            counts.append(int(parts[-1]) if parts[-1].isdecimal() else 1)
+    return counts
 
 
 class SweepJob(Job):
@@ -83,17 +99,22 @@ class SweepJob(Job):
     @property
     def gpus_in_options(self) -> int | None:
         """The GPUs on each node that `options` ask for, as in --gres=gpu:a100:2, or None if they ask for none."""
-        resources = [each.split(":") for each in (self.option("--gres") or "").split(",")]
-        if gpus := [parts for parts in resources if parts[0] == "gpu"]:
-            return sum(int(parts[-1]) if parts[-1].isdecimal() else 1 for parts in gpus)
+        if gres_counts := _gpu_counts_in_gres(self.option("--gres") or ""):
+            return sum(gres_counts)
+        # A sweep has one task on each node, and only --gpus counts for the whole job.
         for name, nodes in (("--gpus-per-node", 1), ("--gpus-per-task", 1), ("--gpus", self.nodes)):
+            # The value is a list of [TYPE:]COUNT.
             if counts := re.findall(r"(?:^|[:,])(\d+)(?=,|$)", self.option(name) or ""):
                 return sum(map(int, counts)) // nodes
         return None
 
 
 class WrfInstall(Settings):
-    """WRF and WPS, already built. With an `image`, the two folders are paths inside it."""
+    """WRF and WPS, already built. With an `image`, the two folders are paths inside it.
+
+    `setup` are shell lines that run before each program. `ranks` is the most that one case gets. `keep` is what
+    stays of a finished case: its track, its wrfout files too, or its whole scratch folder too.
+    """
 
     wrf_dir: LocalPath | None = None
     wps_dir: LocalPath | None = None
@@ -107,12 +128,14 @@ class WrfInstall(Settings):
 
 
 class Rehearsal(Settings):
+    """How the stand-in for WRF behaves: its time for a simulated day, and the share of cases that blow up."""
+
     seconds_per_day: Annotated[float, Field(ge=0)] = 1
     blow_up_share: Annotated[float, Field(ge=0, le=1)] = 0
 
 
 class Downloads(Settings):
-    """Where `tcsys fetch` looks. These hosts move now and then."""
+    """The addresses that `tcsys fetch` downloads from. They are settings because these hosts move now and then."""
 
     parallel: Annotated[int, Field(ge=1, le=32)] = 6
     fnl: Address = "https://data.gdex.ucar.edu/d083002/grib{edition}/{time:%Y}/{time:%Y.%m}/fnl_{time:%Y%m%d_%H}_00.grib{edition}"
@@ -130,22 +153,25 @@ class Downloads(Settings):
     )
 
     @model_validator(mode="after")
-    def _fields_exist(self) -> Self:
+    def _check_placeholders(self) -> Self:
         time = datetime(2000, 1, 1)
-        for key, addresses, fields in (
+        for key, addresses, placeholders in (
             ("fnl", [self.fnl], {"time": time, "edition": 2}),
             ("gfs", self.gfs, {"cycle": time, "hour": 0}),
             ("cma", [self.cma], {"year": 2000}),
         ):
             try:
                 for address in addresses:
-                    address.format(**fields)
+                    address.format(**placeholders)
             except (LookupError, ValueError, AttributeError, TypeError):
-                raise KeyMistake(key, f"the fields that it may hold are {', '.join(fields)}") from None
+                names = ", ".join(placeholders)
+                raise KeyMistake(key, f"the fields that it may hold are {names}") from None
         return self
 
 
 class Site(Settings):
+    """A site file. docs/settings.md describes each key."""
+
     scheduler: Literal["local", "slurm"] = "local"
     account: Name | None = None
     interface: Name | None = None
@@ -162,10 +188,9 @@ class Site(Settings):
     downloads: Downloads = Downloads()
 
     @model_validator(mode="after")
-    def _can_work(self) -> Self:
-        if "scheduler" not in self.model_fields_set and (
-            self.account or self.workers.partition or self.sweep.partition
-        ):
+    def _check_scheduler(self) -> Self:
+        has_slurm_settings = any((self.account, self.workers.partition, self.sweep.partition))
+        if has_slurm_settings and "scheduler" not in self.model_fields_set:
             # Left to its default, the campaign would run on the login node.
             raise KeyMistake("scheduler", "an account or partition is named, so say `slurm` or `local`")
         if self.scheduler == "local":
@@ -179,20 +204,29 @@ class Site(Settings):
         return self
 
     def cores(self, job: Workers | SweepJob) -> int:
-        """Cores on each node: as set, or else 8 under SLURM and all of this process's on a local site."""
-        return job.cores or (8 if self.scheduler == "slurm" else len(os.sched_getaffinity(0)))
+        """Return a job's cores on each node: as set, or else 8 under SLURM, and locally all that this process has."""
+        if job.cores:
+            return job.cores
+        if self.scheduler == "slurm":
+            return _DEFAULT_SLURM_CORES
+        return len(os.sched_getaffinity(0))
+
+    @property
+    def cores_per_worker(self) -> int:
+        """A Dask worker's cores, on all its nodes."""
+        return self.cores(self.workers) * self.workers.nodes
 
     @property
     def driver_job(self) -> Job:
-        """The small jobs that drive a study go where the workers do, unless told otherwise."""
-        shared = {
+        """The small job that drives a study. Its partition, account, QOS and cluster default to the workers'."""
+        placement = {
             key: getattr(self.driver, key) or getattr(self.workers, key)
             for key in ("partition", "account", "qos")
         }
         options = self.driver.options
         if not self.driver.cluster_options:
             options += self.workers.cluster_options
-        return self.driver.model_copy(update={**shared, "options": options})
+        return self.driver.model_copy(update={**placement, "options": options})
 
     def data_folder(self, name: str) -> Path:
         if name not in self.data:
@@ -201,13 +235,16 @@ class Site(Settings):
 
 
 def find_site(given: Path | None, study: Path | None = None) -> Path | None:
-    """`given`, or `$TCSYS_SITE`, or a site.yaml beside the study, above it, or in the working folder."""
-    if named := given or os.environ.get("TCSYS_SITE"):
-        return Path(named).absolute()
-    folders = [*(study.absolute().parents[:2] if study else ()), Path.cwd()]
-    return next((folder / "site.yaml" for folder in folders if (folder / "site.yaml").is_file()), None)
+    """Return `given`, or `$TCSYS_SITE`, or a site.yaml beside the study, one folder up, or in the working folder."""
+    if explicit_path := given or os.environ.get("TCSYS_SITE"):
+        return Path(explicit_path).absolute()
+    study_folders = study.absolute().parents[:2] if study else ()
+    for folder in (*study_folders, Path.cwd()):
+        if (folder / "site.yaml").is_file():
+            return folder / "site.yaml"
+    return None
 
 
 def load_site(path: Path | None) -> Site:
-    """With no file, everything runs on this machine."""
+    """Read a site file. With none, everything runs on this machine."""
     return load(path, Site) if path else Site()

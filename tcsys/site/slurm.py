@@ -14,21 +14,21 @@ from tcsys.core.errors import UserError
 from tcsys.site.settings import Site
 
 # What `sbatch --parsable` prints, on the last such line. A site may print a banner round it.
-JOB_ID = r"(?ms).*^(?P<job_id>\d+)(;\S+)?$"
+JOB_ID_PATTERN = r"(?ms).*^(?P<job_id>\d+)(;\S+)?$"
 # These say how to reach SLURM. Every other SLURM_ variable describes the job that this process is in.
 _CLIENT_VARIABLES = ("SLURM_CONF", "SLURM_CONF_SERVER", "SLURM_JWT", "SLURM_CLUSTERS")
-_NAME_START = "tcsys-"
+_JOB_NAME_PREFIX = "tcsys-"
 
 
 class QueuedJob(NamedTuple):
-    """`cluster_options` reach the cluster that has it."""
+    """A job in SLURM's queue. `cluster_options` make squeue and scancel address the cluster that has it."""
 
     id: str
     cluster_options: tuple[str, ...]
 
 
 def outside_job() -> dict[str, str]:
-    """The environment without this job's allocation, which a new job or an MPI library would inherit."""
+    """Return the environment without this job's allocation, which a new job or an MPI library would inherit."""
     return {
         name: value
         for name, value in os.environ.items()
@@ -37,48 +37,52 @@ def outside_job() -> dict[str, str]:
 
 
 def call(*command: str) -> str:
+    """Run one of SLURM's commands and return its output. Raises UserError if it fails."""
     try:
-        done = subprocess.run(command, input="", capture_output=True, text=True, env=outside_job())
+        result = subprocess.run(command, input="", capture_output=True, text=True, env=outside_job())
     except FileNotFoundError:
         raise UserError(f"the site says `scheduler: slurm`, but {command[0]} is not on the PATH") from None
-    if done.returncode:
+    if result.returncode:
         # Some sites' filters give their reasons on standard output.
-        raise UserError(f"{command[0]} failed: {done.stderr.strip() or done.stdout.strip()}")
-    return done.stdout.strip()
+        raise UserError(f"{command[0]} failed: {result.stderr.strip() or result.stdout.strip()}")
+    return result.stdout.strip()
 
 
 def submit(*command: str) -> str:
     """Run an `sbatch --parsable` command, and return the job's id."""
-    printed = call(*command)
-    if not (found := re.match(JOB_ID, printed)):
-        raise UserError(f"sbatch printed no job id: {printed}")
-    return found["job_id"]
+    output = call(*command)
+    match = re.match(JOB_ID_PATTERN, output)
+    if not match:
+        raise UserError(f"sbatch printed no job id: {output}")
+    return match["job_id"]
 
 
 def queued(site: Site, folder: Path) -> list[QueuedJob]:
-    """tcsys's pending and running jobs that work in `folder`, so never those of a copy of the same study."""
+    """Return tcsys's pending and running jobs that start in `folder`, so never those of a copy of the study."""
     jobs = []
     states = "--states=PENDING,CONFIGURING,RUNNING,SUSPENDED"
-    for cluster in {job.cluster_options for job in (site.workers, site.sweep, site.driver_job)}:
+    clusters = {job.cluster_options for job in (site.workers, site.sweep, site.driver_job)}
+    for cluster in clusters:
+        # Each line is ID|NAME|WORKING_FOLDER.
         listing = call(
             "squeue", *cluster, "--noheader", "--all", f"--user={os.getuid()}", states, "--format=%A|%j|%Z"
         )
-        for job, working_folder in re.findall(rf"(?m)^(\d+)\|{_NAME_START}[^|\n]*\|(.*)$", listing):
+        for job_id, working_folder in re.findall(rf"(?m)^(\d+)\|{_JOB_NAME_PREFIX}[^|\n]*\|(.*)$", listing):
             if Path(working_folder).resolve() == folder.resolve():
-                jobs.append(QueuedJob(job, cluster))
+                jobs.append(QueuedJob(id=job_id, cluster_options=cluster))
     return sorted(jobs)
 
 
 def cancel(jobs: Iterable[QueuedJob]) -> None:
-    by_cluster: dict[tuple[str, ...], list[str]] = {}
+    ids_by_cluster: dict[tuple[str, ...], list[str]] = {}
     for job in jobs:
-        by_cluster.setdefault(job.cluster_options, []).append(job.id)
-    for cluster, ids in by_cluster.items():
+        ids_by_cluster.setdefault(job.cluster_options, []).append(job.id)
+    for cluster, ids in ids_by_cluster.items():
         call("scancel", *cluster, *ids)
 
 
 def node_address(interface: str | None) -> str:
-    """The address at which other nodes reach this one, found with no look-up outside the cluster."""
+    """Return the address at which other nodes reach this one, found with no look-up outside the cluster."""
     if interface is None:
         try:
             return socket.gethostbyname(socket.gethostname())

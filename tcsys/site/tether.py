@@ -1,6 +1,6 @@
 """`tether.py PARENT_PID COMMAND...` becomes COMMAND, which the kernel sends SIGTERM when that parent dies.
 
-It is a program because a threaded parent cannot safely run Python between fork and exec, and because the
+It is a separate program because a threaded parent cannot safely run Python between fork and exec, and because the
 `setpriv` of Enterprise Linux 8 is too old for this. It imports only the standard library.
 """
 
@@ -11,12 +11,14 @@ import sys
 
 # The exit code for a command that cannot be started, as in a shell.
 CANNOT_RUN = 127
+# From <linux/prctl.h>.
 _PR_SET_PDEATHSIG = 1
 
 
-def main(parent: str, *command: str) -> None:
+def main(parent_pid: str, *command: str) -> None:
     ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGTERM)
-    if os.getppid() != int(parent):
+    if os.getppid() != int(parent_pid):
+        # The parent died before the line above, so no signal will come.
         sys.exit(128 + signal.SIGTERM)
     # Python ignores these two, and the command would inherit that.
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)
