@@ -1,1 +1,1 @@
-"""Many WRF cases: plan, state, worker and driver. Knows no namelist."""
+"""Run a campaign of WRF cases: plan them, check them, hand them to Dask workers, and record what became of each."""

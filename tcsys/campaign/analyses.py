@@ -1,4 +1,4 @@
-"""The analyses of a campaign: where each time's messages lie, and what a case's record says of those it used."""
+"""The analyses that drive a campaign: the GRIB messages of each time, and the folder where ungrib converts them."""
 
 import hashlib
 from collections.abc import Iterable, Mapping, Sequence
@@ -17,66 +17,72 @@ from tcsys.wrf.analyses.archives import Archive, Era5Archive, FnlArchive
 from tcsys.wrf.analyses.gfs import GfsArchive
 from tcsys.wrf.case import AnalysisTime, Case
 
-TIME_FORM = "%Y-%m-%dT%H"
+# How a valid time is written as a key of a case's analyses.json.
+TIME_KEY_FORMAT = "%Y-%m-%dT%H"
 
 
 class Conversion(Settings):
     """The GRIB messages of one time, and the folder in which ungrib converts them for all the cases that use them.
 
-    There are no `pieces` where the worker makes its own analyses.
+    `pieces` is empty for idealised analyses and in a rehearsal, where no archive is read.
     """
 
     pieces: Sequence[Piece]
     folder: Path
 
 
-class Source(TypedDict):
-    """What one time was converted from. The checksum is of its messages."""
+class AnalysisRecord(TypedDict):
+    """The GRIB files that one time was converted from, and the checksum of the messages that were used."""
 
     files: list[str]
     checksum: str
 
 
 def open_archive(site: Site, case: Case) -> Archive:
-    """The archive of this case's kind of analyses. A study's cases all have one kind, and one Vtable."""
+    """Open the site's archive of this case's kind of analyses. A study's cases all have one kind, and one Vtable."""
     folder = site.data_folder(case.analyses)
     if not folder.is_dir():
         raise UserError(f"site.yaml: data.{case.analyses}: {folder} is not a folder")
     if case.analyses == "gfs":
         return GfsArchive(folder, case.templates)
-    return FnlArchive(folder) if case.analyses == "fnl" else Era5Archive(folder)
+    if case.analyses == "fnl":
+        return FnlArchive(folder)
+    return Era5Archive(folder)
 
 
 def plan_conversions(
-    cases: Iterable[Case], pieces: Mapping[AnalysisTime, list[Piece]], paths: CampaignPaths
+    cases: Iterable[Case], pieces_by_time: Mapping[AnalysisTime, list[Piece]], paths: CampaignPaths
 ) -> dict[str, dict[datetime, Conversion]]:
-    """Each case's, by its key. A file that is replaced gets another folder, so its old conversion is never used."""
-    stamps = {when: file_stamps(own) for when, own in pieces.items()}
-    conversions = {}
+    """Return the conversions that the cases need, by case key and then by valid time.
+
+    A folder is named after all that determines its contents. So cases share a conversion where they can, and the
+    old conversion of a GRIB file that has been replaced is never used.
+    """
+    stamps = {time: piece_stamps(pieces) for time, pieces in pieces_by_time.items()}
+    conversions: dict[str, dict[datetime, Conversion]] = {}
     for case in cases:
-        recipe: list[object] = [case.templates.vtable, case.templates.wps.get("ungrib")]
+        ungrib_settings: list[object] = [case.templates.vtable, case.templates.wps.get("ungrib")]
         if case.analyses == "idealised":
-            recipe.append(case.model_dump(exclude={"templates", "member"}))
-        conversions[case.key] = {
-            when.valid: Conversion(
-                pieces=pieces.get(when, ()),
-                folder=paths.conversion(
-                    f"{case.analyses}-{when.reference:%Y%m%d%H}-f{when.hour:03}-"
-                    + work_key("conversion", recipe, stamps.get(when))
-                ),
+            # Idealised analyses are made from the case itself.
+            ungrib_settings.append(case.model_dump(exclude={"templates", "member"}))
+        conversions[case.key] = {}
+        for time in case.analysis_times:
+            digest = work_key("conversion", ungrib_settings, stamps.get(time))
+            name = f"{case.analyses}-{time.reference:%Y%m%d%H}-f{time.hour:03}-{digest}"
+            conversions[case.key][time.valid] = Conversion(
+                pieces=pieces_by_time.get(time, ()), folder=paths.conversion(name)
             )
-            for when in case.analysis_times
-        }
     return conversions
 
 
-def file_stamps(pieces: Sequence[Piece]) -> list[object]:
-    """Changes whenever the pieces' bytes may have."""
-    files = {path: path.stat() for path in {piece.path for piece in pieces}}
-    return [pieces, sorted((path, stat.st_size, stat.st_mtime_ns) for path, stat in files.items())]
+def piece_stamps(pieces: Sequence[Piece]) -> list[object]:
+    """Return the pieces with their files' sizes and dates, which change whenever the pieces' bytes may have."""
+    files = {piece.path for piece in pieces}
+    stats = {file: file.stat() for file in files}
+    return [pieces, sorted((file, stat.st_size, stat.st_mtime_ns) for file, stat in stats.items())]
 
 
-def checksum(pieces: Iterable[Piece]) -> str:
+def checksum_of_pieces(pieces: Iterable[Piece]) -> str:
     digest = hashlib.sha256()
     for block in grib.contents(pieces):
         digest.update(block)

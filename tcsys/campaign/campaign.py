@@ -1,4 +1,8 @@
-"""A campaign as its user sees it: run, status, logs, retry and cancel."""
+"""A campaign as its user sees it: run, status, logs, retry and cancel.
+
+The modules that check and run cases are imported where they are needed, since they load Dask, ecCodes and netCDF,
+which would slow `tcsys campaign status`.
+"""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -6,9 +10,19 @@ from functools import cached_property
 
 import pandas as pd
 
-from tcsys.campaign import status as report
 from tcsys.campaign.paths import CampaignPaths
 from tcsys.campaign.state import start_afresh
+from tcsys.campaign.status import (
+    PlannedCase,
+    States,
+    load_plan,
+    load_states,
+    log_report,
+    save_plan,
+    select_cases,
+    status_table,
+    summary,
+)
 from tcsys.core import lease
 from tcsys.core.console import say
 from tcsys.core.errors import UserError
@@ -21,9 +35,12 @@ from tcsys.wrf.diagnosis import CAUSES
 
 @dataclass(frozen=True)
 class Campaign:
-    """`plan` gives the cases. A report skips planning while `settings` and `stamps`, of its files, are unchanged.
+    """The WRF cases of one study on one site.
 
-    `stamps` is called only when needed, so that a broken template does not stop `cancel`.
+    `plan` returns the cases, which is slow. `settings` is a fingerprint of the settings that they are planned from,
+    and `stamps` returns the sizes and dates of the files that they are planned from. While those two are unchanged,
+    a status report uses the stored plan. `stamps` is called only when needed, so that a broken template does not
+    stop `cancel`.
     """
 
     plan: Callable[[], list[Case]]
@@ -37,126 +54,141 @@ class Campaign:
     def cases(self) -> list[Case]:
         return self.plan()
 
-    @cached_property
-    def _inputs(self) -> str:
-        return fingerprint(self.settings, self.stamps())
+    @property
+    def has_driver(self) -> bool:
+        return lease.holder(self.paths.driver_lease) is not None
 
-    def planned_states(self) -> report.States:
-        return report.load_states(self.paths, [report.CaseStatus.of(case) for case in self.cases])
+    def planned_states(self) -> States:
+        """Plan the cases, and return their states in the order of `cases`."""
+        return load_states(self.paths, [PlannedCase.from_case(case) for case in self.cases])
 
-    def states(self) -> report.States:
-        """Quicker than `planned_states`: it trusts the last run's plan unless its inputs have changed."""
-        entries = report.load_plan(self.paths, self._inputs)
-        return report.load_states(self.paths, entries) if entries else self.planned_states()
+    def states(self) -> States:
+        """Return the cases' states, without planning again unless the inputs have changed since the last run."""
+        if stored_plan := load_plan(self.paths, self._plan_fingerprint):
+            return load_states(self.paths, stored_plan)
+        return self.planned_states()
 
     def status(self) -> pd.DataFrame:
-        return report.status_table(self.states())
+        return status_table(self.states())
 
     def check(self, preview: bool = False) -> int:
-        """Make the checks that come before a run, print its cost, and return how many cases it would take up.
+        """Make the checks that come before a run, print its cost, and return how many cases it would run.
 
         With `preview`, the first of them has its namelists written under `paths.preview`.
         """
         from tcsys.campaign.preflight import prepare
 
-        if not (missing := self._missing()):
+        cases = self._cases_to_run()
+        if not cases:
             return 0
-        orders, faults = prepare(missing, self.site, self.paths, self.rehearsal)
-        if len(faults) == len(self.cases):
+        tasks, failures = prepare(cases, self.site, self.paths, self.rehearsal)
+        if len(failures) == len(self.cases):
             raise UserError("no case has its analyses; `tcsys fetch` downloads FNL and GFS")
-        if preview and orders:
+        if preview and tasks:
             from tcsys.campaign.preview import write_namelists
 
-            write_namelists(orders[0], self.paths.preview)
-            say(f"The namelists of {orders[0].case.label} are in {self.paths.preview}.")
-        return len(missing)
+            write_namelists(tasks[0], self.paths.preview)
+            say(f"The namelists of {tasks[0].case.label} are in {self.paths.preview}.")
+        return len(cases)
 
-    def _missing(self) -> list[Case]:
-        states = self.planned_states().values()
-        return [
-            case for case, s in zip(self.cases, states, strict=True) if not s.finished or s.is_tried_again
-        ]
-
-    def run(self) -> report.States:
-        """Run the cases that are not finished. With none, nothing is launched."""
+    def run(self) -> States:
+        """Run the cases that are not finished, and return the states of all. With none to run, Dask is not started."""
         if not self.has_driver:
-            report.save_plan(self.paths, self.cases, self._inputs)
-        missing = self._missing()
-        while missing:
-            from tcsys.campaign.driver import drive
+            save_plan(self.paths, self.cases, self._plan_fingerprint)
+        cases = self._cases_to_run()
+        while cases:
+            from tcsys.campaign.driver import run_cases
 
-            drive(missing, self.site, self.paths, self.rehearsal)
-            # These were retried while the driver ran.
-            after = zip(self.cases, self.planned_states().values(), strict=True)
-            missing = [case for case, state in after if not state.finished]
-        states = self.planned_states()
-        say(report.summary(states))
-        if full := [state for state in states.values() if state.cause == "disk-full"]:
-            raise UserError(
-                f"{len(full)} cases met a full disk ({full[0].detail}); {CAUSES['disk-full'].remedy}, "
-                "and run this again"
-            )
-        if any(state.state == "failed" for state in states.values()):
-            advice = "`tcsys campaign status` gives each cause and remedy, and `tcsys campaign retry` runs them again"
-            if not any(state.state == "done" for state in states.values()):
-                raise UserError(f"every case failed; {advice}")
-            say(f"Some cases failed: {advice}.")
-        return states
+            run_cases(cases, self.site, self.paths, self.rehearsal)
+            # A case is unfinished now only if the user retried it while the driver ran.
+            states = self.planned_states().values()
+            cases = [case for case, state in zip(self.cases, states, strict=True) if not state.finished]
+        final_states = self.planned_states()
+        say(summary(final_states))
+        _report_failures(final_states)
+        return final_states
 
     def logs(self, cases: Sequence[str] = ()) -> str:
-        """A report on the named cases, or on those that failed."""
-        chosen = self._chosen(cases)
-        return (
-            "\n\n".join(report.log_report(self.paths, *item) for item in chosen.items())
-            or "No case has failed."
-        )
+        """Return the attempts and the ends of the logs of the named cases, or of those that failed."""
+        states = self._named_or_failed(cases)
+        if not states:
+            return "No case has failed."
+        return "\n\n".join(log_report(self.paths, case, state) for case, state in states.items())
 
     def retry(self, cases: Sequence[str] = (), outdated: bool = False) -> int:
         """Make the named failed cases, or all of them, pending again from their start. Returns how many.
 
-        With `outdated` it takes finished ones in their place: those of another WRF than the site's, or whose
-        analyses have been replaced.
+        With `outdated` it takes finished cases instead: those that another WRF than the site's ran, and those
+        whose analyses have been replaced.
         """
         if outdated:
-            named = report.matching(self.states(), cases) if cases else self.states()
-            keys = {entry.key for entry in named} & (self._of_another_build() | self.replaced_analyses())
+            states = self.states()
+            if cases:
+                states = select_cases(states, cases)
+            outdated_keys = self._run_by_another_build() | self.replaced_analyses()
+            keys = {case.key for case in states} & outdated_keys
         else:
-            keys = {entry.key for entry, state in self._chosen(cases).items() if state.state == "failed"}
+            states = self._named_or_failed(cases)
+            keys = {case.key for case, state in states.items() if state.state == "failed"}
         for key in keys:
             start_afresh(self.paths.case(key))
         return len(keys)
 
     def replaced_analyses(self) -> set[str]:
-        """The keys of the finished cases whose analyses have been replaced."""
-        from tcsys.campaign.outdated import replaced_analyses
+        """Return the keys of the finished cases whose analyses have been replaced."""
+        from tcsys.campaign.outdated import cases_with_replaced_analyses
 
-        return replaced_analyses(self.cases, list(self.planned_states().values()), self.site, self.paths)
-
-    def _of_another_build(self) -> set[str]:
-        from tcsys.campaign.outdated import of_another_build
-        from tcsys.campaign.preflight import build_provenance
-        from tcsys.site.install import find_install
-
-        if self.rehearsal:
-            return set()
-        return of_another_build(self.planned_states(), build_provenance(self.site, find_install(self.site)))
-
-    @property
-    def has_driver(self) -> bool:
-        return lease.holder(self.paths.driver_lease) is not None
+        states = list(self.planned_states().values())
+        return cases_with_replaced_analyses(self.cases, states, self.site, self.paths)
 
     def cancel(self) -> None:
-        """Stop the driver and its jobs. Running cases resume from their restart files on the next run."""
+        """Stop the driver and its SLURM jobs. Running cases resume from their restart files on the next run."""
         if self.has_driver:
             self.paths.cancel_request.touch()
         lease.wait_until_free(self.paths.driver_lease)
         if self.site.scheduler == "slurm":
             slurm.cancel(slurm.queued(self.site, self.paths.pool))
 
-    def _chosen(self, cases: Sequence[str]) -> report.States:
+    @cached_property
+    def _plan_fingerprint(self) -> str:
+        return fingerprint(self.settings, self.stamps())
+
+    def _cases_to_run(self) -> list[Case]:
+        states = self.planned_states().values()
+        return [
+            case
+            for case, state in zip(self.cases, states, strict=True)
+            if not state.finished or state.retries_automatically
+        ]
+
+    def _run_by_another_build(self) -> set[str]:
+        from tcsys.campaign.outdated import cases_of_another_build
+        from tcsys.campaign.preflight import wrf_provenance
+        from tcsys.site.install import find_install
+
+        if self.rehearsal:
+            return set()
+        states = self.planned_states()
+        site_build = wrf_provenance(self.site, find_install(self.site))
+        return cases_of_another_build(states, site_build)
+
+    def _named_or_failed(self, names: Sequence[str]) -> States:
         states = self.states()
-        return (
-            report.matching(states, cases)
-            if cases
-            else {e: s for e, s in states.items() if s.state == "failed"}
+        if names:
+            return select_cases(states, names)
+        return {case: state for case, state in states.items() if state.state == "failed"}
+
+
+def _report_failures(states: States) -> None:
+    """Raise UserError if a disk filled or no case succeeded. Other failures get a message, and the study goes on."""
+    if disk_full := [state for state in states.values() if state.cause == "disk-full"]:
+        raise UserError(
+            f"{len(disk_full)} cases met a full disk ({disk_full[0].detail}); {CAUSES['disk-full'].remedy}, "
+            "and run this again"
         )
+    if not any(state.state == "failed" for state in states.values()):
+        return
+    advice = "`tcsys campaign status` gives each cause and remedy, and `tcsys campaign retry` runs them again"
+    if not any(state.state == "done" for state in states.values()):
+        raise UserError(f"every case failed; {advice}")
+    say(f"Some cases failed: {advice}.")

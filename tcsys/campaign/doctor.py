@@ -1,4 +1,4 @@
-"""Prove a site: check what the site file names, and run an idealised storm through the real chain."""
+"""`tcsys doctor`: check what the site file names, and run an idealised storm through the site's WPS and WRF."""
 
 import shutil
 from collections.abc import Callable, Iterator
@@ -9,6 +9,7 @@ from typing import NamedTuple, get_args
 
 from tcsys.campaign.campaign import Campaign
 from tcsys.campaign.paths import CampaignPaths
+from tcsys.campaign.state import CaseState
 from tcsys.core.errors import UserError
 from tcsys.core.sphere import distance_km
 from tcsys.site import jobs, launch, slurm
@@ -19,113 +20,145 @@ from tcsys.wrf.case import Analyses, Case
 from tcsys.wrf.synthetic import idealised
 from tcsys.wrf.templates import load_templates
 
-_HOURS, _DX_KM = 18, 45
-_LAT, _LON, _EAST_KM_H, _NORTH_KM_H = 18.0, 135.0, -24.0, 10.0
-# The flow carries the storm 470 km. A vortex also drifts poleward by itself, at a few km/h.
+# The idealised storm.
+_STORM_SUBJECT = "idealised storm"
+_HOURS = 18
+_DX_KM = 45
+_MARGIN_KM = 450
+_START_LAT = 18.0
+_START_LON = 135.0
+_EAST_KM_H = -24.0
+_NORTH_KM_H = 10.0
+# The steering flow carries the storm 470 km. A vortex also drifts poleward by itself, at a few km/h.
 _TOLERANCE_KM = 120
 
 
 class Finding(NamedTuple):
+    """The result of one check. `subject` is what was checked, usually a key of site.yaml."""
+
     subject: str
     sound: bool
     text: str
 
 
 def examine(site: Site, site_folder: Path | None, storm_folder: Path | None) -> Iterator[Finding]:
-    """Check the site, and given a folder, run the storm in it."""
+    """Check the site. Given a `storm_folder`, also run the idealised storm in it."""
     yield from check_site(site, site_folder)
     if storm_folder:
         yield check_wrf(site, storm_folder)
 
 
 def check_site(site: Site, site_folder: Path | None) -> Iterator[Finding]:
-    def attempt(subject: str, check: Callable[[], object], good: str) -> Finding:
-        try:
-            check()
-        except UserError as error:
-            return Finding(subject, False, str(error))
-        return Finding(subject, True, good)
-
+    """Check the scheduler, the WRF install, the image and the data folders. No job is submitted."""
     if site.scheduler == "slurm":
-        for section, options, script in (
-            ("workers", jobs.worker_options(site), jobs.EMPTY_SCRIPT),
-            ("sweep", jobs.sweep_options(site), jobs.wrapper_text(site, site.sweep, "sweep", site_folder)),
-            (
-                "driver",
-                jobs.job_options(site, site.driver_job),
-                jobs.wrapper_text(site, site.driver_job, "study", site_folder),
-            ),
-        ):
-            yield attempt(
-                section, partial(jobs.try_job, section, options, script), "SLURM would accept the job"
-            )
-        yield attempt("interface", lambda: slurm.node_address(site.interface), "this node has an address")
+        yield from _check_slurm(site, site_folder)
     else:
-        yield Finding("scheduler", True, f"local, {site.cores(site.workers)} cores")
+        yield _success("scheduler", f"local, {site.cores(site.workers)} cores")
     if site.wrf.image or site.wrf.wrf_dir or site.wrf.wps_dir:
-        yield attempt("wrf", lambda: find_install(site), "the five programs and their tables are there")
+        yield _run_check("wrf", partial(find_install, site), "the five programs and their tables are there")
     else:
-        yield Finding("wrf", True, "not set up; studies without a campaign do not need it")
+        yield _success("wrf", "not set up; studies without a campaign do not need it")
     if site.sweep.image:
-        yield attempt("apptainer", lambda: launch.container_help(site, "exec"), f"{site.apptainer} runs")
+        yield _run_check("apptainer", partial(launch.container_help, site, "exec"), f"{site.apptainer} runs")
         if not site.sweep.image.exists():
-            yield Finding("sweep.image", False, f"{site.sweep.image} does not exist; `tcsys image` builds it")
+            yield _fault("sweep.image", f"{site.sweep.image} does not exist; `tcsys image` builds it")
     for name, path in site.data.items():
-        fault = _data_fault(name, path)
-        yield Finding(f"data.{name}", not fault, f"{path} {fault}".strip())
-
-
-def _data_fault(name: str, path: Path) -> str:
-    if name != name.lower() and name.lower() in ("geog", *get_args(Analyses)):
-        return f"will not be used; write its name as {name.lower()}"
-    if name == "geog" and not any(path.glob("*/index")):
-        return "holds no data set of WPS's geography; unpack the mandatory ones into it"
-    if not path.exists():
-        return "does not exist; mend the path, or let `tcsys fetch` make it"
-    return ""
+        yield _check_data(name, path)
 
 
 def idealised_case() -> Case:
-    start = Case(
+    """Return the doctor's case: a vortex in a uniform flow, in a domain that holds its whole path."""
+    case = Case(
         storm="idealised",
         init=datetime(2018, 8, 1),
         member="control",
         hours=_HOURS,
-        lat=_LAT,
-        lon=_LON,
+        lat=_START_LAT,
+        lon=_START_LON,
         east_km_h=_EAST_KM_H,
         north_km_h=_NORTH_KM_H,
-        domain=domain.around([_LAT], [_LON], 0, _DX_KM),
+        domain=domain.around([_START_LAT], [_START_LON], 0, _DX_KM),
         analyses="idealised",
         templates=load_templates(None, "idealised", "fixed", _DX_KM),
     )
-    lat, lon = idealised.steered_position(start, _HOURS)
-    return start.model_copy(update={"domain": domain.around([_LAT, lat], [_LON, lon], 450, _DX_KM)})
+    end_lat, end_lon = idealised.steered_position(case, _HOURS)
+    whole_path = domain.around([_START_LAT, end_lat], [_START_LON, end_lon], _MARGIN_KM, _DX_KM)
+    return case.model_copy(update={"domain": whole_path})
 
 
 def check_wrf(site: Site, folder: Path) -> Finding:
-    """Run the storm afresh through the site's scheduler, in `folder`, which the compute nodes must see."""
+    """Run the idealised storm afresh through the site's scheduler, in `folder`, which the compute nodes must see."""
     case = idealised_case()
-    paths = CampaignPaths(
-        folder=folder, scratch=(site.scratch / "tcsys-doctor" if site.scratch else folder / "scratch")
-    )
-    for old in (paths.case(case.key).record, paths.case(case.key).work):
-        shutil.rmtree(old, ignore_errors=True)
-    campaign = Campaign(lambda: [case], "doctor", site, paths)
+    scratch = site.scratch / "tcsys-doctor" if site.scratch else folder / "scratch"
+    paths = CampaignPaths(folder=folder, scratch=scratch)
+    shutil.rmtree(paths.case(case.key).record, ignore_errors=True)
+    shutil.rmtree(paths.case(case.key).work, ignore_errors=True)
+    campaign = Campaign(plan=lambda: [case], settings="doctor", site=site, paths=paths)
     try:
         (state,) = campaign.run().values()
     except UserError as error:
-        failed = any(state.cause for state in campaign.states().values())
-        return Finding("idealised storm", False, campaign.logs() if failed else str(error))
+        case_failed = any(state.cause for state in campaign.states().values())
+        return _fault(_STORM_SUBJECT, campaign.logs() if case_failed else str(error))
+    return _check_track(case, state)
+
+
+def _check_track(case: Case, state: CaseState) -> Finding:
+    """Compare the storm's last fix with where the steering flow takes it."""
     assert state.track is not None
     if state.track.ending != "complete":
-        return Finding("idealised storm", False, f"WRF ran, but the tracker says: {state.track.ending}")
-    end = state.track.fixes[-1]
-    moved = float(distance_km(case.lat, case.lon, end.lat, end.lon))
-    miss = float(distance_km(*idealised.steered_position(case, _HOURS), end.lat, end.lon))
+        return _fault(_STORM_SUBJECT, f"WRF ran, but the tracker says: {state.track.ending}")
+    last_fix = state.track.fixes[-1]
+    steered_lat, steered_lon = idealised.steered_position(case, _HOURS)
+    moved_km = float(distance_km(case.lat, case.lon, last_fix.lat, last_fix.lon))
+    error_km = float(distance_km(steered_lat, steered_lon, last_fix.lat, last_fix.lon))
+    wrf_version = state.provenance["wrf"].removeprefix("OUTPUT FROM ")
+    attempt = state.attempts[-1]
     text = (
-        f"{state.provenance['wrf'].removeprefix('OUTPUT FROM ')} moved it {moved:.0f} km in {_HOURS} h, to "
-        f"{miss:.0f} km from where the flow takes it (limit {_TOLERANCE_KM} km), in {state.attempts[-1].seconds:.0f} s "
-        f"on {state.attempts[-1].ranks} ranks"
+        f"{wrf_version} moved it {moved_km:.0f} km in {_HOURS} h, to {error_km:.0f} km from where the flow takes it "
+        f"(limit {_TOLERANCE_KM} km), in {attempt.seconds:.0f} s on {attempt.ranks} ranks"
     )
-    return Finding("idealised storm", miss <= _TOLERANCE_KM, text)
+    return _success(_STORM_SUBJECT, text) if error_km <= _TOLERANCE_KM else _fault(_STORM_SUBJECT, text)
+
+
+def _check_slurm(site: Site, site_folder: Path | None) -> Iterator[Finding]:
+    sweep_script = jobs.wrapper_text(site, site.sweep, "sweep", site_folder)
+    driver_script = jobs.wrapper_text(site, site.driver_job, "study", site_folder)
+    for section, options, script in (
+        ("workers", jobs.worker_options(site), jobs.EMPTY_SCRIPT),
+        ("sweep", jobs.sweep_options(site), sweep_script),
+        ("driver", jobs.job_options(site, site.driver_job), driver_script),
+    ):
+        yield _run_check(
+            section, partial(jobs.try_job, section, options, script), "SLURM would accept the job"
+        )
+    yield _run_check("interface", partial(slurm.node_address, site.interface), "this node has an address")
+
+
+def _check_data(name: str, path: Path) -> Finding:
+    subject = f"data.{name}"
+    if name != name.lower() and name.lower() in ("geog", *get_args(Analyses)):
+        return _fault(subject, f"{path} will not be used; write its name as {name.lower()}")
+    if name == "geog" and not any(path.glob("*/index")):
+        return _fault(
+            subject, f"{path} holds no data set of WPS's geography; unpack the mandatory ones into it"
+        )
+    if not path.exists():
+        return _fault(subject, f"{path} does not exist; mend the path, or let `tcsys fetch` make it")
+    return _success(subject, str(path))
+
+
+def _run_check(subject: str, check: Callable[[], object], text_if_passed: str) -> Finding:
+    """Run a check that fails by raising UserError."""
+    try:
+        check()
+    except UserError as error:
+        return _fault(subject, str(error))
+    return _success(subject, text_if_passed)
+
+
+def _success(subject: str, text: str) -> Finding:
+    return Finding(subject=subject, sound=True, text=text)
+
+
+def _fault(subject: str, text: str) -> Finding:
+    return Finding(subject=subject, sound=False, text=text)

@@ -1,6 +1,7 @@
-"""Drive a campaign: hand cases to workers, longest first, until each is done or has a named cause."""
+"""The campaign's driver: it hands cases to Dask workers, longest first, until each is done or has failed."""
 
 import shutil
+import signal
 import socket
 import threading
 import time
@@ -9,15 +10,16 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
 from itertools import groupby
-from typing import Any, NamedTuple
+from pathlib import Path
+from typing import NamedTuple
 
 from distributed import Future
 
 from tcsys.campaign import dashboard, preflight
-from tcsys.campaign.case_job import DISK_FULL_EXIT, CaseJob, run_order
 from tcsys.campaign.paths import CampaignPaths
-from tcsys.campaign.state import PREFLIGHT, CaseState, load_state, set_failure
-from tcsys.campaign.status import tunnel_line
+from tcsys.campaign.state import PREFLIGHT, CaseState, load_state, mark_failed, mark_pending
+from tcsys.campaign.status import DriverRecord, describe_driver
+from tcsys.campaign.task import DISK_FULL_EXIT, CaseTask, TaskExit, run_task
 from tcsys.core import lease
 from tcsys.core.console import progress, say
 from tcsys.core.errors import CaseFailure, UserError
@@ -28,171 +30,216 @@ from tcsys.site.settings import Site
 from tcsys.wrf.case import Case
 from tcsys.wrf.diagnosis import CAUSES
 
-HALT_AFTER = 5
+# The campaign halts when the cases of this many storms in a row fail with one cause.
+_HALT_AFTER_STORMS = 5
 _POLL_S = 0.25
 # After an interruption, time for the old processes to end and for a dying worker to disconnect.
-_REST_S = 3
+_COOL_DOWN_S = 3
 _MAX_CRASHES = 3
+# SIGKILL and SIGTERM come from outside, and are interruptions. Any other signal or error code is a crash.
+_CODES_WITHOUT_CRASH = (0, -signal.SIGKILL, -signal.SIGTERM)
 
 
-class _Running(NamedTuple):
-    order: CaseJob
+class _RunningTask(NamedTuple):
+    """`worker` is the Dask worker's address."""
+
+    task: CaseTask
     worker: str
-    future: "Future[Any]"
+    future: "Future[TaskExit]"
 
 
-def drive(cases: Sequence[Case], site: Site, paths: CampaignPaths, rehearsal: bool) -> None:
-    """Run `cases`, which are those not yet finished."""
+class _FinishedCase(NamedTuple):
+    """`cause` is empty if the case succeeded."""
+
+    cause: str
+    storm: str
+
+
+def run_cases(cases: Sequence[Case], site: Site, paths: CampaignPaths, rehearsal: bool) -> None:
+    """Run `cases`, which are those not yet finished. Raises UserError if the campaign is cancelled or halts."""
     with interrupt_on_sigterm(), lease.exclusive(paths.driver_lease, "this campaign already has a driver"):
         paths.cancel_request.unlink(missing_ok=True)
         paths.driver.unlink(missing_ok=True)
-        orders, faults = preflight.prepare(cases, site, paths, rehearsal)
-        for key, fault in faults.items():
-            set_failure(paths.case(key), fault, PREFLIGHT)
-        for paths_of in (paths.case(order.case.key) for order in orders):
-            if load_state(paths_of).is_tried_again:
-                set_failure(paths_of, None)
-        if not orders:
+        tasks, failures = preflight.prepare(cases, site, paths, rehearsal)
+        for key, failure in failures.items():
+            mark_failed(paths.case(key), failure, stage=PREFLIGHT)
+        for task in tasks:
+            case_paths = paths.case(task.case.key)
+            if load_state(case_paths).retries_automatically:
+                mark_pending(case_paths)
+        if not tasks:
             return
         with dashboard.campaign_page(paths, rehearsal), open_pool(site, paths.pool) as pool:
             port = pool.cluster.scheduler_info["services"]["dashboard"]
-            write_record(paths.driver, {"host": socket.gethostname(), "dashboard_port": port})
-            say(tunnel_line(paths))
-            _Dispatcher(pool, orders, paths).run()
+            write_record(paths.driver, DriverRecord(host=socket.gethostname(), dashboard_port=port))
+            say(describe_driver(paths))
+            _Dispatcher(pool, tasks, paths).run()
         if site.wrf.keep != "everything":
-            # These are left by a halted run whose analyses or cases have changed since.
+            # Any that remain were left by a halted run whose analyses or cases have changed since.
             shutil.rmtree(paths.conversions, ignore_errors=True)
 
 
 class _Dispatcher:
-    """Each task is pinned to one worker, so Dask never reruns a case by itself."""
+    """Places the tasks on the workers' free cores. Each is pinned to one worker, so Dask never reruns one by itself."""
 
-    def __init__(self, pool: Pool, orders: list[CaseJob], paths: CampaignPaths) -> None:
-        self.pool, self.paths, self.total = pool, paths, len(orders)
+    def __init__(self, pool: Pool, tasks: list[CaseTask], paths: CampaignPaths) -> None:
+        self.pool = pool
+        self.paths = paths
+        self.case_count = len(tasks)
+        self.failure_count = 0
+        self.task_ended = threading.Event()
         # A queue for each number of ranks, with its longest case last, so that no step looks at every case.
-        self.waiting: dict[int, list[CaseJob]] = defaultdict(list)
-        for order in orders:
-            self._queue(order)
-        self.ended = threading.Event()
-        self.failed = 0
-        self.running: dict[str, _Running] = {}
-        # Cases and workers that get nothing before a given time.
-        self.resting: dict[str, float] = {}
+        self.queues: dict[int, list[CaseTask]] = defaultdict(list)
+        # These four are by case key.
+        self.running: dict[str, _RunningTask] = {}
+        self.finished: dict[str, _FinishedCase] = {}
         self.launches: Counter[str] = Counter()
-        self.crashes: Counter[str] = Counter()
-        # The cause, if any, and the storm of each finished case.
-        self.causes: dict[str, tuple[str, str]] = {}
-        self.readers = Counter(
-            conversion.folder for order in orders for conversion in order.conversions.values()
-        )
+        self.crashes_in_a_row: Counter[str] = Counter()
+        # By case key or worker address: the monotonic time before which it is not used.
+        self.cool_down_ends: dict[str, float] = {}
+        # By conversion folder: how many unfinished cases need it.
+        self.conversion_users: Counter[Path] = Counter()
+        for task in tasks:
+            self._enqueue(task)
+            self.conversion_users.update(conversion.folder for conversion in task.conversions.values())
 
     def run(self) -> None:
-        with progress("cases", self.total) as advance:
-            while len(self.causes) < self.total:
+        with progress("cases", self.case_count) as advance:
+            while len(self.finished) < self.case_count:
                 if self.paths.cancel_request.exists():
                     raise UserError("the campaign was cancelled; run it again to carry on")
-                self.ended.clear()
+                self.task_ended.clear()
                 workers = self.pool.workers()
-                self._collect(workers)
-                self._dispatch(workers)
-                busy = {running.worker for running in self.running.values()}
-                self.pool.fit(self._waiting_cores(), busy)
-                advance(
-                    len(self.causes),
-                    f"{len(self.running)} running on {len(workers)} workers, {self.failed} failed",
-                )
-                self.ended.wait(_POLL_S)
+                self._collect_ended_tasks(workers)
+                self._launch_tasks(workers)
+                busy_workers = {running.worker for running in self.running.values()}
+                self.pool.scale(self._queued_cores(), busy_workers)
+                note = f"{len(self.running)} running on {len(workers)} workers, {self.failure_count} failed"
+                advance(len(self.finished), note)
+                self.task_ended.wait(_POLL_S)
 
-    def _queue(self, order: CaseJob) -> None:
-        insort(self.waiting[order.ranks], order, key=lambda each: each.case.cell_steps)
+    def _enqueue(self, task: CaseTask) -> None:
+        insort(self.queues[task.ranks], task, key=lambda queued: queued.case.cell_steps)
 
-    def _waiting_cores(self) -> int:
-        return sum(ranks * len(queue) for ranks, queue in self.waiting.items())
+    def _queued_cores(self) -> int:
+        return sum(ranks * len(queue) for ranks, queue in self.queues.items())
 
-    def _rested(self, name: str) -> bool:
-        return self.resting.get(name, 0) < time.monotonic()
+    def _cool_down(self, *cases_or_workers: str) -> None:
+        end = time.monotonic() + _COOL_DOWN_S
+        for name in cases_or_workers:
+            self.cool_down_ends[name] = end
 
-    def _dispatch(self, workers: dict[str, str]) -> None:
-        free = dict.fromkeys(filter(self._rested, workers), self.pool.cores)
+    def _has_cooled_down(self, case_or_worker: str) -> bool:
+        return self.cool_down_ends.get(case_or_worker, 0) < time.monotonic()
+
+    def _launch_tasks(self, workers: dict[str, str]) -> None:
+        free_cores = {worker: self.pool.cores for worker in workers if self._has_cooled_down(worker)}
         for running in self.running.values():
-            if running.worker in free:
-                free[running.worker] -= running.order.ranks
-        while order := self._take(max(free.values(), default=0)):
-            key = order.case.key
-            # The fullest worker that has room is used, so that others empty and can be released.
-            worker = min((w for w in free if free[w] >= order.ranks), key=free.__getitem__)
-            self.launches[key] += 1
-            # Dask shows a task's name only up to its first hyphen.
-            title = order.case.label.replace("_", " ").replace("-", ".")
-            future = self.pool.client.submit(
-                run_order, order.model_dump_json(), key=(title, key, self.launches[key]), workers=[worker]
-            )
-            future.add_done_callback(lambda _: self.ended.set())
-            self.running[key] = _Running(order, worker, future)
-            free[worker] -= order.ranks
+            if running.worker in free_cores:
+                free_cores[running.worker] -= running.task.ranks
+        while task := self._dequeue(max(free_cores.values(), default=0)):
+            workers_with_room = [worker for worker, cores in free_cores.items() if cores >= task.ranks]
+            # The fullest of them is used, so that the others empty and their SLURM jobs can be released.
+            worker = min(workers_with_room, key=lambda worker: free_cores[worker])
+            self._launch(task, worker)
+            free_cores[worker] -= task.ranks
 
-    def _take(self, room: int) -> CaseJob | None:
-        """Remove from the queues the widest case that fits and may start, and the longest of those."""
-        for ranks in sorted((ranks for ranks in self.waiting if ranks <= room), reverse=True):
-            queue = self.waiting[ranks]
-            for place in reversed(range(len(queue))):
-                key = queue[place].case.key
-                if self._rested(key):
-                    if not (holder := lease.holder(self.paths.case(key).lease)):
-                        return queue.pop(place)
-                    holder.wake()
-                    self.resting[key] = time.monotonic() + _REST_S
+    def _launch(self, task: CaseTask, worker: str) -> None:
+        key = task.case.key
+        self.launches[key] += 1
+        # Dask shows a task's name only up to its first hyphen.
+        title = task.case.label.replace("_", " ").replace("-", ".")
+        future = self.pool.client.submit(
+            run_task, task.model_dump_json(), key=(title, key, self.launches[key]), workers=[worker]
+        )
+        future.add_done_callback(lambda _: self.task_ended.set())
+        self.running[key] = _RunningTask(task=task, worker=worker, future=future)
+
+    def _dequeue(self, free_cores: int) -> CaseTask | None:
+        """Remove and return a task that fits and may start: one with the most ranks, and the longest of those."""
+        rank_counts = [ranks for ranks in self.queues if ranks <= free_cores]
+        for ranks in sorted(rank_counts, reverse=True):
+            queue = self.queues[ranks]
+            for index in reversed(range(len(queue))):
+                key = queue[index].case.key
+                if not self._has_cooled_down(key):
+                    continue
+                holder = lease.holder(self.paths.case(key).lease)
+                if not holder:
+                    return queue.pop(index)
+                # The process of an earlier attempt has not ended yet.
+                holder.wake()
+                self._cool_down(key)
         return None
 
-    def _collect(self, workers: dict[str, str]) -> None:
-        for key, (order, worker, future) in list(self.running.items()):
+    def _collect_ended_tasks(self, workers: dict[str, str]) -> None:
+        """Deal with each task that has ended or lost its worker. A case that is not finished is queued again."""
+        for key, (task, worker, future) in list(self.running.items()):
             if worker in workers and not future.done():
                 continue
             del self.running[key]
-            code, messages = self._exit(future)
-            last_line = messages.strip().rpartition("\n")[2]
-            if code == DISK_FULL_EXIT:
-                raise UserError(f"{last_line}; free some space, and run this again to carry on")
-            # A negative code is a signal, which from outside means an interruption and from inside a crash.
-            self.crashes[key] = self.crashes[key] + 1 if code not in (0, -9, -15) else 0
-            if self.crashes[key] >= _MAX_CRASHES:
-                set_failure(self.paths.case(key), CaseFailure("bug", f"exit code {code}: {last_line}"))
+            self._check_exit(key, _release_future(future))
             state = load_state(self.paths.case(key))
             if state.finished:
-                self._finish(order, state)
+                self._finish(task, state)
             else:
-                self.resting[key] = self.resting[worker] = time.monotonic() + _REST_S
-                self._queue(order)
+                self._cool_down(key, worker)
+                self._enqueue(task)
 
-    def _exit(self, future: "Future[Any]") -> tuple[int, str]:
-        """The task's exit code and messages. A task lost with its worker counts as killed."""
-        outcome = -9, ""
-        with suppress(Exception):
-            if future.status == "finished":
-                outcome = future.result(timeout=5)
-            elif future.status == "error" and type(error := future.exception()).__name__ != "KilledWorker":
-                outcome = 1, repr(error)
-        future.cancel()
-        return outcome
+    def _check_exit(self, key: str, task_exit: TaskExit) -> None:
+        """Handle the failures that a case's process cannot record itself: a full disk, and repeated crashes."""
+        last_line = task_exit.stderr.strip().rpartition("\n")[2]
+        if task_exit.code == DISK_FULL_EXIT:
+            raise UserError(f"{last_line}; free some space, and run this again to carry on")
+        if task_exit.code in _CODES_WITHOUT_CRASH:
+            self.crashes_in_a_row[key] = 0
+        else:
+            self.crashes_in_a_row[key] += 1
+        if self.crashes_in_a_row[key] >= _MAX_CRASHES:
+            mark_failed(self.paths.case(key), CaseFailure("bug", f"exit code {task_exit.code}: {last_line}"))
 
-    def _finish(self, order: CaseJob, state: CaseState) -> None:
-        self.causes[order.case.key] = state.cause, order.case.storm
+    def _finish(self, task: CaseTask, state: CaseState) -> None:
+        self.finished[task.case.key] = _FinishedCase(cause=state.cause, storm=task.case.storm)
         if state.cause:
-            self.failed += 1
-            say(f"{order.case.label} failed: {CAUSES[state.cause].meaning} ({state.detail})")
-        for conversion in order.conversions.values():
-            self.readers[conversion.folder] -= 1
-            if not self.readers[conversion.folder] and order.site.wrf.keep != "everything":
-                shutil.rmtree(conversion.folder, ignore_errors=True)
-        if state.cause and self._waiting_cores() and self._is_widespread(state.cause):
+            self.failure_count += 1
+            say(f"{task.case.label} failed: {state.reason}")
+        self._remove_unneeded_conversions(task)
+        if state.cause and self._queued_cores() and self._is_widespread(state.cause):
             cause = CAUSES[state.cause]
             raise UserError(
-                f"halted, because the cases of {HALT_AFTER} storms in a row failed alike: {cause.meaning}. "
+                f"halted, because the cases of {_HALT_AFTER_STORMS} storms in a row failed alike: {cause.meaning}. "
                 f"To mend it, {cause.remedy}; then use `tcsys campaign retry`"
             )
 
+    def _remove_unneeded_conversions(self, finished_task: CaseTask) -> None:
+        for conversion in finished_task.conversions.values():
+            self.conversion_users[conversion.folder] -= 1
+            if not self.conversion_users[conversion.folder] and finished_task.site.wrf.keep != "everything":
+                shutil.rmtree(conversion.folder, ignore_errors=True)
+
     def _is_widespread(self, cause: str) -> bool:
-        """Cases are taken in the order of their launch, since a sound campaign's few failures all end first."""
-        launched = [self.causes.get(key, ("", "")) for key in self.launches]
-        runs = groupby(launched, key=lambda outcome: outcome[0])
-        return any(each == cause and len(set(run)) >= HALT_AFTER for each, run in runs)
+        """Whether the cases of `_HALT_AFTER_STORMS` storms in a row failed with `cause`.
+
+        "In a row" is by launch and not by end, since even a healthy campaign's few failures all end first.
+        """
+        still_running = _FinishedCase(cause="", storm="")
+        cases_by_launch = [self.finished.get(key, still_running) for key in self.launches]
+        for streak_cause, streak in groupby(cases_by_launch, key=lambda case: case.cause):
+            storms = {case.storm for case in streak}
+            if streak_cause == cause and len(storms) >= _HALT_AFTER_STORMS:
+                return True
+        return False
+
+
+def _release_future(future: "Future[TaskExit]") -> TaskExit:
+    """Make Dask forget the task, and return how it ended. A task that was lost with its worker counts as killed."""
+    task_exit = TaskExit(code=-signal.SIGKILL, stderr="")
+    with suppress(Exception):
+        if future.status == "finished":
+            task_exit = future.result(timeout=5)
+        elif future.status == "error":
+            error = future.exception()
+            if type(error).__name__ != "KilledWorker":
+                task_exit = TaskExit(code=1, stderr=repr(error))
+    future.cancel()
+    return task_exit

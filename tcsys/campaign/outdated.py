@@ -1,90 +1,133 @@
-"""Which finished cases came from another WRF build, or from analyses that have since been replaced."""
+"""Find the finished cases that came from another WRF build, or from analyses that have since been replaced."""
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
 from tcsys.campaign import analyses
 from tcsys.campaign.paths import CampaignPaths
-from tcsys.campaign.state import CaseState
+from tcsys.campaign.state import CaseState, Provenance
 from tcsys.campaign.status import States
+from tcsys.core.grib import Piece
 from tcsys.core.storage import read_record, read_scratch_record, work_key, write_record
 from tcsys.site.settings import Site
 from tcsys.wrf.case import AnalysisTime, Case
 
-Provenance = Mapping[str, Any]
+# "sha256:" and eight digits.
+_SHOWN_CHECKSUM_CHARACTERS = 15
 
 
-def same_build(one: Provenance, other: Provenance) -> bool:
-    """Judged by the programs' checksums, or where one is not on record, by the images and versions that are."""
-    if "wrf_checksum" in one and "wrf_checksum" in other:
-        return bool(one["wrf_checksum"] == other["wrf_checksum"])
-    return all(one[fact] == other[fact] for fact in ("image_digest", "wrf") if fact in one and fact in other)
+class _UsedAnalysis(NamedTuple):
+    """One time of a finished case, with the checksum of the GRIB messages that the case ran on."""
+
+    case_key: str
+    time: AnalysisTime
+    checksum: str
 
 
 def builds(states: Sequence[CaseState]) -> list[tuple[str, int]]:
-    """The name of each WRF build that finished some of these cases, and how many."""
+    """Return the name of each WRF build that finished some of these cases, and how many it finished."""
+    provenances = [state.provenance for state in states if state.state == "done"]
+    # Records with a checksum go first and start the groups, so that one without cannot merge two builds.
+    provenances.sort(key=lambda provenance: "wrf_checksum" not in provenance)
     groups: list[list[Provenance]] = []
-    recorded = [state.provenance for state in states if state.state == "done"]
-    # Those with a checksum found the groups, so that one without cannot join two builds.
-    for provenance in sorted(recorded, key=lambda each: "wrf_checksum" not in each):
-        if group := next((group for group in groups if same_build(group[0], provenance)), None):
-            group.append(provenance)
+    for provenance in provenances:
+        for group in groups:
+            if _is_same_build(group[0], provenance):
+                group.append(provenance)
+                break
         else:
             groups.append([provenance])
     return [(_build_name(group[0]), len(group)) for group in groups]
 
 
-def of_another_build(states: States, present: Provenance) -> set[str]:
-    """The keys of the finished cases that the `present` WRF did not run."""
-    done = {entry.key: state.provenance for entry, state in states.items() if state.state == "done"}
-    # A case of this build tells its version, which is all that some records have.
-    checksum = present["wrf_checksum"]
-    known = next((each for each in done.values() if each.get("wrf_checksum") == checksum), present)
-    return {key for key, provenance in done.items() if not same_build(provenance, known)}
+def cases_of_another_build(states: States, site_build: Provenance) -> set[str]:
+    """Return the keys of the finished cases that the site's present WRF did not run."""
+    provenances = {case.key: state.provenance for case, state in states.items() if state.state == "done"}
+    # Some records have only WRF's version, which `site_build` lacks. A case that this build ran has both.
+    for provenance in provenances.values():
+        if provenance.get("wrf_checksum") == site_build["wrf_checksum"]:
+            site_build = provenance
+            break
+    return {key for key, provenance in provenances.items() if not _is_same_build(provenance, site_build)}
 
 
-def _build_name(provenance: Provenance) -> str:
-    title = provenance.get("wrf", "WRF").removeprefix("OUTPUT FROM ").removesuffix(" MODEL")
-    checksum = provenance.get("wrf_checksum") or provenance.get("image_digest", "")
-    return f"{title} ({checksum[:15]})" if checksum else str(title)
-
-
-def replaced_analyses(
+def cases_with_replaced_analyses(
     cases: Sequence[Case], states: Sequence[CaseState], site: Site, paths: CampaignPaths
 ) -> set[str]:
-    """The keys of the finished cases for one of whose times the site now holds other messages.
+    """Return the keys of the finished cases that ran on other GRIB messages than the site now has for their times.
 
-    Analyses that are gone do not count. Only files that were touched after a case began are read, and those once.
+    Analyses that have been deleted do not count. Only files that changed after a case began are read, and those once.
     """
     folder = site.data.get(cases[0].analyses)
     if not (folder and folder.is_dir()):
         return set()
-    doubted: list[tuple[Case, AnalysisTime, str]] = []
+    suspects: list[_UsedAnalysis] = []
     for case, state in zip(cases, states, strict=True):
-        if state.state != "done" or not (used := read_record(paths.case(case.key).analyses)):
-            continue
-        for when in case.analysis_times:
-            source: analyses.Source | None = used.get(when.valid.strftime(analyses.TIME_FORM))
-            began = state.attempts[0].started.timestamp()
-            if source and any(_touched(Path(file), folder, began) for file in source["files"]):
-                doubted.append((case, when, source["checksum"]))
-    if not doubted:
+        if state.state == "done":
+            suspects += _analyses_in_changed_files(case, state, folder, paths)
+    if not suspects:
         return set()
-    pieces, _ = analyses.open_archive(site, cases[0]).survey(when for _, when, _ in doubted)
-    known = read_scratch_record(paths.checksums) or {}
-    stamps = {when: work_key("conversion", analyses.file_stamps(own)) for when, own in pieces.items()}
-    checksums = {stamp: known.get(stamp) or analyses.checksum(pieces[when]) for when, stamp in stamps.items()}
-    if checksums != known:
+    archive = analyses.open_archive(site, cases[0])
+    pieces_by_time, _ = archive.survey(suspect.time for suspect in suspects)
+    checksums = _present_checksums(pieces_by_time, paths)
+    return {
+        suspect.case_key
+        for suspect in suspects
+        if suspect.time in checksums and checksums[suspect.time] != suspect.checksum
+    }
+
+
+def _is_same_build(first: Provenance, second: Provenance) -> bool:
+    """Compare the checksums of wrf. Where one is not on record, compare the images and versions that are."""
+    if "wrf_checksum" in first and "wrf_checksum" in second:
+        return first["wrf_checksum"] == second["wrf_checksum"]
+    shared_keys = {"image_digest", "wrf"} & first.keys() & second.keys()
+    return all(first[key] == second[key] for key in shared_keys)
+
+
+def _build_name(provenance: Provenance) -> str:
+    version = provenance.get("wrf", "WRF").removeprefix("OUTPUT FROM ").removesuffix(" MODEL")
+    checksum = provenance.get("wrf_checksum") or provenance.get("image_digest", "")
+    return f"{version} ({checksum[:_SHOWN_CHECKSUM_CHARACTERS]})" if checksum else version
+
+
+def _analyses_in_changed_files(
+    case: Case, state: CaseState, archive_folder: Path, paths: CampaignPaths
+) -> list[_UsedAnalysis]:
+    records = read_record(paths.case(case.key).analyses)
+    if not records:
+        return []
+    started = state.attempts[0].started.timestamp()
+    suspects = []
+    for time in case.analysis_times:
+        record: analyses.AnalysisRecord | None = records.get(time.valid.strftime(analyses.TIME_KEY_FORMAT))
+        if record and any(_may_have_changed(Path(file), archive_folder, started) for file in record["files"]):
+            suspects.append(_UsedAnalysis(case_key=case.key, time=time, checksum=record["checksum"]))
+    return suspects
+
+
+def _may_have_changed(file: Path, archive_folder: Path, since: float) -> bool:
+    if not (file.is_relative_to(archive_folder) and file.exists()):
+        return True
+    # The change time, unlike the modification time, is not kept by `mv` or `rsync -a`.
+    return max(file.stat().st_ctime, file.lstat().st_ctime) > since
+
+
+def _present_checksums(
+    pieces_by_time: Mapping[AnalysisTime, list[Piece]], paths: CampaignPaths
+) -> dict[AnalysisTime, str]:
+    """Return the checksum of each time's messages. They are cached by the sizes and dates of their files."""
+    old_cache = read_scratch_record(paths.checksums) or {}
+    new_cache = {}
+    checksums = {}
+    for time, pieces in pieces_by_time.items():
+        cache_key = work_key("conversion", analyses.piece_stamps(pieces))
+        checksums[time] = old_cache.get(cache_key) or analyses.checksum_of_pieces(pieces)
+        new_cache[cache_key] = checksums[time]
+    if new_cache != old_cache:
         # The study's folder may be someone else's.
         with suppress(PermissionError):
-            write_record(paths.checksums, checksums)
-    return {case.key for case, when, used in doubted if when in stamps and checksums[stamps[when]] != used}
-
-
-def _touched(file: Path, folder: Path, since: float) -> bool:
-    """The change time, unlike the modification time, is not kept by `mv` or `rsync -a`."""
-    if not (file.is_relative_to(folder) and file.exists()):
-        return True
-    return max(file.stat().st_ctime, file.lstat().st_ctime) > since
+            write_record(paths.checksums, new_cache)
+    return checksums

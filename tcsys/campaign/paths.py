@@ -1,4 +1,4 @@
-"""Every file name of a campaign. `folder` is kept; `scratch` holds only what can be made again."""
+"""The name of every file of a campaign and of its cases."""
 
 from pathlib import Path
 
@@ -6,6 +6,8 @@ from tcsys.core.settings import Settings
 
 
 class CampaignPaths(Settings):
+    """`folder` is kept. `scratch` holds only what can be made again."""
+
     folder: Path
     scratch: Path
 
@@ -15,6 +17,7 @@ class CampaignPaths(Settings):
 
     @property
     def driver(self) -> Path:
+        """The running driver's host and dashboard port."""
         return self.folder / "driver.json"
 
     @property
@@ -27,6 +30,7 @@ class CampaignPaths(Settings):
 
     @property
     def pool(self) -> Path:
+        """The Dask workers' logs and TLS keys. Their SLURM jobs start in this folder."""
         return self.folder / "workers"
 
     @property
@@ -35,15 +39,17 @@ class CampaignPaths(Settings):
 
     @property
     def conversions(self) -> Path:
+        """ungrib's output, which the cases share."""
         return self.scratch / "analyses"
 
     @property
     def checksums(self) -> Path:
-        """Those of the analyses that had to be read again, to see whether they had been replaced."""
+        """A cache of the checksums of analyses that were read again to see whether they had been replaced."""
         return self.folder / "checksums.json"
 
     @property
     def preview(self) -> Path:
+        """The namelists that a dry run writes."""
         return self.folder / "dry-run"
 
     def case(self, key: str) -> "CasePaths":
@@ -54,13 +60,18 @@ class CampaignPaths(Settings):
 
 
 class CasePaths:
-    """Names are made when asked for, since a status report needs just one for each of thousands of cases."""
+    """The files of one case. `record` is the folder that is kept.
+
+    Names are made when asked for, since a status report needs just one for each of thousands of cases.
+    """
 
     def __init__(self, campaign: CampaignPaths, key: str) -> None:
-        self._scratch, self.record = campaign.scratch, campaign.folder / f"cases/{key}"
+        self._scratch = campaign.scratch
+        self.record = campaign.folder / f"cases/{key}"
 
     @property
     def work(self) -> Path:
+        """The scratch folder in which WPS and WRF run."""
         return self._scratch / "cases" / self.record.name
 
     @property
@@ -82,6 +93,7 @@ class CasePaths:
 
     @property
     def output(self) -> Path:
+        """The wrfout files that are kept."""
         return self.record / "output"
 
     def logs(self, attempt: int) -> Path:

@@ -1,83 +1,111 @@
-"""Check all that can be checked before the first core-hour, and turn the cases that pass into orders."""
+"""Check all that can be checked before the first core-hour, and make a task of each case that passes."""
 
 import math
 import shutil
 from collections.abc import Sequence
 from importlib.metadata import version
 from pathlib import Path
+from typing import NamedTuple
 
 from tcsys.campaign.analyses import open_archive, plan_conversions
-from tcsys.campaign.case_job import CaseJob
 from tcsys.campaign.paths import CampaignPaths
+from tcsys.campaign.state import Provenance
+from tcsys.campaign.task import CaseTask
 from tcsys.core.console import say
 from tcsys.core.errors import CaseFailure, UserError
 from tcsys.core.grib import Piece
 from tcsys.core.storage import checksum
 from tcsys.site import jobs
-from tcsys.site.install import Install, find_install
+from tcsys.site.install import InstalledFiles, find_install
 from tcsys.site.settings import Site
 from tcsys.wrf.case import AnalysisTime, Case
 from tcsys.wrf.synthetic import idealised
 
 # Measured on studies/idealised.yaml; see docs/performance.md.
 CORE_SECONDS_PER_CELL_STEP = 4.4e-6
-# In single-precision 3-D fields: an output time, a met_em file, and wrfinput or a restart.
-_OUTPUT_FIELDS, _MET_FIELDS, _STATE_FIELDS = 10, 10, 130
-_GLOBAL_ANALYSIS_BYTES = {"fnl": 40e6, "era5": 850e6, "idealised": 0}
-# GFS comes on several grids, so its scratch is this many times its messages' bytes.
-_GFS_UNPACKING = 5
+# The sizes of files, counted in single-precision 3-D fields.
+_BYTES_PER_VALUE = 4
+_WRFOUT_FIELDS = 10
+_MET_EM_FIELDS = 10
+_RESTART_FIELDS = 130
+# The size of one time after ungrib.
+_CONVERSION_BYTES = {"fnl": 40e6, "era5": 850e6, "idealised": 0}
+# GFS comes on several grids, so its size after ungrib is taken as this many times its messages' bytes.
+_GFS_UNPACKING_RATIO = 5
 # Twice what wrf takes with the paper's physics.
 _MEMORY_BYTES_PER_POINT = 2500
-# Each core should see at least this many cases, or too many stand idle while the last ones finish.
-_CASES_IN_TURN = 4
-# A job's time limit loses the work since the last restart file, so a job should see many of them.
-_RESTARTS_A_JOB = 10
+# Each core should run at least this many cases, or too many cores stand idle while the last cases finish.
+_MIN_CASES_PER_CORE = 4
+# A SLURM job's time limit loses the work since the last restart file, so a job should write many of them.
+_MIN_RESTARTS_PER_JOB = 10
+
+
+class _Cost(NamedTuple):
+    """An estimate. `kept_bytes` stay in the campaign's folder, and `scratch_bytes` is the peak in scratch."""
+
+    core_hours: float
+    kept_bytes: float
+    scratch_bytes: float
+
+    def __str__(self) -> str:
+        return (
+            f"about {self.core_hours:.3g} core-hours, {self.kept_bytes / 1e9:.3g} GB kept and "
+            f"{self.scratch_bytes / 1e9:.3g} GB of scratch"
+        )
 
 
 def prepare(
     cases: Sequence[Case], site: Site, paths: CampaignPaths, rehearsal: bool
-) -> tuple[list[CaseJob], dict[str, CaseFailure]]:
-    """Print the cost. Returns the orders, and the fault of each case whose analyses are bad, by its key."""
+) -> tuple[list[CaseTask], dict[str, CaseFailure]]:
+    """Check the SLURM job, the install, the geography, the analyses and the disks, and print the cost.
+
+    Returns a task for each case that can run, and the failure of each case whose analyses are missing or damaged,
+    by its key. A fault that would stop every case raises UserError.
+    """
     paths.scratch.mkdir(parents=True, exist_ok=True)
     paths.folder.mkdir(parents=True, exist_ok=True)
     if site.scheduler == "slurm":
         jobs.try_job("workers", [*jobs.worker_options(site), *jobs.working_in(paths.folder, "worker")])
+    # A rehearsal needs no WRF, but it does enter the site's image if there is one.
     install = find_install(site) if site.wrf.image or not rehearsal else None
     links = dict(install.tables) if install else {}
-    pieces: dict[AnalysisTime, list[Piece]] = {}
-    faults: dict[str, CaseFailure] = {}
+    pieces_by_time: dict[AnalysisTime, list[Piece]] = {}
+    failures: dict[str, CaseFailure] = {}
     if not rehearsal:
-        links["geog"] = _geography(cases[0], site, paths)
+        links["geog"] = _prepare_geography(cases[0], site, paths)
         if cases[0].analyses != "idealised":
-            pieces, faults = _survey(cases, site)
-    cores = site.cores(site.workers) * site.workers.nodes
-    all_cores = cores * (site.workers.jobs if site.scheduler == "slurm" else 1)
-    max_ranks = 1 if site.wrf.launcher == "none" else min(site.wrf.ranks, cores)
-    sound = [case for case in cases if case.key not in faults]
-    steps_a_core = sum(case.cell_steps for case in sound) / all_cores
-    provenance = {"tcsys": version("tcsys")} | build_provenance(site, install)
-    conversions = plan_conversions(sound, pieces, paths)
-    orders = [
-        CaseJob(
+            pieces_by_time, failures = _find_analyses(cases, site)
+    runnable_cases = [case for case in cases if case.key not in failures]
+    steps_per_core = sum(case.cell_steps for case in runnable_cases) / _total_cores(site)
+    provenance = {"tcsys": version("tcsys")} | wrf_provenance(site, install)
+    conversions = plan_conversions(runnable_cases, pieces_by_time, paths)
+    tasks = [
+        CaseTask(
             case=case,
             site=site,
             paths=paths,
-            mesh=case.domain.mesh(min(_ranks(case, site, steps_a_core), max_ranks)),
+            mesh=case.domain.mesh(_choose_ranks(case, site, steps_per_core)),
             links=links,
             programs=install.programs if install else {},
             conversions=conversions[case.key],
             rehearsal=rehearsal,
             provenance=provenance,
         )
-        for case in sound
+        for case in runnable_cases
     ]
-    if orders:
-        _check_cost(orders, all_cores)
-    return orders, faults
+    if not tasks:
+        return tasks, failures
+    cost = _estimate_cost(tasks, site)
+    if rehearsal:
+        say(f"Rehearsing {len(tasks)} cases with a stand-in for WRF. For real they would take {cost}.")
+    else:
+        say(f"Cases to run: {len(tasks)}, for {cost}.")
+        _check_disk_space(cost, paths)
+    return tasks, failures
 
 
-def build_provenance(site: Site, install: Install | None) -> dict[str, str]:
-    """What a case records of the WRF that the site has now."""
+def wrf_provenance(site: Site, install: InstalledFiles | None) -> Provenance:
+    """Return what a case would record of the WRF that the site has now."""
     provenance = {"wrf_checksum": install.wrf_checksum} if install else {}
     if image := site.wrf.image:
         provenance["image"] = str(image)
@@ -85,78 +113,112 @@ def build_provenance(site: Site, install: Install | None) -> dict[str, str]:
     return provenance
 
 
-def _ranks(case: Case, site: Site, steps_a_core: float) -> int:
-    """The fewest ranks that will do, since each further one costs core-hours. It is a power of two, to pack well."""
-    to_restart_s = case.cell_steps * CORE_SECONDS_PER_CELL_STEP * min(site.wrf.restart_hours / case.hours, 1)
-    needs = (
-        1,
-        _CASES_IN_TURN * case.cell_steps / steps_a_core,
-        case.points * _MEMORY_BYTES_PER_POINT / (site.workers.memory_per_core_gb * 2**30),
-        _RESTARTS_A_JOB * to_restart_s / site.workers.seconds,
-    )
-    return 1 << math.ceil(math.log2(max(needs)))
+def _total_cores(site: Site) -> int:
+    workers = site.workers.jobs if site.scheduler == "slurm" else 1
+    return site.cores_per_worker * workers
 
 
-def _geography(case: Case, site: Site, paths: CampaignPaths) -> Path:
+def _choose_ranks(case: Case, site: Site, steps_per_core: float) -> int:
+    """Return the fewest MPI ranks that will do, since each further one costs core-hours.
+
+    The number is a power of two, so that cases pack well on a worker, unless the site's limit is lower.
+    `steps_per_core` is the campaign's cell-steps divided among all its cores.
+    """
+    if site.wrf.launcher == "none":
+        return 1
+    share_between_restarts = min(site.wrf.restart_hours / case.hours, 1)
+    core_seconds_between_restarts = case.cell_steps * CORE_SECONDS_PER_CELL_STEP * share_between_restarts
+    ranks_for_balance = _MIN_CASES_PER_CORE * case.cell_steps / steps_per_core
+    ranks_for_memory = case.points * _MEMORY_BYTES_PER_POINT / (site.workers.memory_per_core_gb * 2**30)
+    ranks_for_walltime = _MIN_RESTARTS_PER_JOB * core_seconds_between_restarts / site.workers.seconds
+    ranks_needed = max(1, ranks_for_balance, ranks_for_memory, ranks_for_walltime)
+    power_of_two: int = 2 ** math.ceil(math.log2(ranks_needed))
+    return min(power_of_two, site.wrf.ranks, site.cores_per_worker)
+
+
+def _prepare_geography(case: Case, site: Site, paths: CampaignPaths) -> Path:
+    """Return the folder of WPS's geography. It is written for idealised cases, and checked for the others."""
     if case.analyses == "idealised":
         idealised.write_geography(paths.idealised_geography)
         return paths.idealised_geography
     folder = site.data_folder("geog")
-    default = case.templates.wps.get("geogrid", {}).get("geog_data_res", "default") == "default"
-    for name in idealised.DEFAULT_GEOGRAPHY if default else ():
-        if not ((folder / name / "index").is_file() and any((folder / name).glob("[0-9]*"))):
+    resolution = case.templates.wps.get("geogrid", {}).get("geog_data_res", "default")
+    if resolution != "default":
+        return folder
+    for name in idealised.DEFAULT_GEOGRAPHY:
+        data_set = folder / name
+        # A data set is an index and its tiles, whose names start with a digit.
+        if not ((data_set / "index").is_file() and any(data_set.glob("[0-9]*"))):
             raise UserError(f"site.yaml: data.geog: {folder} lacks {name}, one of WPS's mandatory data sets")
     return folder
 
 
-def _survey(
+def _find_analyses(
     cases: Sequence[Case], site: Site
 ) -> tuple[dict[AnalysisTime, list[Piece]], dict[str, CaseFailure]]:
-    times = {when for case in cases for when in case.analysis_times}
-    pieces, bad = open_archive(site, cases[0]).survey(times)
-    faults = {case.key: bad[when] for case in cases for when in reversed(case.analysis_times) if when in bad}
-    if bad:
+    """Return the GRIB messages of each good time, and by case key the failure of that case's first bad time."""
+    times = {time for case in cases for time in case.analysis_times}
+    pieces_by_time, failures_by_time = open_archive(site, cases[0]).survey(times)
+    failures = {}
+    for case in cases:
+        if bad_times := [time for time in case.analysis_times if time in failures_by_time]:
+            failures[case.key] = failures_by_time[bad_times[0]]
+    if failures_by_time:
+        first_failure = failures_by_time[min(failures_by_time)]
         say(
-            f"warning: {len(faults)} cases cannot run, since {len(bad)} of {len(times)} analysis times are missing or "
-            f"damaged. The first: {bad[min(bad)].detail}"
+            f"warning: {len(failures)} cases cannot run, since {len(failures_by_time)} of {len(times)} analysis "
+            f"times are missing or damaged. The first: {first_failure.detail}"
         )
-    return pieces, faults
+    return pieces_by_time, failures
 
 
-def _analysis_bytes(order: CaseJob) -> float:
-    """The scratch that a case's converted analyses take."""
-    if order.case.analyses != "gfs":
-        return _GLOBAL_ANALYSIS_BYTES[order.case.analyses] * len(order.conversions)
-    pieces = (piece for conversion in order.conversions.values() for piece in conversion.pieces)
-    return _GFS_UNPACKING * sum(piece.end - piece.start for piece in pieces)
+def _estimate_cost(tasks: Sequence[CaseTask], site: Site) -> _Cost:
+    kept_bytes = 0
+    if site.wrf.keep != "track":
+        kept_bytes = sum(_field_bytes(task.case) * _WRFOUT_FIELDS * len(task.case.times) for task in tasks)
+    if site.wrf.keep == "everything":
+        cases_in_scratch = len(tasks)
+    else:
+        fewest_ranks = min(task.ranks for task in tasks)
+        cases_in_scratch = max(_total_cores(site) // fewest_ranks, 1)
+    scratch_sizes = sorted(_scratch_bytes(task) for task in tasks)
+    cell_steps = sum(task.case.cell_steps for task in tasks)
+    return _Cost(
+        core_hours=cell_steps * CORE_SECONDS_PER_CELL_STEP / 3600,
+        kept_bytes=kept_bytes,
+        scratch_bytes=sum(scratch_sizes[-cases_in_scratch:]),
+    )
 
 
-def _check_cost(orders: list[CaseJob], cores: int) -> None:
-    site, paths = orders[0].site, orders[0].paths
-    kept, working = 0.0, []
-    for order in orders:
-        case = order.case
-        field_bytes, times = 4 * case.points, len(case.times)
-        kept += field_bytes * _OUTPUT_FIELDS * times * (site.wrf.keep != "track")
-        states = 1 + case.hours // site.wrf.restart_hours
-        fields = (_OUTPUT_FIELDS + _MET_FIELDS) * times + _STATE_FIELDS * states
-        working.append(field_bytes * fields + _analysis_bytes(order))
-    at_once = len(orders) if site.wrf.keep == "everything" else max(cores // min(o.ranks for o in orders), 1)
-    scratch = sum(sorted(working)[-at_once:])
-    hours = sum(order.case.cell_steps for order in orders) * CORE_SECONDS_PER_CELL_STEP / 3600
-    cost = f"about {hours:.3g} core-hours, {kept / 1e9:.3g} GB kept and {scratch / 1e9:.3g} GB of scratch"
-    if orders[0].rehearsal:
-        return say(
-            f"Rehearsing {len(orders)} cases with a stand-in for WRF. For real they would take {cost}."
-        )
-    say(f"Cases to run: {len(orders)}, for {cost}.")
-    shared = paths.scratch.stat().st_dev == paths.folder.stat().st_dev
-    for folder, need in (
-        [(paths.folder, kept + scratch)] if shared else [(paths.folder, kept), (paths.scratch, scratch)]
-    ):
-        if (free := shutil.disk_usage(folder).free) < need:
+def _field_bytes(case: Case) -> int:
+    return _BYTES_PER_VALUE * case.points
+
+
+def _scratch_bytes(task: CaseTask) -> float:
+    case = task.case
+    # wrfinput is about as large as a restart file.
+    restart_files = 1 + case.hours // task.site.wrf.restart_hours
+    fields = (_WRFOUT_FIELDS + _MET_EM_FIELDS) * len(case.times) + _RESTART_FIELDS * restart_files
+    return _field_bytes(case) * fields + _conversion_bytes(task)
+
+
+def _conversion_bytes(task: CaseTask) -> float:
+    if task.case.analyses != "gfs":
+        return _CONVERSION_BYTES[task.case.analyses] * len(task.conversions)
+    pieces = [piece for conversion in task.conversions.values() for piece in conversion.pieces]
+    return _GFS_UNPACKING_RATIO * sum(piece.end - piece.start for piece in pieces)
+
+
+def _check_disk_space(cost: _Cost, paths: CampaignPaths) -> None:
+    on_one_disk = paths.scratch.stat().st_dev == paths.folder.stat().st_dev
+    if on_one_disk:
+        needs = {paths.folder: cost.kept_bytes + cost.scratch_bytes}
+    else:
+        needs = {paths.folder: cost.kept_bytes, paths.scratch: cost.scratch_bytes}
+    for folder, needed_bytes in needs.items():
+        free_bytes = shutil.disk_usage(folder).free
+        if free_bytes < needed_bytes:
             raise UserError(
-                f"{folder} has {free / 1e9:.3g} GB free and the campaign needs {need / 1e9:.3g} GB; "
+                f"{folder} has {free_bytes / 1e9:.3g} GB free and the campaign needs {needed_bytes / 1e9:.3g} GB; "
                 "set `scratch`, `wrf.keep: track` or fewer `workers` in site.yaml"
             )
-    return None

@@ -2,10 +2,10 @@
 
 import re
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from tcsys.campaign.case_job import CaseJob
+from tcsys.campaign.task import CaseTask
 from tcsys.core import grib
 from tcsys.core.grib import Piece
 from tcsys.wrf import intermediate, namelists
@@ -13,39 +13,54 @@ from tcsys.wrf.case import Case
 from tcsys.wrf.synthetic import idealised
 from tcsys.wrf.vtable import Vtable
 
-# Those of WPS's default land use, which is MODIS with lakes.
-_LAND_CATEGORIES = 21
+# WPS's default land use is MODIS with lakes.
+_DEFAULT_LAND_CATEGORIES = 21
+# By a pattern in geog_data_res.
 _USGS_LAND_CATEGORIES = {"usgs_lakes": 28, r"usgs_\d+[sm]": 24}
 
 
-def write_namelists(order: CaseJob, folder: Path) -> None:
-    """No program is run, so what metgrid would report is worked out from the first analysis's headers."""
-    case = order.case
+def write_namelists(task: CaseTask, folder: Path) -> None:
+    """Write namelist.wps and namelist.input. No program is run, so metgrid's output is foreseen from GRIB headers."""
+    case = task.case
     with tempfile.TemporaryDirectory() as temporary:
-        pieces = order.conversions[case.init].pieces
+        pieces = task.conversions[case.init].pieces
         if not pieces:
-            made = Path(temporary, "analysis.grib2")
-            idealised.write_analysis(case, case.init, made)
-            pieces = [Piece(made, 0, made.stat().st_size)]
+            analysis = Path(temporary, "analysis.grib2")
+            idealised.write_analysis(case, case.init, analysis)
+            pieces = [Piece(analysis, 0, analysis.stat().st_size)]
         inputs = _expected_inputs(case, pieces)
+    repairs = 0
     namelists.write_wps(case, folder, case.init, case.times[-1])
-    namelists.write_wrf(case, folder, inputs, order.mesh, 0, case.init, order.site.wrf.restart_hours)
+    namelists.write_wrf(case, folder, inputs, task.mesh, repairs, case.init, task.site.wrf.restart_hours)
 
 
 def _expected_inputs(case: Case, pieces: Sequence[Piece]) -> namelists.CaseInputs:
+    """Count the levels that metgrid would write from the first analysis."""
     vtable = Vtable(case.templates)
     pressures = set()
     soil_tops = set()
+    for header in _read_headers(pieces):
+        name = vtable.name(header.parameter, header.level_type, header.level)
+        if name and header.level_type == grib.ISOBARIC:
+            pressures.add(header.level)
+        elif name and intermediate.is_soil(name):
+            soil_tops.add(header.level)
+    # The surface is a level too.
+    levels = len(pressures) + 1
+    soil_levels = len(soil_tops)
+    return namelists.CaseInputs(levels, soil_levels, _land_categories(case))
+
+
+def _read_headers(pieces: Sequence[Piece]) -> Iterator[grib.Header]:
     for piece in pieces:
         with piece.path.open("rb", buffering=0) as file:
             for _, message in grib.messages(*piece):
-                for field in grib.headers(grib.reader(file.fileno()), message):
-                    name = vtable.name(field.parameter, field.level_type, field.level)
-                    if name and field.level_type == grib.ISOBARIC:
-                        pressures.add(field.level)
-                    elif name and intermediate.is_soil(name):
-                        soil_tops.add(field.level)
+                yield from grib.headers(grib.reader(file.fileno()), message)
+
+
+def _land_categories(case: Case) -> int:
     resolution = case.templates.wps.get("geogrid", {}).get("geog_data_res", "default")
-    categories = (count for name, count in _USGS_LAND_CATEGORIES.items() if re.search(name, resolution))
-    # The surface is a level too.
-    return namelists.CaseInputs(len(pressures) + 1, len(soil_tops), next(categories, _LAND_CATEGORIES))
+    for pattern, count in _USGS_LAND_CATEGORIES.items():
+        if re.search(pattern, resolution):
+            return count
+    return _DEFAULT_LAND_CATEGORIES

@@ -1,8 +1,8 @@
-"""What is known of a case, as stored. Only the holder of the case's lease writes it."""
+"""The stored state of a case. Only the holder of the case's lease writes it."""
 
 import shutil
 from datetime import datetime
-from typing import Any, Literal, Self
+from typing import Literal, Self
 
 from pydantic import BaseModel, Field
 
@@ -10,16 +10,28 @@ from tcsys.campaign.paths import CasePaths
 from tcsys.core import lease
 from tcsys.core.errors import CaseFailure
 from tcsys.core.storage import read_record, write_record
+from tcsys.wrf.diagnosis import CAUSES
 from tcsys.wrf.tracking.tracker import Track
 
+# The stage of a case that failed the checks before the run.
 PREFLIGHT = "preflight"
 
+# What a case was run with. Any key may be absent, as in a rehearsal or a record of an earlier release:
+#   tcsys          tcsys's version
+#   wrf            the title of the wrfout files, which holds WRF's version
+#   wrf_checksum   the checksum of the wrf executable
+#   image          the Apptainer image's path
+#   image_digest   its checksum, or "a sandbox"
+Provenance = dict[str, str]
 
-# These are not `Settings`, whose checks of what people type would slow a status report.
+
+# These two are not `Settings`, whose checks of what people type would slow a status report.
 class Attempt(BaseModel, frozen=True):
-    """`outcome` is done, interrupted or a cause. `saved_hour` is the restart that it began from.
+    """One try at running a case.
 
-    Of its `seconds` times `ranks`, `program_core_seconds` were spent inside WPS and WRF.
+    `where` names the process, host and SLURM job. `saved_hour` is the hour of the restart file that it began from,
+    or None if it began with geogrid. Of its `seconds` times `ranks`, `program_core_seconds` were spent inside WPS
+    and WRF. `outcome` is "done", "interrupted" or a key of CAUSES.
     """
 
     started: datetime
@@ -32,7 +44,12 @@ class Attempt(BaseModel, frozen=True):
 
 
 class CaseState(BaseModel, frozen=True):
-    """`repairs` counts blow-ups so far, and `stalls` the interruptions in a row that saved nothing."""
+    """How far a case has got, and its track once it is done.
+
+    `stage` is the program that it reached, and `hour` the hours that wrf has simulated. A failed case has a `cause`,
+    which is a key of CAUSES, and its `detail`. `repairs` counts the blow-ups so far, and `repair` says what was
+    changed after the last. `stalls` counts the interruptions in a row that saved no progress.
+    """
 
     state: Literal["pending", "running", "done", "failed"] = "pending"
     stage: str = ""
@@ -45,16 +62,21 @@ class CaseState(BaseModel, frozen=True):
     attempts: tuple[Attempt, ...] = ()
     track: Track | None = None
     rehearsal: bool = False
-    provenance: dict[str, Any] = Field(default_factory=dict)
+    provenance: Provenance = Field(default_factory=dict)
 
     @property
     def finished(self) -> bool:
         return self.state in ("done", "failed")
 
     @property
-    def is_tried_again(self) -> bool:
-        """Whether the next run takes up this failed case without a retry. Its fault says nothing about the case."""
+    def retries_automatically(self) -> bool:
+        """Whether the next run tries this failed case again without `retry`, since the fault was not in the case."""
         return self.state == "failed" and (self.stage == PREFLIGHT or self.cause == "disk-full")
+
+    @property
+    def reason(self) -> str:
+        """Why the case failed, in words, or "" if it has not."""
+        return f"{CAUSES[self.cause].meaning} ({self.detail})" if self.cause else ""
 
     @property
     def core_hours(self) -> float:
@@ -63,16 +85,16 @@ class CaseState(BaseModel, frozen=True):
     def replace(self, **changes: object) -> Self:
         return self.model_copy(update=changes)
 
-    def failed(self, failure: CaseFailure) -> Self:
+    def with_failure(self, failure: CaseFailure) -> Self:
         return self.replace(state="failed", cause=failure.cause, detail=failure.detail)
 
 
 def load_state(paths: CasePaths) -> CaseState:
-    """A case whose process died while it was running is pending again."""
-    state = CaseState.model_validate(read_record(paths.state) or {})
+    """Read a case's state. A case that has none, or whose process died while it was running, is pending."""
+    state = _read_state(paths)
     if state.state == "running" and not lease.holder(paths.lease):
-        # Read again: the case may have finished since the first look.
-        state = CaseState.model_validate(read_record(paths.state) or {})
+        # Read again: the case may have finished, and released its lease, since the first read.
+        state = _read_state(paths)
         return state if state.finished else state.replace(state="pending")
     return state
 
@@ -81,17 +103,37 @@ def save_state(paths: CasePaths, state: CaseState) -> None:
     write_record(paths.state, state.model_dump(mode="json"))
 
 
-def set_failure(paths: CasePaths, failure: CaseFailure | None, stage: str = "") -> None:
-    """From outside a worker, mark a case as failed, or as pending for None. One done or running is left alone."""
-    with lease.acquire(paths.lease) as held:
-        if held and (state := load_state(paths)).state != "done":
-            fresh = state.replace(state="pending", stage=stage, cause="", detail="", stalls=0)
-            save_state(paths, fresh.failed(failure) if failure else fresh)
+def mark_failed(paths: CasePaths, failure: CaseFailure, stage: str = "") -> None:
+    """Record a failure from outside the case's process. A case that is done or running is left alone."""
+    _update_idle_case(
+        paths, state="failed", stage=stage, cause=failure.cause, detail=failure.detail, stalls=0
+    )
+
+
+def mark_pending(paths: CasePaths) -> None:
+    """Clear a case's failure, so that it resumes from its saved work. A case that is done or running is left alone."""
+    _update_idle_case(paths, state="pending", stage="", cause="", detail="", stalls=0)
 
 
 def start_afresh(paths: CasePaths) -> None:
     """Make a finished case pending, with nothing to resume from. Its attempts stay on record."""
-    with lease.acquire(paths.lease) as held:
-        if held and (state := load_state(paths)).finished:
+    with lease.acquire(paths.lease) as case_lease:
+        if not case_lease:
+            return
+        state = load_state(paths)
+        if state.finished:
             shutil.rmtree(paths.work, ignore_errors=True)
             save_state(paths, CaseState(attempts=state.attempts))
+
+
+def _read_state(paths: CasePaths) -> CaseState:
+    return CaseState.model_validate(read_record(paths.state) or {})
+
+
+def _update_idle_case(paths: CasePaths, **changes: object) -> None:
+    with lease.acquire(paths.lease) as case_lease:
+        if not case_lease:
+            return
+        state = load_state(paths)
+        if state.state != "done":
+            save_state(paths, state.replace(**changes))

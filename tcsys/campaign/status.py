@@ -3,7 +3,7 @@
 import getpass
 from collections import Counter
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import NamedTuple, Self, TypedDict, cast
 
 import pandas as pd
 
@@ -16,11 +16,13 @@ from tcsys.wrf.case import Case
 from tcsys.wrf.diagnosis import CAUSES
 from tcsys.wrf.logs import first_rank_logs
 
+# How much of the end of each log is read, and how much of that is shown.
+_LOG_BYTES = 20_000
 _LOG_LINES = 25
 
 
-class CaseStatus(NamedTuple):
-    """As much of a case as a report needs."""
+class PlannedCase(NamedTuple):
+    """A row of plan.json: as much of a case as a status report needs. `init` is in ISO 8601."""
 
     key: str
     storm: str
@@ -32,51 +34,62 @@ class CaseStatus(NamedTuple):
     cell_steps: float
 
     @classmethod
-    def of(cls, case: Case) -> "CaseStatus":
+    def from_case(cls, case: Case) -> Self:
         return cls(
-            case.key,
-            case.storm,
-            case.init.isoformat(),
-            case.member,
-            case.lat,
-            case.lon,
-            case.hours,
-            case.cell_steps,
+            key=case.key,
+            storm=case.storm,
+            init=case.init.isoformat(),
+            member=case.member,
+            lat=case.lat,
+            lon=case.lon,
+            hours=case.hours,
+            cell_steps=case.cell_steps,
         )
 
     @property
     def label(self) -> str:
+        """The key without its digest."""
         return self.key.rpartition("-")[0]
 
 
-States = dict[CaseStatus, CaseState]
+class DriverRecord(TypedDict):
+    """driver.json: where the running driver serves its dashboard."""
+
+    host: str
+    dashboard_port: int
 
 
-def save_plan(paths: CampaignPaths, cases: Sequence[Case], settings: str) -> None:
-    """`settings` is the fingerprint of what the cases were planned from."""
-    write_record(paths.plan, {"settings": settings, "cases": [CaseStatus.of(case) for case in cases]})
+States = dict[PlannedCase, CaseState]
 
 
-def load_plan(paths: CampaignPaths, settings: str | None = None) -> list[CaseStatus]:
-    """The stored plan, or nothing if there is none or it was made from other `settings`."""
+def save_plan(paths: CampaignPaths, cases: Sequence[Case], plan_fingerprint: str) -> None:
+    """Store the cases, with the fingerprint of the settings and files that they were planned from."""
+    rows = [PlannedCase.from_case(case) for case in cases]
+    write_record(paths.plan, {"settings": plan_fingerprint, "cases": rows})
+
+
+def load_plan(paths: CampaignPaths, plan_fingerprint: str | None = None) -> list[PlannedCase]:
+    """Return the stored plan. It is empty if there is none, or if a fingerprint is given and the plan has another."""
     plan = read_record(paths.plan)
-    return (
-        [CaseStatus(*row) for row in plan["cases"]] if plan and settings in (None, plan["settings"]) else []
-    )
+    if not plan:
+        return []
+    if plan_fingerprint is not None and plan_fingerprint != plan["settings"]:
+        return []
+    return [PlannedCase(*row) for row in plan["cases"]]
 
 
-def load_states(paths: CampaignPaths, entries: Sequence[CaseStatus]) -> States:
-    return {entry: load_state(paths.case(entry.key)) for entry in entries}
+def load_states(paths: CampaignPaths, cases: Sequence[PlannedCase]) -> States:
+    return {case: load_state(paths.case(case.key)) for case in cases}
 
 
 def status_table(states: States) -> pd.DataFrame:
-    """A row a case. `track` says how the tracker ended, and `repair` what was changed after a blow-up."""
+    """Return a row for each case. `track` says how the tracker ended, and `repair` what was changed after a blow-up."""
     table = pd.DataFrame(
         {
-            "case": entry.key,
-            "storm": entry.storm,
-            "init": entry.init,
-            "member": entry.member,
+            "case": case.key,
+            "storm": case.storm,
+            "init": case.init,
+            "member": case.member,
             "state": state.state,
             "stage": state.stage if state.state in ("running", "failed") else "",
             "hour": round(state.hour, 1),
@@ -85,72 +98,91 @@ def status_table(states: States) -> pd.DataFrame:
             "track": state.track.ending if state.track else "",
             "repair": state.repair,
             "cause": state.cause,
-            "reason": f"{CAUSES[state.cause].meaning} ({state.detail})" if state.cause else "",
+            "reason": state.reason,
             "remedy": CAUSES[state.cause].remedy if state.cause else "",
         }
-        for entry, state in states.items()
+        for case, state in states.items()
     )
     return table.assign(init=pd.to_datetime(table["init"]))
 
 
-def hours_to_finish(states: States) -> float | None:
-    """At the finished cases' speed, on the cores now in use. None until there are both."""
-    done = {entry: state for entry, state in states.items() if state.state == "done"}
-    cores = sum(state.attempts[-1].ranks for state in states.values() if state.state == "running")
-    if not (done and cores):
-        return None
-    rate = sum(state.core_hours for state in done.values()) / sum(entry.cell_steps for entry in done)
-    left = sum(e.cell_steps * (1 - s.hour / e.hours) for e, s in states.items() if not s.finished)
-    return left * rate / cores
-
-
-def counts(states: States) -> dict[str, int]:
-    """How many cases are in each state that has any."""
-    found = Counter(state.state for state in states.values())
-    return {name: found[name] for name in ("done", "running", "pending", "failed") if found[name]}
+def count_by_state(states: States) -> dict[str, int]:
+    """Count the cases in each state that has any."""
+    counts = Counter(state.state for state in states.values())
+    return {name: counts[name] for name in ("done", "running", "pending", "failed") if counts[name]}
 
 
 def summary(states: States) -> str:
-    line = "Cases: " + ", ".join(f"{count} {name}" for name, count in counts(states).items())
-    line += f". {sum(state.core_hours for state in states.values()):.2f} core-hours used."
-    if (hours := hours_to_finish(states)) is not None:
-        line += f" About {hours:.1f} h to go." if hours >= 1 else f" About {hours * 60:.0f} min to go."
-    return line
+    """Return one line with the counts of cases, the core-hours used and the time to go."""
+    counts = ", ".join(f"{count} {name}" for name, count in count_by_state(states).items())
+    core_hours = sum(state.core_hours for state in states.values())
+    line = f"Cases: {counts}. {core_hours:.2f} core-hours used."
+    hours = _hours_to_finish(states)
+    if hours is None:
+        return line
+    if hours >= 1:
+        return f"{line} About {hours:.1f} h to go."
+    return f"{line} About {hours * 60:.0f} min to go."
 
 
-def tunnel_line(paths: CampaignPaths) -> str:
-    """How to reach the running driver's dashboard."""
+def describe_driver(paths: CampaignPaths) -> str:
+    """Say whether a driver is running, and how to reach its dashboard."""
     if not lease.holder(paths.driver_lease):
         return "No driver is running."
-    if not (driver := read_record(paths.driver)):
+    driver = cast(DriverRecord | None, read_record(paths.driver))
+    if not driver:
         return "The driver is making its checks."
+    host = driver["host"]
     port = driver["dashboard_port"]
     return (
-        f"Dashboard: http://127.0.0.1:{port}/campaign on {driver['host']}. From elsewhere, first run:\n"
-        f"  ssh -N -L {port}:127.0.0.1:{port} -J LOGIN_NODE {getpass.getuser()}@{driver['host']}"
+        f"Dashboard: http://127.0.0.1:{port}/campaign on {host}. From elsewhere, first run:\n"
+        f"  ssh -N -L {port}:127.0.0.1:{port} -J LOGIN_NODE {getpass.getuser()}@{host}"
     )
 
 
-def matching(states: States, patterns: Sequence[str]) -> States:
-    """The cases whose name or storm starts with one of `patterns`."""
-    for pattern in patterns:
-        if not any(entry.key.startswith(pattern) or entry.storm == pattern for entry in states):
-            raise UserError(unknown("case", pattern, [entry.key for entry in states]))
-    return {e: s for e, s in states.items() if e.key.startswith(tuple(patterns)) or e.storm in patterns}
+def select_cases(states: States, names: Sequence[str]) -> States:
+    """Return the cases that `names` pick out. A name is a storm, or the beginning of a case's key."""
+    for name in names:
+        if not any(_is_named(case, name) for case in states):
+            raise UserError(unknown("case", name, [case.key for case in states]))
+    return {case: state for case, state in states.items() if any(_is_named(case, name) for name in names)}
 
 
-def log_report(paths: CampaignPaths, entry: CaseStatus, state: CaseState) -> str:
-    """A case's attempts, the cause of its failure, and the end of the logs of the stage that it reached."""
-    lines = [f"{entry.key}: {state.state}"]
+def log_report(paths: CampaignPaths, case: PlannedCase, state: CaseState) -> str:
+    """Describe a case's attempts and the cause of its failure, with the ends of the logs of its last stage."""
+    lines = [f"{case.key}: {state.state}"]
     for number, attempt in enumerate(state.attempts, 1):
-        outcome = "running" if state.state == "running" and number == len(state.attempts) else attempt.outcome
+        # An attempt is stored as interrupted until it ends.
+        is_running = state.state == "running" and number == len(state.attempts)
+        outcome = "running" if is_running else attempt.outcome
         lines.append(f"  attempt {number}: {outcome} after {attempt.seconds:.0f} s, {attempt.where}")
     if state.cause:
-        cause = CAUSES[state.cause]
-        lines += [f"  cause: {cause.meaning} ({state.detail})", f"  remedy: {cause.remedy}"]
-    case = paths.case(entry.key)
-    folder = case.logs(len(state.attempts)) if state.finished else case.work
+        lines.append(f"  cause: {state.reason}")
+        lines.append(f"  remedy: {CAUSES[state.cause].remedy}")
+    case_paths = paths.case(case.key)
+    folder = case_paths.logs(len(state.attempts)) if state.finished else case_paths.work
     for log in [*first_rank_logs(state.stage or "wrf", folder), folder / "tcsys.stdout"]:
-        if text := tail(log, 20_000).replace("\0", "").strip():
-            lines += [f"--- {log}", *text.splitlines()[-_LOG_LINES:]]
+        if text := tail(log, _LOG_BYTES).replace("\0", "").strip():
+            lines.append(f"--- {log}")
+            lines += text.splitlines()[-_LOG_LINES:]
     return "\n".join(lines)
+
+
+def _is_named(case: PlannedCase, name: str) -> bool:
+    return case.key.startswith(name) or case.storm == name
+
+
+def _hours_to_finish(states: States) -> float | None:
+    """Estimate the time left, at the speed of the done cases, on the cores now in use. None until there are both."""
+    done_cases = {case: state for case, state in states.items() if state.state == "done"}
+    cores_in_use = sum(state.attempts[-1].ranks for state in states.values() if state.state == "running")
+    if not (done_cases and cores_in_use):
+        return None
+    core_hours_done = sum(state.core_hours for state in done_cases.values())
+    core_hours_per_step = core_hours_done / sum(case.cell_steps for case in done_cases)
+    steps_left = sum(
+        case.cell_steps * (1 - state.hour / case.hours)
+        for case, state in states.items()
+        if not state.finished
+    )
+    return steps_left * core_hours_per_step / cores_in_use

@@ -1,92 +1,90 @@
-"""The process that makes one attempt at one case. It reads its order on standard input."""
+"""The process that runs one case, from WPS to its track, and records how the attempt ended.
+
+A Dask worker starts it, and writes a CaseTask as JSON to its standard input.
+"""
 
 import errno
-import os
 import re
 import shutil
 import signal
-import subprocess
 import sys
 import traceback
 from collections.abc import Sequence
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from datetime import UTC, datetime
-from itertools import islice
 from pathlib import Path
 from time import monotonic, sleep
 
-import psutil
-
-from tcsys.campaign import analyses
-from tcsys.campaign.case_job import DISK_FULL_EXIT, CaseJob
+from tcsys.campaign.programs import MPI_PROGRAMS, is_hung, start_program
 from tcsys.campaign.state import Attempt, load_state, save_state
-from tcsys.core import grib, lease
+from tcsys.campaign.task import DISK_FULL_EXIT, CaseTask
+from tcsys.campaign.ungrib import convert_analyses, link_or_copy
+from tcsys.core import lease
 from tcsys.core.errors import CaseFailure, UserError
-from tcsys.core.storage import (
-    checksum,
-    is_disk_full,
-    read_scratch_record,
-    replacing,
-    work_key,
-    write_record,
-    write_text,
-)
-from tcsys.site import frozen, launch
-from tcsys.site.processes import child_process, interrupt_on_sigterm
-from tcsys.wrf import checks, logs, namelists, stages
-from tcsys.wrf.synthetic import idealised, standin
+from tcsys.core.storage import is_disk_full, work_key, write_record, write_text
+from tcsys.site.processes import interrupt_on_sigterm
+from tcsys.wrf import namelists, stages
+from tcsys.wrf.synthetic import idealised
 from tcsys.wrf.tracking import tracker, wrfout
 
+# A case fails after this many interruptions in a row that saved no progress.
 _MAX_STALLS = 4
-_POLL_S, _REPORT_S = 0.02, 5
-_HUNG_S = 3600
-_FULL_BYTES = 2**24
-_KEPT = ("namelist.*", "iofields.txt", "Vtable", "*.stdout", "*rsl.error.*", "rsl.out.0000", "fort.0")
-_CONVERSION_RECORD = "source.json"
-# After these a case resumes, for as long as it makes progress.
+_POLL_S = 0.02
+_SAVE_EVERY_S = 5
+# A disk with less free space than this counts as full.
+_MIN_FREE_BYTES = 2**24
+_LOG_PATTERNS = ("namelist.*", "iofields.txt", "Vtable", "*.stdout", "*rsl.error.*", "rsl.out.0000", "fort.0")
+# The log of any MPI rank but the first.
+_OTHER_RANK_LOG = re.compile(r"error\.0*[1-9]")
+# After a failure with one of these causes a case resumes, for as long as it makes progress.
 _INTERRUPTIONS = ("killed", "lost-write")
 
 
 class CaseRun:
-    def __init__(self, order: CaseJob, held: lease.Lease) -> None:
-        self.order, self.case, self.held = order, order.case, held
-        self.paths = order.paths.case(order.case.key)
+    """Runs one case and keeps its stored state up to date. The caller holds the case's lease."""
+
+    def __init__(self, task: CaseTask, case_lease: lease.Lease) -> None:
+        self.task = task
+        self.case = task.case
+        self.case_lease = case_lease
+        self.paths = task.paths.case(task.case.key)
         self.state = load_state(self.paths)
-        conversions = [conversion.folder for conversion in order.conversions.values()]
+        conversion_folders = [conversion.folder for conversion in task.conversions.values()]
         self.chain = stages.Chain(
-            case=order.case,
+            case=task.case,
             folder=self.paths.work,
-            run=self._run,
-            links=order.links,
-            mesh=order.mesh,
-            restart_hours=order.site.wrf.restart_hours,
-            made_from=work_key("case", conversions, order.provenance.get("wrf_checksum")),
+            run=self._run_program,
+            links=task.links,
+            mesh=task.mesh,
+            restart_hours=task.site.wrf.restart_hours,
+            made_from=work_key("case", conversion_folders, task.provenance.get("wrf_checksum")),
         )
-        self.began = self.reported = monotonic()
-        self.in_programs = 0.0
+        # These two are monotonic times.
+        self.attempt_started_at = monotonic()
+        self.saved_at = self.attempt_started_at
+        self.program_core_seconds = 0.0
 
     def attempt(self) -> None:
+        """Run the case from where it was left. It ends as done, failed, or pending for another attempt."""
         if self.state.finished:
             return
-        saved_hour, earlier = self.chain.saved_hour(), self.state.attempts
-        stalled = earlier and earlier[-1].outcome == "interrupted" and earlier[-1].saved_hour == saved_hour
-        self.state = self.state.replace(stalls=self.state.stalls + 1 if stalled else 0)
-        where = str(lease.Holder.this_process())
-        new = Attempt(started=datetime.now(UTC), where=where, ranks=self.order.ranks, saved_hour=saved_hour)
+        saved_hour = self.chain.saved_hour()
+        self.state = self.state.replace(stalls=self._count_stalls(saved_hour))
+        earlier_attempts = self.state.attempts
+        attempt = self._new_attempt(where=str(lease.Holder.this_process()), saved_hour=saved_hour)
         try:
             write_record(self.paths.definition, self.case.model_dump(mode="json"))
-            self._report(state="running", attempts=(*earlier, new), rehearsal=self.order.rehearsal)
+            self._save(state="running", attempts=(*earlier_attempts, attempt), rehearsal=self.task.rehearsal)
             if self.state.stalls >= _MAX_STALLS:
-                raise CaseFailure(
-                    "killed", f"{_MAX_STALLS} attempts in a row; the last was {earlier[-1].where}"
-                )
-            self._complete()
+                detail = f"{_MAX_STALLS} attempts in a row; the last was {earlier_attempts[-1].where}"
+                raise CaseFailure("killed", detail)
+            self._run_stages()
         except KeyboardInterrupt:
-            self._end("interrupted", state="pending")
+            self._end_attempt("interrupted", state="pending")
         except CaseFailure as failure:
-            self._fail(failure)
+            self._handle_failure(failure)
         except UserError as error:
-            self._fail(CaseFailure("crash", str(error)))
+            self._handle_failure(CaseFailure("crash", str(error)))
         except Exception as error:
             if is_disk_full(error):
                 cause = "disk-full"
@@ -94,29 +92,46 @@ class CaseRun:
                 cause = "file-size"
             else:
                 cause = "bug"
-                write_text(self.paths.logs(len(self.state.attempts)) / "tcsys.stdout", traceback.format_exc())
-            self._fail(CaseFailure(cause, f"{type(error).__name__}: {error}"))
+                write_text(self._log_folder / "tcsys.stdout", traceback.format_exc())
+            self._handle_failure(CaseFailure(cause, f"{type(error).__name__}: {error}"))
 
-    def _complete(self) -> None:
-        self.chain.prepare(self._analyses)
-        outputs = self._forecast()
-        self._report(stage="track", hour=self.case.hours)
-        motion = (self.case.east_km_h, self.case.north_km_h)
-        if self.case.analyses == "idealised":
-            motion = idealised.steering_km_h(self.case)
-        track = tracker.follow(wrfout.frames(outputs), self.case.lat, self.case.lon, motion)
+    @property
+    def _log_folder(self) -> Path:
+        return self.paths.logs(len(self.state.attempts))
+
+    def _new_attempt(self, where: str, saved_hour: float | None) -> Attempt:
+        return Attempt(started=datetime.now(UTC), where=where, ranks=self.task.ranks, saved_hour=saved_hour)
+
+    def _count_stalls(self, saved_hour: float | None) -> int:
+        """Count the attempts in a row that were interrupted without getting past `saved_hour`."""
+        if not self.state.attempts:
+            return 0
+        last_attempt = self.state.attempts[-1]
+        if last_attempt.outcome == "interrupted" and last_attempt.saved_hour == saved_hour:
+            return self.state.stalls + 1
+        return 0
+
+    def _run_stages(self) -> None:
+        """Run WPS, real, wrf and the tracker, and store the result before the scratch is removed."""
+        self.chain.prepare(lambda: convert_analyses(self.task, self.chain))
+        outputs = self._run_wrf()
+        self._save(stage="track", hour=self.case.hours)
+        track = self._track_storm(outputs)
         with wrfout.open_netcdf(outputs[0]) as file:
-            provenance = self.order.provenance | {"wrf": file.TITLE.strip()}
-        keep = self.order.site.wrf.keep
-        if keep != "track" and not self.order.rehearsal:
+            provenance = self.task.provenance | {"wrf": file.TITLE.strip()}
+        keep = self.task.site.wrf.keep
+        if keep != "track" and not self.task.rehearsal:
             for path in outputs:
-                _store(path, self.paths.output / path.name)
-        self._end("done", state="done", stage="", track=track, provenance=provenance)
+                link_or_copy(path, self.paths.output / path.name)
+        self._end_attempt("done", state="done", stage="", track=track, provenance=provenance)
         if keep != "everything":
             shutil.rmtree(self.paths.work, ignore_errors=True)
 
-    def _forecast(self) -> list[Path]:
-        """Run wrf, and after a blow-up run it again from the start with a shorter step and damping."""
+    def _run_wrf(self) -> list[Path]:
+        """Run wrf and return its wrfout files.
+
+        After a blow-up it is run again from the start, as a new attempt, with a shorter time step and damping.
+        """
         while True:
             try:
                 return self.chain.forecast(self.state.repairs)
@@ -124,173 +139,103 @@ class CaseRun:
                 repairs = self.state.repairs + 1
                 if failure.cause != "blow-up" or repairs == len(namelists.time_steps(self.case)):
                     raise
-            self._end(
-                "blow-up", repairs=repairs, repair=namelists.describe_repair(self.case, repairs), stalls=0
-            )
-            self.began, self.in_programs = monotonic(), 0
-            again = Attempt(
-                started=datetime.now(UTC),
-                where=self.state.attempts[-1].where,
-                ranks=self.order.ranks,
-                saved_hour=0,
-            )
-            self._report(attempts=(*self.state.attempts, again))
+            repair = namelists.describe_repair(self.case, repairs)
+            self._end_attempt("blow-up", repairs=repairs, repair=repair, stalls=0)
+            self.attempt_started_at = monotonic()
+            self.program_core_seconds = 0
+            attempt = self._new_attempt(where=self.state.attempts[-1].where, saved_hour=0)
+            self._save(attempts=(*self.state.attempts, attempt))
 
-    def _analyses(self) -> list[Path]:
-        """Ungrib each time that no other case has, and wait for those that another is working on."""
-        while missing := [time for time in self.case.times if not self._source(time)]:
-            with ExitStack() as leases:
-                free = (
-                    time
-                    for time in missing
-                    if leases.enter_context(lease.acquire(self.order.conversions[time].folder / "lease"))
-                )
-                # One time for each of the case's cores. Another case may have finished one since the look above.
-                ours = list(islice((time for time in free if not self._source(time)), self.order.ranks))
-                if ours:
-                    self._ungrib(ours)
-                    continue
-            sleep(0.2)
-        sources = {time.strftime(analyses.TIME_FORM): self._source(time) for time in self.case.times}
-        write_record(self.paths.analyses, sources)
-        return [self._converted(time) for time in self.case.times]
-
-    def _converted(self, time: datetime) -> Path:
-        return self.order.conversions[time].folder / checks.analysis_name(time)
-
-    def _source(self, time: datetime) -> analyses.Source | None:
-        """What a time was converted from, or None unless its conversion is there and whole."""
-        converted = self._converted(time)
-        record = read_scratch_record(converted.with_name(_CONVERSION_RECORD))
-        if not (record and converted.exists() and converted.stat().st_size == record["bytes"]):
-            return None
-        return analyses.Source(files=record["files"], checksum=record["checksum"])
-
-    def _ungrib(self, times: Sequence[datetime]) -> None:
-        extracts = {time: self.paths.work / f"analysis-{number}.grib" for number, time in enumerate(times)}
-        for time, extract in extracts.items():
-            if self.case.analyses == "idealised" and not self.order.rehearsal:
-                idealised.write_analysis(self.case, time, extract)
-            else:
-                with extract.open("wb") as file:
-                    file.writelines(grib.contents(self.order.conversions[time].pieces))
-        for (time, extract), made in zip(extracts.items(), self.chain.ungrib(extracts), strict=True):
-            _store(made, self._converted(time))
-            record = {
-                "files": sorted({str(piece.path) for piece in self.order.conversions[time].pieces}),
-                "checksum": checksum(extract),
-                "bytes": made.stat().st_size,
-            }
-            write_record(self._converted(time).with_name(_CONVERSION_RECORD), record)
-            extract.unlink()
-
-    def _command(self, program: str, ranks: int | None) -> launch.Command:
-        order = self.order
-        if order.rehearsal:
-            pace = order.site.rehearsal
-            command = standin.command(
-                program, self.paths.definition, pace.seconds_per_day, pace.blow_up_share
-            )
-            return launch.rehearsed(order.site, command, [order.paths.scratch], order.programs.get(program))
-        executable = [str(order.programs[program])]
-        # WPS's data sets are often links to a centre's copy, which a container must see too.
-        linked = [path for path in order.links["geog"].iterdir() if path.is_symlink() and path.exists()]
-        folders = [order.paths.scratch, order.links["geog"], *linked]
-        if ranks:
-            return launch.wrf_command(order.site, executable, folders, ranks)
-        return launch.wps_command(order.site, executable, folders)
-
-    def _run(self, program: str, folders: Sequence[Path]) -> int:
-        if program != self.state.stage:
-            self._report(stage=program)
-        ranks = self.order.ranks if program in ("real", "wrf") else None
-        start = self._command(program, ranks)
-        with (self.paths.work / f"{program}.stdout").open("wb") as log, ExitStack() as stack:
-            options = {"env": start.environment, "stdout": log, "stderr": subprocess.STDOUT}
-            children = [
-                stack.enter_context(child_process(start.arguments, cwd=folder, **options))
-                for folder in folders
-            ]
-            looked = monotonic()
-            while running := sum(child.poll() is None for child in children):
-                sleep(_POLL_S)
-                before, looked = looked, monotonic()
-                self.in_programs += (looked - before) * running * (ranks or 1)
-                if looked - self.reported > _REPORT_S:
-                    self._report(hour=self.chain.simulated_hour())
-                    if self._is_hung(program):
-                        return -signal.SIGKILL
-            return max((child.returncode for child in children), key=abs)
-
-    def _is_hung(self, program: str) -> bool:
-        """Ranks can wait on each other for ever, and would hold their cores to the time limit."""
-        silent_s = logs.silent_seconds(program, self.paths.work)
-        return silent_s > _HUNG_S or (silent_s > frozen.FROZEN_S and any(frozen.stopped(psutil.Process())))
-
-    def _fail(self, failure: CaseFailure) -> None:
-        # A program that meets a full disk cannot even log it.
-        if self.paths.work.exists() and shutil.disk_usage(self.paths.work).free < _FULL_BYTES:
-            failure = CaseFailure("disk-full", str(self.paths.work))
-        if failure.cause in _INTERRUPTIONS and self.state.stalls + 1 < _MAX_STALLS:
-            self._end("interrupted", state="pending")
-        elif failure.cause == "crash" and [each.outcome for each in self.state.attempts[-2:-1]] != ["crash"]:
-            # A fault with no known cause may be the node's or the disk's, so it must happen twice.
-            self._end("crash", state="pending")
+    def _track_storm(self, outputs: Sequence[Path]) -> tracker.Track:
+        if self.case.analyses == "idealised":
+            motion_km_h = idealised.steering_km_h(self.case)
         else:
-            self.state = self.state.failed(failure)
-            self._end(failure.cause)
+            motion_km_h = (self.case.east_km_h, self.case.north_km_h)
+        return tracker.follow(wrfout.frames(outputs), self.case.lat, self.case.lon, motion_km_h)
 
-    def _end(self, outcome: str, **changes: object) -> None:
-        """Close the attempt, and keep its namelists and logs. A full disk must not hide the outcome."""
-        kept = self.paths.logs(len(self.state.attempts))
+    def _run_program(self, program: str, folders: Sequence[Path]) -> int:
+        """Run a copy of `program` in each folder at once, saving the progress, and return the worst exit code."""
+        if program != self.state.stage:
+            self._save(stage=program)
+        cores_per_copy = self.task.ranks if program in MPI_PROGRAMS else 1
+        with start_program(self.task, program, folders) as processes:
+            polled_at = monotonic()
+            while running_copies := sum(process.poll() is None for process in processes):
+                sleep(_POLL_S)
+                now = monotonic()
+                self.program_core_seconds += (now - polled_at) * running_copies * cores_per_copy
+                polled_at = now
+                if now - self.saved_at > _SAVE_EVERY_S:
+                    self._save(hour=self.chain.simulated_hour())
+                    if is_hung(program, self.paths.work):
+                        return -signal.SIGKILL
+            return max((process.returncode for process in processes), key=abs)
+
+    def _handle_failure(self, failure: CaseFailure) -> None:
+        """End the attempt. The case is left pending if another attempt may succeed, and otherwise fails."""
+        # A program that meets a full disk cannot even log it.
+        if self.paths.work.exists() and shutil.disk_usage(self.paths.work).free < _MIN_FREE_BYTES:
+            failure = CaseFailure("disk-full", str(self.paths.work))
+        attempts = self.state.attempts
+        previous_attempt_crashed = len(attempts) >= 2 and attempts[-2].outcome == "crash"
+        if failure.cause in _INTERRUPTIONS and self.state.stalls + 1 < _MAX_STALLS:
+            self._end_attempt("interrupted", state="pending")
+        elif failure.cause == "crash" and not previous_attempt_crashed:
+            # A fault with no known cause may be the node's or the disk's, so it must happen twice.
+            self._end_attempt("crash", state="pending")
+        else:
+            self.state = self.state.with_failure(failure)
+            self._end_attempt(failure.cause)
+
+    def _end_attempt(self, outcome: str, **changes: object) -> None:
+        # A full disk must not stop the outcome from being recorded.
         with suppress(OSError):
-            kept.mkdir(exist_ok=True)
-            for path in (path for pattern in _KEPT for path in self.paths.work.glob(pattern)):
-                # The other ranks' logs matter only when something went wrong.
-                if outcome not in ("done", "interrupted") or not re.search(r"error\.0*[1-9]", path.name):
-                    shutil.copyfile(path, kept / path.name)
-        self._report(outcome, **changes)
+            # The other ranks' logs matter only when something went wrong.
+            self._keep_logs(all_ranks=outcome not in ("done", "interrupted"))
+        self._save(outcome, **changes)
 
-    def _report(self, outcome: str = "interrupted", **changes: object) -> None:
-        """Store the state. The attempt counts as interrupted until it ends, in case this process is killed."""
-        self.reported, state = monotonic(), self.state.replace(**changes)
-        timed = {
-            "seconds": round(self.reported - self.began, 2),
-            "program_core_seconds": round(self.in_programs, 2),
-            "outcome": outcome,
-        }
-        # A signal that comes just after the end must not undo it.
+    def _keep_logs(self, all_ranks: bool) -> None:
+        """Copy the attempt's namelists and logs out of scratch."""
+        self._log_folder.mkdir(exist_ok=True)
+        for pattern in _LOG_PATTERNS:
+            for path in self.paths.work.glob(pattern):
+                if all_ranks or not _OTHER_RANK_LOG.search(path.name):
+                    shutil.copyfile(path, self._log_folder / path.name)
+
+    def _save(self, outcome: str = "interrupted", **changes: object) -> None:
+        """Store the state with `changes` to its fields, and with the present attempt's times and `outcome`.
+
+        An attempt is stored as interrupted until it ends, in case this process is killed.
+        """
+        self.saved_at = monotonic()
+        state = self.state.replace(**changes)
+        # A signal that comes just after the case is done must not undo it.
         if self.state.state != "done" and state.attempts:
-            self.state = state.replace(
-                attempts=(*state.attempts[:-1], state.attempts[-1].model_copy(update=timed))
-            )
-        if self.held.held():
+            progress = {
+                "seconds": round(self.saved_at - self.attempt_started_at, 2),
+                "program_core_seconds": round(self.program_core_seconds, 2),
+                "outcome": outcome,
+            }
+            attempt = state.attempts[-1].model_copy(update=progress)
+            self.state = state.replace(attempts=(*state.attempts[:-1], attempt))
+        if self.case_lease.held():
             save_state(self.paths, self.state)
 
 
-def _store(source: Path, target: Path) -> None:
-    """Make `target` appear whole, and leave `source` for an attempt that has to resume."""
-    with replacing(target) as aside:
-        try:
-            os.link(source, aside)
-        except OSError:
-            shutil.copyfile(source, aside)
-
-
 def main() -> None:
-    order = CaseJob.model_validate_json(sys.stdin.buffer.read())
+    task = CaseTask.model_validate_json(sys.stdin.buffer.read())
     try:
         with (
             suppress(KeyboardInterrupt),
             interrupt_on_sigterm(),
-            lease.acquire(order.paths.case(order.case.key).lease) as held,
+            lease.acquire(task.paths.case(task.case.key).lease) as case_lease,
         ):
-            if held:
-                CaseRun(order, held).attempt()
+            if case_lease:
+                CaseRun(task, case_lease).attempt()
     except OSError as error:
         if not is_disk_full(error):
             raise
-        # The case's state cannot be stored, so the driver is told in this way.
+        # The case's state cannot be stored, so the driver is told by the exit code.
         print(error, file=sys.stderr)
         sys.exit(DISK_FULL_EXIT)
 

@@ -1,4 +1,4 @@
-"""`tcsys campaign`: the WRF stage alone."""
+"""`tcsys campaign`: run and watch a study's WRF cases, without its later stages."""
 
 import sys
 from typing import Annotated
@@ -15,33 +15,33 @@ Cases = Annotated[list[str] | None, typer.Argument(help="Cases or storms. By def
 
 @commands.command()
 def run(
-    study: StudyFile,
+    study_file: StudyFile,
     site: SiteFile = None,
     out: OutFolder = None,
     tracks: OwnTracks = None,
     rehearse: Rehearse = False,
 ) -> None:
     """Run the cases that are not finished."""
-    opened = tcsys.Study(study, site, out, tracks or ())
-    opened.campaign(rehearse).run()
+    study = tcsys.Study(study_file, site, out, tracks or ())
+    study.campaign(rehearse).run()
     if not rehearse:
-        opened.wrf_guidance()
-        say(f"The tracks are in {opened.paths.guidance}.")
+        study.wrf_guidance()
+        say(f"The tracks are in {study.paths.guidance}.")
 
 
 @commands.command()
 def status(
-    study: StudyFile,
+    study_file: StudyFile,
     site: SiteFile = None,
     out: OutFolder = None,
     tracks: OwnTracks = None,
     rehearse: Rehearse = False,
 ) -> None:
     """Show the running and failed cases. Piped, print a row for every case."""
-    from tcsys.campaign.status import status_table, summary, tunnel_line
+    from tcsys.campaign.status import describe_driver, status_table, summary
 
-    opened = tcsys.Study(study, site, out, tracks or ())
-    campaign = opened.campaign(rehearse)
+    study = tcsys.Study(study_file, site, out, tracks or ())
+    campaign = study.campaign(rehearse)
     states = campaign.states()
     table = status_table(states)
     if sys.stdout.isatty():
@@ -51,14 +51,14 @@ def status(
             print(f"failed   {row['case']}  {row['reason']}\n         remedy: {row['remedy']}")
     else:
         print_csv(table)
-    say(f"{summary(states)}\n{tunnel_line(campaign.paths)}")
-    if not campaign.has_driver and (hint := _other_is_running(opened, rehearse)):
-        say(hint.strip())
+    say(f"{summary(states)}\n{describe_driver(campaign.paths)}")
+    if not campaign.has_driver and _other_campaign_is_running(study, rehearse):
+        say(_rehearse_hint(rehearse))
 
 
 @commands.command()
 def logs(
-    study: StudyFile,
+    study_file: StudyFile,
     cases: Cases = None,
     site: SiteFile = None,
     out: OutFolder = None,
@@ -66,12 +66,13 @@ def logs(
     rehearse: Rehearse = False,
 ) -> None:
     """Print each attempt of some cases, with the end of their logs."""
-    print(tcsys.Study(study, site, out, tracks or ()).campaign(rehearse).logs(cases or ()))
+    campaign = tcsys.Study(study_file, site, out, tracks or ()).campaign(rehearse)
+    print(campaign.logs(cases or ()))
 
 
 @commands.command()
 def retry(
-    study: StudyFile,
+    study_file: StudyFile,
     cases: Cases = None,
     site: SiteFile = None,
     out: OutFolder = None,
@@ -85,13 +86,14 @@ def retry(
     ] = False,
 ) -> None:
     """Make failed cases pending again, for the next run or submission."""
-    campaign = tcsys.Study(study, site, out, tracks or ()).campaign(rehearse)
+    campaign = tcsys.Study(study_file, site, out, tracks or ()).campaign(rehearse)
     count = campaign.retry(cases or (), outdated)
-    if not count:
-        hint = (
-            "" if outdated else " --outdated takes the finished ones of another WRF or of replaced analyses."
+    if not count and outdated:
+        say("No such case is outdated.")
+    elif not count:
+        say(
+            "No such case has failed. --outdated takes the finished ones of another WRF or of replaced analyses."
         )
-        say(f"No such case {'is outdated' if outdated else 'has failed'}.{hint}")
     elif campaign.has_driver:
         say(f"Pending again: {count}. The driver runs them when its other cases have ended.")
     else:
@@ -100,7 +102,7 @@ def retry(
 
 @commands.command()
 def cancel(
-    study: StudyFile,
+    study_file: StudyFile,
     site: SiteFile = None,
     out: OutFolder = None,
     tracks: OwnTracks = None,
@@ -109,16 +111,21 @@ def cancel(
     """Stop the driver and the study's jobs. Finished work is kept."""
     from tcsys.study.submit import cancel
 
-    opened = tcsys.Study(study, site, out, tracks or ())
-    if cancel(opened, rehearse):
+    study = tcsys.Study(study_file, site, out, tracks or ())
+    if cancel(study, rehearse):
         say("Stopped. Running or submitting the study again carries on from here.")
+    elif _other_campaign_is_running(study, rehearse):
+        say(f"Nothing was running in {study.paths.out}. {_rehearse_hint(rehearse)}")
     else:
-        say(f"Nothing was running in {opened.paths.out}.{_other_is_running(opened, rehearse)}")
+        say(f"Nothing was running in {study.paths.out}.")
 
 
-def _other_is_running(study: "tcsys.Study", rehearse: bool) -> str:
-    if not (study.settings.runs_wrf and study.campaign(not rehearse).has_driver):
-        return ""
-    return (
-        " But the real campaign is: drop --rehearse." if rehearse else " But a rehearsal is: add --rehearse."
-    )
+def _other_campaign_is_running(study: "tcsys.Study", rehearse: bool) -> bool:
+    """Whether the real campaign is running when the user asked about the rehearsal, or the reverse."""
+    return study.settings.runs_wrf and study.campaign(not rehearse).has_driver
+
+
+def _rehearse_hint(rehearse: bool) -> str:
+    if rehearse:
+        return "But the real campaign is running: drop --rehearse."
+    return "But a rehearsal is running: add --rehearse."

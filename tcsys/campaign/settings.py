@@ -1,0 +1,132 @@
+"""The `cases` and `wrf` sections of a study file: which storms are run, and how."""
+
+import re
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+from typing import Annotated, Literal, Self
+
+from pydantic import BeforeValidator, Field, NonNegativeFloat, NonNegativeInt, PositiveInt, model_validator
+
+from tcsys.core.errors import UserError
+from tcsys.core.settings import KeyMistake, LocalPath, Settings, Several
+from tcsys.tracks.tables import MAX_LEAD, STEP_HOURS, Seasons
+from tcsys.wrf.case import Analyses, Templates
+from tcsys.wrf.templates import Stepping, load_templates
+
+# The ensemble mean's name, which no member may have.
+MEAN = "mean"
+
+SixHourly = Annotated[int, Field(gt=0, le=MAX_LEAD, multiple_of=STEP_HOURS)]
+
+
+def _parse_start(given: object) -> datetime:
+    """Read a synoptic time in ISO 8601, or as ATCF's YYYYMMDDHH. A time without a zone is UTC."""
+    text = str(given)
+    try:
+        is_atcf = re.fullmatch(r"\d{10}", text)
+        time = datetime.strptime(text, "%Y%m%d%H") if is_atcf else datetime.fromisoformat(text)
+    except ValueError:
+        raise ValueError(f"expected a time such as 2022-11-08T00:00, not {text!r}") from None
+    if time.tzinfo:
+        time = time.astimezone(UTC).replace(tzinfo=None)
+    if (time - datetime.min) % timedelta(hours=STEP_HOURS):
+        raise ValueError(f"{text} is not at 00, 06, 12 or 18 UTC")
+    return time
+
+
+def _parse_seasons(given: object) -> object:
+    return Seasons.parse(given) if isinstance(given, str) else given
+
+
+SeasonRange = Annotated[Seasons, BeforeValidator(_parse_seasons)]
+_Month = Annotated[int, Field(ge=1, le=12)]
+_Storms = Annotated[tuple[str, ...], Several]
+_Start = Annotated[datetime, BeforeValidator(_parse_start)]
+_Starts = Annotated[tuple[_Start, ...], Several, Field(min_length=1)]
+
+
+class Selection(Settings):
+    """Which storms are run, and from which starts. The defaults are the correction paper's rule, in every month.
+
+    A storm is chosen if it forms in `seasons` and `months`, reaches `min_wind_m_s` and lasts `min_hours`. `only`
+    replaces that choice, and `include` and `exclude` amend it. `starts`, by storm, replaces all the other keys.
+    """
+
+    seasons: SeasonRange | None = None
+    months: Annotated[tuple[_Month, ...], Several] = tuple(range(1, 13))
+    min_wind_m_s: NonNegativeFloat = 17.2
+    min_hours: NonNegativeInt = 72
+    only: _Storms = ()
+    include: _Storms = ()
+    exclude: _Storms = ()
+    every_hours: SixHourly | None = None
+    starts: dict[str, _Starts] = Field(default_factory=dict)
+
+    @model_validator(mode="after")
+    def _check_starts_is_alone(self) -> Self:
+        other_keys = sorted(self.model_fields_set - {"starts"})
+        if self.starts and other_keys:
+            raise KeyMistake(other_keys[0], "`starts` names every case, so it takes no other key")
+        return self
+
+
+class DomainRule(Settings):
+    """How a case's domain is drawn: round the positions that the storm is likely to reach, or round its best track.
+
+    `spread` scales the uncertainty of the likely positions, and `margin_km` is added on every side.
+    """
+
+    rule: Literal["forecast", "observed"] = "forecast"
+    margin_km: Annotated[float, Field(ge=0, le=3000)] = 300
+    spread: Annotated[float, Field(ge=0, le=2)] = 1
+
+
+class Member(Settings):
+    """An ensemble member: a physics set of wrf_templates/physics/, and a seed for random perturbations."""
+
+    name: Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]{1,40}$")]
+    physics: Annotated[str, Field(pattern=r"^[\w.-]+$")] | None = None
+    seed: PositiveInt | None = None
+
+
+class WrfRun(Settings):
+    """How each case is run."""
+
+    analyses: Analyses = "fnl"
+    hours: SixHourly = 72
+    dx_km: Annotated[float, Field(ge=1, le=120)] = 27
+    levels: Annotated[int, Field(ge=33, le=200)] | None = None
+    stepping: Stepping = "fixed"
+    domain: DomainRule = DomainRule()
+    members: Annotated[tuple[Member, ...], Field(min_length=1)] = (Member(name="control"),)
+    templates: LocalPath | None = None
+
+    @model_validator(mode="after")
+    def _check_members_and_templates(self) -> Self:
+        names = [member.name for member in self.members]
+        if len(set(names)) < len(names) or MEAN in names:
+            raise KeyMistake(
+                "members", f"each member needs a different name, and {MEAN!r} is the ensemble mean's"
+            )
+        if self.templates and not Path(self.templates).is_dir():
+            raise KeyMistake("templates", f"{self.templates} is not a folder")
+        return self
+
+    def member_templates(self) -> dict[str, Templates]:
+        """Read the template files, and return each member's namelists by its name."""
+        templates = {
+            member.name: load_templates(
+                self.templates,
+                self.analyses,
+                self.stepping,
+                self.dx_km,
+                self.levels,
+                member.physics,
+                member.seed,
+            )
+            for member in self.members
+        }
+        digests = {member_templates.digest for member_templates in templates.values()}
+        if len(digests) < len(templates):
+            raise UserError("wrf.members: two members have the same physics and seed")
+        return templates
