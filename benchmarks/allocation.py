@@ -1,6 +1,6 @@
 """The share of a SLURM worker job's core time that is spent inside real WPS and WRF.
 
-    PYTHONPATH=tests python benchmarks/allocation.py FOLDER WRF_DIR WPS_DIR CORES
+    PYTHONPATH=tests/helpers python benchmarks/allocation.py FOLDER WRF_DIR WPS_DIR CORES
 
 It needs what the SLURM tests need. One job runs two idealised cases in turn, each on all its cores. The time counts
 from SLURM's start of the job to the end of the last case.
@@ -25,21 +25,29 @@ def main(folder, wrf_dir, wps_dir, cores):
         os.environ["SLURM_CONF"] = str(conf)
         tcsys("campaign", "run", project.study_file)
         wait_for(lambda: not Slurm().jobs())
-    (started,) = re.findall(r"StartTime=(\S+)", (conf.parent / "completed.txt").read_text())
-    attempts = [
-        attempt for state in project.open().campaign().states().values() for attempt in state.attempts
-    ]
-    first = min(attempt.started.timestamp() for attempt in attempts)
-    last = max(attempt.started.timestamp() + attempt.seconds for attempt in attempts)
-    held = (last - datetime.fromisoformat(started).timestamp()) * int(cores)
-    inside = sum(attempt.program_core_seconds for attempt in attempts)
+    (job_start,) = re.findall(r"StartTime=(\S+)", (conf.parent / "completed.txt").read_text())
+    states = project.open().campaign().states().values()
+    attempts = [attempt for state in states for attempt in state.attempts]
+    print_shares(attempts, datetime.fromisoformat(job_start).timestamp(), int(cores))
+
+
+def print_shares(attempts, job_start, cores):
+    """Print where the job's core-seconds went. `job_start` is a Unix time."""
+    first_start = min(attempt.started.timestamp() for attempt in attempts)
+    last_end = max(attempt.started.timestamp() + attempt.seconds for attempt in attempts)
+    total = (last_end - job_start) * cores
+    in_programs = sum(attempt.program_core_seconds for attempt in attempts)
     in_cases = sum(attempt.seconds * attempt.ranks for attempt in attempts)
-    before = held - (last - first) * int(cores)
+    before_cases = total - (last_end - first_start) * cores
+    between_cases = total - before_cases - in_cases
+    share = in_programs / total
     print(
-        f"{len(attempts)} attempts: {inside:.0f} of {held:.0f} core-seconds in WPS and WRF, {inside / held:.1%}"
+        f"{len(attempts)} attempts: {in_programs:.0f} of {total:.0f} core-seconds in WPS and WRF, {share:.1%}"
     )
-    print(f"the rest: {before:.1f} before the first case, {held - before - in_cases:.1f} between cases, and")
-    print(f"{in_cases - inside:.1f} within them (writing analyses, checks, tracking, cores idle during WPS)")
+    print(f"the rest: {before_cases:.1f} before the first case, {between_cases:.1f} between cases, and")
+    print(
+        f"{in_cases - in_programs:.1f} within them (writing analyses, checks, tracking, cores idle during WPS)"
+    )
 
 
 if __name__ == "__main__":

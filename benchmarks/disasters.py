@@ -1,6 +1,6 @@
 """Rehearse the correction paper's campaign on a private SLURM while breaking it, and check the outcome.
 
-    PYTHONPATH=tests python benchmarks/disasters.py CMA_FOLDER WORK_FOLDER
+    PYTHONPATH=tests/helpers python benchmarks/disasters.py CMA_FOLDER WORK_FOLDER
 
 It needs what the SLURM tests need. Workers have a limit of 2 minutes and the driver one of 8, so both expire.
 """
@@ -37,16 +37,14 @@ def main(cma, work):
     with loopback_slurm.running(folder / "slurm") as conf:
         os.environ["SLURM_CONF"] = str(conf)
         began = time.perf_counter()
-        states = rehearse_through_disasters(
-            folder / "studies/track-correction.yaml", DISASTERS, 7200
-        ).values()
+        study_file = folder / "studies/track-correction.yaml"
+        states = rehearse_through_disasters(study_file, DISASTERS, seconds=7200).values()
     print(f"{len(states)} cases, each done once, in {time.perf_counter() - began:.0f} s")
-    print("attempts:", dict(Counter(attempt.outcome for state in states for attempt in state.attempts)))
-    print("resumed from a restart file:", sum(bool(a.saved_hour) for state in states for a in state.attempts))
-    print(
-        "jobs:",
-        dict(Counter(re.findall(r"Name=(\S+) JobState=(\S+)", (conf.parent / "completed.txt").read_text()))),
-    )
+    attempts = [attempt for state in states for attempt in state.attempts]
+    print("attempts:", dict(Counter(attempt.outcome for attempt in attempts)))
+    print("resumed from a restart file:", sum(bool(attempt.saved_hour) for attempt in attempts))
+    job_endings = re.findall(r"Name=(\S+) JobState=(\S+)", (conf.parent / "completed.txt").read_text())
+    print("jobs:", dict(Counter(job_endings)))
 
 
 if __name__ == "__main__":

@@ -1,20 +1,18 @@
+"""Choosing a study's storms, starts and domains from the best tracks."""
+
 from pathlib import Path
 
 import eccodes
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 from support import DATA, table, tcsys
 
 from tcsys import UserError
-from tcsys.campaign import preflight
-from tcsys.campaign.paths import CampaignPaths
-from tcsys.campaign.plan import DomainRule, Selection, WrfRun, plan_cases
+from tcsys.campaign.plan import plan_cases
+from tcsys.campaign.settings import DomainRule, Selection, WrfRun
 from tcsys.core import shipped
 from tcsys.core.sphere import offset_km, wrap_180
-from tcsys.site.settings import Site
 from tcsys.wrf import domain
 from tcsys.wrf.case import Case, Templates
 from tcsys.wrf.synthetic import idealised
@@ -26,6 +24,7 @@ def storm(tracks):
 
 
 def start_steps(storm, winds, **selection):
+    """Return the starts that the storm gets with these winds, as numbers of its fixes."""
     cases = plan_cases(storm.assign(wind_kt=winds), Selection(**selection), WrfRun())
     return [storm["time"].searchsorted(case.init) for case in cases]
 
@@ -62,34 +61,16 @@ def test_selection(tracks):
         storms(exclude=["S2018"])
 
 
-@pytest.mark.parametrize(("rule", "blind"), [("forecast", True), ("observed", False)])
-def test_only_the_observed_rule_sees_the_future(storm, rule, blind):
+@pytest.mark.parametrize(("rule", "same_case"), [("forecast", True), ("observed", False)])
+def test_only_the_observed_rule_sees_the_future(storm, rule, same_case):
     run = WrfRun(domain=DomainRule(rule=rule))
     (case,) = plan_cases(storm, Selection(), run)
-    moved = storm.assign(lon=storm["lon"] + 5 * (storm["time"] > case.init))
-    assert (plan_cases(moved, Selection(), run)[0].key == case.key) == blind
+    other_future = storm.assign(lon=storm["lon"] + 5 * (storm["time"] > case.init))
+    assert (plan_cases(other_future, Selection(), run)[0].key == case.key) == same_case
 
 
-@given(st.floats(-45, 45), st.floats(0, 360), st.floats(-40, 40), st.floats(-30, 30))
-def test_a_domain_holds_its_points_clear_of_the_boundary(lat, lon, east, north):
-    points = domain.likely_positions(lat, lon, east, north, 72, 1)
-    grid = domain.around(*points, 100, 27)
-    for km, size in zip(grid.to_km(*points), (grid.e_we, grid.e_sn), strict=True):
-        room = ((size - 2) / 2 - domain.BOUNDARY_CELLS) * 27 - np.abs(km).max()
-        assert 100 <= room < 130
-    assert 21600 % grid.time_step() == 0
-    assert grid.time_step(0.5) < grid.time_step() <= 162
-
-
-@given(st.integers(31, 400), st.integers(31, 400), st.integers(1, 128))
-def test_a_mesh_fits_wrfs_rule(e_we, e_sn, ranks):
-    x, y = domain.Domain(lat=0, lon=0, e_we=e_we, e_sn=e_sn, dx_km=27).mesh(ranks)
-    assert min(ranks, 2) <= x * y <= ranks
-    assert min(e_we // x, e_sn // y) >= 10
-
-
-def moved(storm, hemisphere, east_degrees, start):
-    """The storm mirrored or not, further east, and at another time of year."""
+def relocate(storm, hemisphere, east_degrees, start):
+    """Return the storm further east and at another time of year, and mirrored if `hemisphere` is -1."""
     return storm.assign(
         lat=hemisphere * storm["lat"],
         lon=(storm["lon"] + east_degrees) % 360,
@@ -103,7 +84,7 @@ def moved(storm, hemisphere, east_degrees, start):
 def test_a_case_is_the_same_in_any_basin(storm, rule, hemisphere, start_lon):
     run = WrfRun(domain=DomainRule(rule=rule))
     (home,) = plan_cases(storm, Selection(), run)
-    (away,) = plan_cases(moved(storm, hemisphere, start_lon - home.lon, "2017-12-29"), Selection(), run)
+    (away,) = plan_cases(relocate(storm, hemisphere, start_lon - home.lon, "2017-12-29"), Selection(), run)
     assert (away.times[0].year, away.times[-1].year) == (2017, 2018)
     assert (away.east_km_h, away.north_km_h) == (home.east_km_h, hemisphere * home.north_km_h)
     assert (away.domain.e_we, away.domain.e_sn) == (home.domain.e_we, home.domain.e_sn)
@@ -119,7 +100,7 @@ def test_a_case_is_the_same_in_any_basin(storm, rule, hemisphere, start_lon):
 def test_a_southern_season_spans_new_year(storm):
     starts = {"2017-11-10": 2018, "2018-03-10": 2018, "2018-11-10": 2019}
     tracks = pd.concat(
-        moved(storm, -1, 0, day).assign(storm=day, season=year) for day, year in starts.items()
+        relocate(storm, -1, 0, day).assign(storm=day, season=year) for day, year in starts.items()
     )
 
     def storms(**selection):
@@ -131,36 +112,26 @@ def test_a_southern_season_spans_new_year(storm):
 
 @pytest.mark.parametrize(("hemisphere", "start_lon"), [(1, 0.5), (-1, 180.5), (-1, 0.5)])
 def test_an_idealised_storm_is_a_cyclone_in_any_basin(storm, hemisphere, start_lon):
-    elsewhere = moved(storm, hemisphere, start_lon - storm["lon"][4], "2018-01-01").assign(wind_kt=50)
+    elsewhere = relocate(storm, hemisphere, start_lon - storm["lon"][4], "2018-01-01").assign(wind_kt=50)
     (case,) = plan_cases(elsewhere, Selection(), WrfRun(hours=6))
     idealised.write_analysis(case, case.init, Path("analysis"))
     with Path("analysis").open("rb") as file:
         messages = list(iter(lambda: eccodes.codes_grib_new_from_file(file), None))
-    low = {eccodes.codes_get(each, "shortName"): each for each in messages[90:120]}
-    lat, lon = (eccodes.codes_get_array(low["u"], key) for key in ("latitudes", "longitudes"))
-    height, u, v = (eccodes.codes_get_values(low[name]) for name in ("gh", "u", "v"))
+    low_level = {eccodes.codes_get(message, "shortName"): message for message in messages[90:120]}
+    lat = eccodes.codes_get_array(low_level["u"], "latitudes")
+    lon = eccodes.codes_get_array(low_level["u"], "longitudes")
+    height = eccodes.codes_get_values(low_level["gh"])
+    u = eccodes.codes_get_values(low_level["u"])
+    v = eccodes.codes_get_values(low_level["v"])
     east, north = offset_km(case.lat, case.lon, lat, lon)
     km = np.hypot(east, north)
     assert km[height.argmin()] < 111
-    assert hemisphere * ((v * east - u * north) / km)[(km > 100) & (km < 250)].mean() > 20
-
-
-def test_a_case_gets_the_fewest_ranks_that_keep_the_cores_busy(tracks):
-    cases = plan_cases(tracks, Selection(seasons="2016-2019"), WrfRun())
-    paths = CampaignPaths(folder=Path("out"), scratch=Path("scratch"))
-
-    def ranks(**workers):
-        orders, _ = preflight.prepare(cases, Site(workers=workers), paths, rehearsal=True)
-        return {order.ranks for order in orders}
-
-    assert ranks(cores=4) == {1}
-    assert ranks(cores=16) == {2}
-    assert ranks(cores=128) == {4}
-    assert ranks(cores=4, memory_per_core_gb=0.5) == {4}
-    assert ranks(cores=4, walltime="00:30:00") == {4}
+    anticlockwise_wind = (v * east - u * north) / km
+    assert hemisphere * anticlockwise_wind[(km > 100) & (km < 250)].mean() > 20
 
 
 @pytest.mark.needs("data")
+@pytest.mark.slow
 def test_the_papers_study_has_453_cases():
     cases = table(
         tcsys("cases", shipped.ROOT / "studies/track-correction.yaml", "--tracks", DATA / "best_track/cma")

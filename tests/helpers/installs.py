@@ -4,21 +4,33 @@ import shlex
 import sys
 
 PROGRAMS = ("geogrid", "ungrib", "metgrid", "real", "wrf")
+FILES = (
+    "WPS/geogrid.exe",
+    "WPS/ungrib.exe",
+    "WPS/metgrid.exe",
+    "WRF/main/real.exe",
+    "WRF/main/wrf.exe",
+    "WPS/geogrid/GEOGRID.TBL.ARW",
+    "WPS/metgrid/METGRID.TBL.ARW",
+    "WRF/run/LANDUSE.TBL",
+)
 
 
 def fake_install(folder, script):
-    """Returns the `wrf` section of a site file."""
-    for name in ["WRF/run/LANDUSE.TBL", "WPS/geogrid/GEOGRID.TBL.ARW", "WPS/metgrid/METGRID.TBL.ARW"] + [
-        f"{'WRF/main' if program in ('real', 'wrf') else 'WPS'}/{program}.exe" for program in PROGRAMS
-    ]:
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        (folder / name).write_text(f"#!/bin/sh\n{script}\n")
-        (folder / name).chmod(0o755)
+    """Write an install whose programs all run the shell `script`, and return the `wrf` section of a site file."""
+    for name in FILES:
+        path = folder / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(f"#!/bin/sh\n{script}\n")
+        path.chmod(0o755)
     return {"wrf_dir": str(folder / "WRF"), "wps_dir": str(folder / "WPS"), "launcher": "none"}
 
 
 def stand_in_install(folder, before="", after="", seconds_per_day=0):
-    """The rehearsal's stand-ins, as a real campaign's programs. The shell lines round them can use $program."""
+    """Write an install whose programs are the rehearsal's stand-ins, so that a real campaign can run without WRF.
+
+    The shell lines `before` and `after` run round each program, and can use $program.
+    """
     script = f"""
         program=${{0##*/}}; program=${{program%.exe}}
         key=${{PWD##*/cases/}}

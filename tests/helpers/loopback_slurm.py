@@ -1,6 +1,7 @@
 """A private SLURM on this machine's loopback: three plain nodes, one with hyperthreads and one with dummy GPUs.
 
-It needs root. Run it by hand with `python tests/loopback_slurm.py FOLDER`, which prints the variable to export.
+It needs root. To run it by hand, use `python tests/helpers/loopback_slurm.py FOLDER`, which prints the variable
+to export.
 """
 
 import os
@@ -25,23 +26,26 @@ PATH = f"{os.environ['PATH']}:/usr/sbin"
 
 
 def unavailable():
-    """Why it cannot run here, or None."""
-    if missing := [
-        name for name in ("munged", "slurmctld", "slurmd", "sbatch") if not shutil.which(name, path=PATH)
-    ]:
-        return f"SLURM is not installed (no {missing[0]})"
+    """Return why it cannot run here, or None if it can."""
+    for program in ("munged", "slurmctld", "slurmd", "sbatch"):
+        if not shutil.which(program, path=PATH):
+            return f"SLURM is not installed (no {program})"
     return "a private SLURM needs root" if os.geteuid() else None
 
 
-def _configuration(folder):
+def _free_ports(count):
     with ExitStack() as stack:
-        servers = [stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(len(NODES) + 1)]
-        control, *ports = (server.getsockname()[1] for server in servers)
+        servers = [stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(count)]
+        return [server.getsockname()[1] for server in servers]
+
+
+def _slurm_conf_text(folder):
+    controller_port, *node_ports = _free_ports(len(NODES) + 1)
     host = socket.gethostname().partition(".")[0]
     settings = {
         "ClusterName": "loopback",
         "SlurmctldHost": f"{host}(127.0.0.1)",
-        "SlurmctldPort": control,
+        "SlurmctldPort": controller_port,
         "CommunicationParameters": "NoCtldInAddrAny,NoInAddrAny",
         "SlurmUser": "root",
         "AuthInfo": f"socket={folder}/munge.socket",
@@ -66,21 +70,21 @@ def _configuration(folder):
         "GresTypes": "gpu",
     }
     lines = [f"{key}={value}" for key, value in settings.items()]
-    for (name, extra), port in zip(NODES.items(), ports, strict=True):
+    for (name, extra), port in zip(NODES.items(), node_ports, strict=True):
         lines.append(
             f"NodeName={name} NodeHostname={host} NodeAddr=127.0.0.1 Port={port} CPUs=8 RealMemory=32000 {extra}"
         )
-    partitions = ["cpu Nodes=c[1-3] Default=YES", "threads Nodes=t1", "gpu Nodes=g1"]
-    return "\n".join([*lines, *(f"PartitionName={each}" for each in partitions), ""])
+    for partition in ("cpu Nodes=c[1-3] Default=YES", "threads Nodes=t1", "gpu Nodes=g1"):
+        lines.append(f"PartitionName={partition}")
+    return "\n".join(lines) + "\n"
 
 
-@contextmanager
-def running(folder):
-    """Yield the path of slurm.conf. Afterwards its jobs are cancelled and its daemons are ended."""
+def _write_files(folder):
+    """Write the settings, the key, the spool folders and the dummy GPUs, and return the path of slurm.conf."""
     folder.mkdir(parents=True, exist_ok=True)
     folder.chmod(0o755)
     conf = folder / "slurm.conf"
-    conf.write_text(_configuration(folder))
+    conf.write_text(_slurm_conf_text(folder))
     (folder / "munge.key").write_bytes(os.urandom(512))
     (folder / "munge.key").chmod(0o600)
     for name in ("state", *NODES):
@@ -88,9 +92,16 @@ def running(folder):
     for gpu in range(2):
         os.mknod(folder / f"gpu{gpu}", stat.S_IFCHR | 0o666, os.stat("/dev/null").st_rdev)  # noqa: PTH116
     (folder / "gres.conf").write_text(f"NodeName=g1 Name=gpu File={folder}/gpu[0-1]\n")
+    return conf
+
+
+@contextmanager
+def running(folder):
+    """Start SLURM, and yield the path of slurm.conf. Afterwards its jobs are cancelled and its daemons are ended."""
+    conf = _write_files(folder)
     environment = os.environ | {"SLURM_CONF": str(conf), "PATH": PATH}
 
-    def ask(*command):
+    def slurm_output(*command):
         return subprocess.run(command, env=environment, capture_output=True, text=True).stdout.split()
 
     def wait(condition):
@@ -108,24 +119,26 @@ def running(folder):
             stack.callback(daemon.wait)
             stack.callback(daemon.terminate)
 
-        files = {"socket": "socket", "key-file": "key", "pid-file": "pid", "seed-file": "seed"}
         start(
             "munged",
             "--foreground",
             "--force",
-            *(f"--{key}={folder}/munge.{end}" for key, end in files.items()),
+            f"--socket={folder}/munge.socket",
+            f"--key-file={folder}/munge.key",
+            f"--pid-file={folder}/munge.pid",
+            f"--seed-file={folder}/munge.seed",
         )
         wait((folder / "munge.socket").exists)
         start("slurmctld", "-D", "-c", "-i")
         for name in NODES:
             start("slurmd", "-D", "-N", name)
-        wait(lambda: ask("sinfo", "-hN", "-o%T") == ["idle"] * len(NODES))
+        wait(lambda: slurm_output("sinfo", "-hN", "-o%T") == ["idle"] * len(NODES))
         try:
             yield conf
         finally:
-            if jobs := ask("squeue", "-h", "-o%A"):
-                ask("scancel", *jobs)
-                wait(lambda: not ask("squeue", "-h", "-o%A"))
+            if jobs := slurm_output("squeue", "-h", "-o%A"):
+                slurm_output("scancel", *jobs)
+                wait(lambda: not slurm_output("squeue", "-h", "-o%A"))
 
 
 if __name__ == "__main__":

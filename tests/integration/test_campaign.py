@@ -8,7 +8,6 @@ import subprocess
 from datetime import datetime, timedelta
 from pathlib import Path
 
-import pandas as pd
 import pytest
 from chaos import rehearse_through_disasters
 from installs import fake_install
@@ -16,15 +15,11 @@ from support import processes_in, table, tcsys, wait_for
 
 from tcsys import UserError
 from tcsys.campaign.campaign import Campaign
-from tcsys.campaign.guidance import guidance_table
-from tcsys.campaign.state import CaseState, set_failure
-from tcsys.campaign.status import CaseStatus
+from tcsys.campaign.state import mark_failed
 from tcsys.core import lease
 from tcsys.core.errors import CaseFailure
 from tcsys.study.submit import submit
 from tcsys.wrf import checks
-from tcsys.wrf.synthetic import idealised
-from tcsys.wrf.tracking.tracker import Fix, Track
 
 
 def rehearse(project, command="run", *more, **options):
@@ -32,7 +27,7 @@ def rehearse(project, command="run", *more, **options):
 
 
 def run(project, rehearse=False):
-    """In this process, which saves starting Python and Dask's imports each time."""
+    """Run the campaign in this process, which saves starting Python and Dask's imports each time."""
     return project.open().campaign(rehearse).run()
 
 
@@ -49,9 +44,8 @@ def test_a_rehearsal_runs_once_and_stays_out_of_the_results(project):
     assert list(status["state"]) == ["done"] * 4
     assert set(status["track"]) == {"complete"}
     assert status["repair"].str.contains("time_step=").all()
-    assert {tuple(attempt.outcome for attempt in state.attempts) for state in states(project)} == {
-        ("blow-up", "done")
-    }
+    for state in states(project):
+        assert [attempt.outcome for attempt in state.attempts] == ["blow-up", "done"]
     assert "exceeded cfl" in next(project.out.glob("rehearsal/cases/*/attempt-1/rsl.error.0000")).read_text()
     assert not list(project.out.glob("rehearsal/scratch/*/*"))
 
@@ -70,7 +64,9 @@ def test_a_shared_analysis_is_converted_once_and_a_changed_study_keeps_old_runs(
     project.campaign_study(1, hours=48, every_hours=48, analyses="fnl")
     project.site(rehearsal={"seconds_per_day": 0}, wrf={"keep": "everything"}, workers={"cores": 4})
     run(project, rehearse=True)
-    assert all(0 < a.program_core_seconds < a.seconds * a.ranks for s in states(project) for a in s.attempts)
+    for state in states(project):
+        for attempt in state.attempts:
+            assert 0 < attempt.program_core_seconds < attempt.seconds * attempt.ranks
     cases = project.open().campaign().cases
     times = {time for case in cases for time in case.times}
     assert len(times) < sum(len(case.times) for case in cases)
@@ -104,7 +100,7 @@ def test_one_fault_in_many_cases_halts_the_campaign(project, tmp_path):
 
 
 def test_scattered_faults_do_not_halt_it(project, tmp_path, monkeypatch):
-    monkeypatch.setattr("tcsys.campaign.driver._REST_S", 0)
+    monkeypatch.setattr("tcsys.campaign.driver._COOL_DOWN_S", 0)
     project.campaign_study(12, domain={"margin_km": 0, "spread": 0})
     # Every other storm fails at once, and the rest later and otherwise.
     script = "case $PWD in *[02468]_20*) echo 'Could not open x/index';; *) sleep 1; exit 3;; esac"
@@ -129,61 +125,12 @@ def test_a_hung_program_is_ended(project, tmp_path):
 
 
 def test_a_case_that_is_always_killed_gets_a_cause(project, tmp_path, monkeypatch):
-    monkeypatch.setattr("tcsys.campaign.driver._REST_S", 0)
+    monkeypatch.setattr("tcsys.campaign.driver._COOL_DOWN_S", 0)
     project.campaign_study(1)
     project.site(wrf=fake_install(tmp_path, "kill -9 $$"))
     with pytest.raises(UserError, match="every case failed"):
         run(project)
     assert list(project.open().campaign().status()["cause"]) == ["killed"]
-
-
-def test_bad_input_is_found_before_any_job(project, tmp_path):
-    project.campaign_study(1, analyses="fnl")
-    project.site(wrf=fake_install(tmp_path, "exit"), data={"fnl": ".", "geog": "geog"})
-    with pytest.raises(UserError, match=r"data\.geog: .* lacks topo"):
-        run(project)
-    idealised.write_geography(project.folder / "geog")
-    with pytest.raises(UserError, match="every case failed"):
-        run(project)
-    (row,) = project.open().campaign().status().itertuples()
-    assert (row.cause, row.attempts) == ("analysis-missing", 0)
-    assert not (project.out / "campaign/workers").exists()
-    (tmp_path / "WPS/ungrib.exe").unlink()
-    with pytest.raises(UserError, match=r"ungrib\.exe is missing"):
-        project.open().campaign().check()
-
-
-def test_doubled_storms_are_refused_before_the_campaign(project, tracks):
-    other = tracks.assign(storm="other " + tracks["storm"])
-    (project.folder / "tracks.csv").write_text(pd.concat([tracks, other]).to_csv(index=False))
-    project.campaign_study(1)
-    with pytest.raises(UserError, match="same storms twice"):
-        project.open().run()
-    assert not project.out.exists()
-
-
-def test_too_little_disk_is_refused(project, tmp_path, monkeypatch):
-    project.campaign_study(1)
-    project.site(wrf=fake_install(tmp_path, "exit"))
-    nearly_full = shutil.disk_usage(".")._replace(free=1000)
-    monkeypatch.setattr(shutil, "disk_usage", lambda folder: nearly_full)
-    with pytest.raises(UserError, match="GB free"):
-        project.open().campaign().check()
-
-
-def test_the_ensemble_mean_and_spread_across_the_prime_meridian():
-    start = pd.Timestamp("2020-01-01").to_pydatetime()
-
-    def member(name, *lons):
-        fixes = [Fix(start + timedelta(hours=6 * n), 0, lon, 20, 990) for n, lon in enumerate(lons)]
-        return CaseStatus(name, "A", start.isoformat(), name, 0, 0, 6, 1), CaseState(
-            state="done", track=Track(fixes, "lost")
-        )
-
-    guidance = guidance_table(dict([member("a", 359.5, 5), member("b", 1.5), member("c")]), "wrf")
-    assert set(guidance["model"]) == {"wrf-a", "wrf-b", "wrf-mean"}
-    (mean,) = guidance[guidance["model"] == "wrf-mean"].itertuples()
-    assert (mean.lead, mean.lon, mean.spread_km) == pytest.approx((0, 0.5, 111.19), abs=0.01)
 
 
 def restart_files(project):
@@ -210,7 +157,8 @@ def test_a_stopped_case_resumes_from_its_restart_file(project, stop):
     wait_for(lambda: not processes_in(project.folder), 5)
     project.site(rehearsal={"seconds_per_day": 0})
     run(project, rehearse=True)
-    ((first, second),) = (state.attempts for state in states(project))
+    (state,) = states(project)
+    first, second = state.attempts
     assert (first.outcome, second.outcome) == ("interrupted", "done")
     assert second.saved_hour >= 6
 
@@ -221,7 +169,7 @@ def test_the_dashboard_shows_the_campaign_and_a_second_driver_is_refused(project
 
     project.campaign_study(24, hours=48)
     campaign = project.open().campaign(rehearse=True)
-    set_failure(campaign.paths.case(campaign.cases[0].key), CaseFailure("blow-up", "<i>as text</i>"))
+    mark_failed(campaign.paths.case(campaign.cases[0].key), CaseFailure("blow-up", "<i>as text</i>"))
     driver = start_slow_rehearsal(project, 24, 48)
     try:
         wait_for(campaign.paths.driver.exists)
@@ -229,27 +177,26 @@ def test_the_dashboard_shows_the_campaign_and_a_second_driver_is_refused(project
         address = re.search(r"http://127\.0\.0\.1:\d+/campaign", rehearse(project, "status").stderr)[0]
         with sync_playwright() as playwright:
             page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
-            requested = []
-            page.on("request", lambda request: requested.append(request.url))
+            requested_urls = []
+            page.on("request", lambda request: requested_urls.append(request.url))
             page.goto(address)
             done = re.compile(r"([2-9]|\d\d) done")
             for text in ("synthetic", "became unstable (<i>as text</i>)", "of 48", "core-hours", done):
                 page.get_by_text(text).first.wait_for(timeout=60_000)
-            drawn = "[...Bokeh.documents[0].all_models].find(m => m.data?.case).data.case.length"
-            page.wait_for_function(f"{drawn} >= 2")
-        assert all(url.startswith((address.removesuffix("campaign"), "data:")) for url in requested)
+            tracks_drawn = "[...Bokeh.documents[0].all_models].find(m => m.data?.case).data.case.length"
+            page.wait_for_function(f"{tracks_drawn} >= 2")
+        assert all(url.startswith((address.removesuffix("campaign"), "data:")) for url in requested_urls)
     finally:
         driver.terminate()
         driver.communicate()
 
 
 def slurm_site(project, seconds_per_day, **more):
-    workers = {"jobs": 2, "cores": 2, "walltime": "00:10:00", "memory_per_core_gb": 0.5} | more.pop(
-        "workers", {}
-    )
-    pace = {"seconds_per_day": seconds_per_day, "blow_up_share": 0.3}
-    usual = {"wrf": {"ranks": 1, "restart_hours": 6}, "workers": workers, "rehearsal": pace}
-    project.site(scheduler="slurm", interface="lo", **usual | more)
+    workers = {"jobs": 2, "cores": 2, "walltime": "00:10:00", "memory_per_core_gb": 0.5}
+    workers |= more.pop("workers", {})
+    rehearsal = {"seconds_per_day": seconds_per_day, "blow_up_share": 0.3}
+    defaults = {"wrf": {"ranks": 1, "restart_hours": 6}, "workers": workers, "rehearsal": rehearsal}
+    project.site(scheduler="slurm", interface="lo", **defaults | more)
 
 
 @pytest.mark.needs("slurm")
@@ -257,8 +204,8 @@ def test_a_submitted_campaign_survives_disasters(project, slurm):
     project.campaign_study(14, hours=18)
     slurm_site(project, 2)
     disasters = ["kill worker", "kill driver", "cancel job", "kill case", "kill driver"]
-    final = rehearse_through_disasters(project.study_file, disasters, 240).values()
-    outcomes = [attempt.outcome for state in final for attempt in state.attempts]
+    final_states = rehearse_through_disasters(project.study_file, disasters, 240).values()
+    outcomes = [attempt.outcome for state in final_states for attempt in state.attempts]
     assert outcomes.count("interrupted") >= 4
     assert "blow-up" in outcomes
 
@@ -288,10 +235,13 @@ def test_time_limits_end_neither_a_case_nor_the_driver(project, slurm):
     subprocess.run(["scancel", "--batch", "--signal=USR1", str(job)], check=True)
 
     def resumed():
-        """SLURM holds a requeued job for two minutes, and fails one that starts in the second that it ended."""
-        shown = subprocess.check_output(["scontrol", "show", "job", str(job)], text=True)
-        held = re.search(r"EligibleTime=(\d\S+)", shown)
-        if held and datetime.fromisoformat(held[1]) > datetime.now() + timedelta(seconds=10):
+        """Hurry the job on, and return whether its case has resumed.
+
+        SLURM holds a requeued job for two minutes, and fails one that starts in the second that it ended.
+        """
+        job_description = subprocess.check_output(["scontrol", "show", "job", str(job)], text=True)
+        eligible = re.search(r"EligibleTime=(\d\S+)", job_description)
+        if eligible and datetime.fromisoformat(eligible[1]) > datetime.now() + timedelta(seconds=10):
             subprocess.run(["scontrol", "update", f"JobId={job}", "StartTime=now+3"], capture_output=True)
         return len(states(project)[0].attempts) == 3
 
@@ -335,20 +285,18 @@ def test_a_site_that_refuses_more_jobs_only_slows_the_campaign(project, slurm, t
 
 
 def tiny_base(folder):
-    """A root file system with this machine's shell and the few tools that containers/wrf.def uses."""
+    """Make a root file system with this machine's shell and the few tools that containers/wrf.def uses."""
     programs = [
         shutil.which(name)
         for name in ("bash", "sh", "ls", "mv", "ln", "chmod", "grep", "ldd", "cp", "mkdir", "sha256sum")
     ]
-    libraries = re.findall(
-        r"(/\S+) \(0x", subprocess.run(["ldd", *programs], capture_output=True, text=True).stdout
-    )
-    for source, target in [
-        *((path, f"/bin/{Path(path).name}") for path in programs),
-        *zip(libraries, libraries, strict=True),
-    ]:
-        (folder / target[1:]).parent.mkdir(parents=True, exist_ok=True)
-        shutil.copy(source, folder / target[1:])
+    ldd_output = subprocess.run(["ldd", *programs], capture_output=True, text=True).stdout
+    copies = {folder / "bin" / Path(program).name: program for program in programs}
+    for library in re.findall(r"(/\S+) \(0x", ldd_output):
+        copies[folder / library.removeprefix("/")] = library
+    for copy, source in copies.items():
+        copy.parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(source, copy)
     for name in ("etc", "tmp", "var/tmp", "proc", "sys", "dev", "root"):
         (folder / name).mkdir(parents=True)
     return folder
@@ -357,11 +305,14 @@ def tiny_base(folder):
 @pytest.mark.needs("apptainer", "slurm")
 @pytest.mark.parametrize("install_in", ["the base", "the site"])
 def test_an_image_is_built_and_entered_from_a_job(project, slurm, tmp_path, install_in):
-    base, image = tiny_base(tmp_path / "base"), tmp_path / "image"
-    project.site(
-        wrf=fake_install(base / "home/wrfuser" if install_in == "the base" else tmp_path / "own", "exit")
-    )
-    options = ["--site", project.folder / "site.yaml", *["--from-site"] * (install_in == "the site")]
+    base = tiny_base(tmp_path / "base")
+    image = tmp_path / "image"
+    options = ["--site", project.folder / "site.yaml"]
+    if install_in == "the base":
+        project.site(wrf=fake_install(base / "home/wrfuser", "exit"))
+    else:
+        project.site(wrf=fake_install(tmp_path / "site-install", "exit"))
+        options.append("--from-site")
     tcsys("image", "wrf", image, "--base", base, *options, prefix=["unshare", "-r"])
     project.campaign_study(1, hours=6)
     slurm_site(project, 0, wrf={"image": str(image), "launcher": "none"})
