@@ -65,9 +65,7 @@ def image(
     target: Annotated[Path, typer.Argument(help="A .sif file, or any other name for a sandbox folder.")],
     base: Annotated[str | None, typer.Option(help="The base: a Docker name, or a local image.")] = None,
     cpu: Annotated[bool, typer.Option("--cpu", help="python: PyTorch without CUDA.")] = False,
-    from_site: Annotated[
-        bool, typer.Option("--from-site", help="wrf: wrap the site's own install.")
-    ] = False,
+    from_site: Annotated[bool, typer.Option("--from-site", help="wrf: wrap the site's own install.")] = False,
     site: SiteFile = None,
 ) -> None:
     """Build an Apptainer image. Other options, such as --fakeroot, go to `apptainer build`."""
