@@ -23,147 +23,206 @@ from tcsys.tracks.tables import in_seasons
 sys.path.append(str(Path(__file__).parents[1] / "tests" / "helpers"))
 from support import steered
 
-DAYS = [24, 48, 72]
+DAILY_LEADS = [24, 48, 72]
 FOUR_AIDS = ["AVNO", "HWRF", "NVGM", "AEMN"]
+FORECAST_KEY = ["storm", "init", "lead"]
 
 
-def run(name, tracks, train, test, guidance=None, cubes=None, **options):
-    began, cpu = time.perf_counter(), time.process_time()
-    model = tcsys.train(name, tracks, train, guidance, cubes=cubes, **options)
-    facts = {"seconds": time.perf_counter() - began, "cpu_s": time.process_time() - cpu}
-    facts["fallback"] = " ".join(map(str, model.fallback))
-    return tcsys.predict(model, tracks, test, guidance, cubes=cubes), facts
+def train_and_predict(name, tracks, train_seasons, test_seasons, guidance=None, cubes=None, **options):
+    """The model's forecasts of the test seasons, and its training time and fallback leads."""
+    started = time.perf_counter()
+    started_cpu = time.process_time()
+    model = tcsys.train(name, tracks, train_seasons, guidance, cubes=cubes, **options)
+    training = {
+        "seconds": time.perf_counter() - started,
+        "cpu_s": time.process_time() - started_cpu,
+        "fallback": " ".join(map(str, model.fallback)),
+    }
+    return tcsys.predict(model, tracks, test_seasons, guidance, cubes=cubes), training
 
 
-def verified(forecasts, tracks, leads):
-    """The forecasts beside their truth, at the starts that all the models share."""
-    table = pd.concat(forecasts, ignore_index=True).query("lead in @leads")
+def pair_with_truth(forecast_tables, tracks, leads):
+    """The common sample of the forecasts, with the truth in columns that end in _true and the error in `km`."""
+    table = pd.concat(forecast_tables, ignore_index=True)
+    table = table[table["lead"].isin(leads)]
     table["time"] = table["init"] + pd.to_timedelta(table["lead"], unit="h")
-    truth = tracks.rename(columns=lambda name: name if name in ("storm", "time") else f"{name}_true")
+    truth = tracks.set_index(["storm", "time"]).add_suffix("_true").reset_index()
     table = table.merge(truth, on=["storm", "time"])
     table["km"] = distance_km(table["lat"], table["lon"], table["lat_true"], table["lon_true"])
-    return table[table.groupby(["storm", "init", "lead"])["km"].transform("size") == table["model"].nunique()]
+    model_count = table.groupby(FORECAST_KEY)["km"].transform("size")
+    return table[model_count == table["model"].nunique()]
 
 
-def show(title, table, facts=None, column="km"):
-    means = table.groupby(["model", "lead"], sort=False)[column].mean().unstack(sort=False)
-    means.loc["samples"] = table.groupby(["lead", "model"])[column].count().groupby("lead").min()
-    means = means.sort_index(axis=1).join(pd.DataFrame(facts or {}).T.infer_objects())
-    print(f"\n{title}", means.round(1).to_string(na_rep=""), sep="\n", flush=True)
+def print_table(title, table):
+    print(f"\n{title}", table.round(1).to_string(na_rep=""), sep="\n", flush=True)
 
 
-def compare(title, names, tracks, train, test, leads, guidance=None, rivals=(), **options):
-    runs = {name: run(name, tracks, train, test, guidance, **options) for name in names}
-    table = verified(
-        [*rivals, *(forecasts for forecasts, _ in runs.values())], in_seasons(tracks, test), leads
-    )
-    show(
-        f"{title}; trained on {train}, tested on {test}. Error in km:",
-        table,
-        {n: r[1] for n, r in runs.items()},
-    )
-    return table
+def print_means(title, pairs, column="km", training_by_model=None):
+    """The mean of `column` by model and lead, the number of samples, and any figures of each model's training."""
+    means = pairs.groupby(["model", "lead"], sort=False)[column].mean().unstack(sort=False)
+    means.loc["samples"] = pairs.groupby(["lead", "model"])[column].count().groupby("lead").min()
+    training = pd.DataFrame(training_by_model or {}).T.infer_objects()
+    print_table(title, means.sort_index(axis=1).join(training))
 
 
-def coverage(table):
-    for level in (67, 90):
-        own = table.dropna(subset=f"radius{level}_km")
-        show(
-            f"Percent inside the {level}% radius:",
-            own.assign(p=100.0 * (own["km"] <= own[f"radius{level}_km"])),
-            column="p",
+def print_coverage(pairs):
+    for percent in (67, 90):
+        radius = f"radius{percent}_km"
+        with_radius = pairs.dropna(subset=radius)
+        is_inside = with_radius["km"] <= with_radius[radius]
+        title = f"Percent inside the {percent}% radius:"
+        print_means(title, with_radius.assign(inside_pct=100.0 * is_inside), column="inside_pct")
+
+
+def compare(
+    title, names, tracks, train_seasons, test_seasons, leads, guidance=None, references=(), **options
+):
+    """Train each model, print its errors beside those of the `references`, and give the paired forecasts."""
+    forecast_tables = list(references)
+    training_by_model = {}
+    for name in names:
+        forecasts, training = train_and_predict(
+            name, tracks, train_seasons, test_seasons, guidance, **options
         )
+        forecast_tables.append(forecasts)
+        training_by_model[name] = training
+    pairs = pair_with_truth(forecast_tables, in_seasons(tracks, test_seasons), leads)
+    title = f"{title}; trained on {train_seasons}, tested on {test_seasons}. Error in km:"
+    print_means(title, pairs, training_by_model=training_by_model)
+    return pairs
 
 
-def forecasters(data, names):
-    names, cma = [n for n in names if not MODELS[n].corrects], tcsys.read_tracks(data / "best_track/cma")
-    coverage(compare("CMA", names, cma, "1951-2017", "2018-2022", [6, 12, *DAYS]))
+def read_jtwc_and_gfs(data):
+    jtwc = tcsys.read_tracks(data / "best_track/jtwc")
+    gfs = tcsys.read_forecasts(data / "guidance/gfs_wp_2011_2018.csv.gz")
+    return jtwc, gfs
 
 
-def intensity(data, names):
+def run_forecasters(data, names):
+    names = [name for name in names if not MODELS[name].corrects]
+    cma = tcsys.read_tracks(data / "best_track/cma")
+    print_coverage(compare("CMA", names, cma, "1951-2017", "2018-2022", [6, 12, *DAILY_LEADS]))
+
+
+def run_intensity(data, names):
     names = [name for name in names if name in ("persistence", "cliper", "lstm")]
-    cma, leads = tcsys.read_tracks(data / "best_track/cma"), [*DAYS, 96, 120]
-    runs = [run(name, cma, "1951-2017", "2018-2022", leads=[120], intensity=True)[0] for name in names]
-    table = verified(runs, cma, leads)
-    show("CMA to 120 h; trained on 1951-2017, tested on 2018-2022. Error in km:", table)
+    cma = tcsys.read_tracks(data / "best_track/cma")
+    forecast_tables = []
+    for name in names:
+        forecasts, _ = train_and_predict(name, cma, "1951-2017", "2018-2022", leads=[120], intensity=True)
+        forecast_tables.append(forecasts)
+    pairs = pair_with_truth(forecast_tables, cma, [*DAILY_LEADS, 96, 120])
+    print_means("CMA to 120 h; trained on 1951-2017, tested on 2018-2022. Error in km:", pairs)
     for column in ("wind_kt", "pressure_hpa"):
-        show(
-            f"Mean absolute error of {column}:",
-            table.assign(miss=(table[column] - table[f"{column}_true"]).abs()),
-            column="miss",
-        )
-    coverage(table)
+        error = (pairs[column] - pairs[f"{column}_true"]).abs()
+        print_means(f"Mean absolute error of {column}:", pairs.assign(error=error), column="error")
+    print_coverage(pairs)
 
 
-def gfs(data, names):
+def run_gfs(data, names):
     names = [name for name in names if MODELS[name].corrects and MODELS[name].needs != "cubes"]
-    jtwc, raw = _jtwc_and_gfs(data)
-    coverage(compare("GFS against JTWC", names, jtwc, "2011-2016", "2017-2018", DAYS, raw, [raw]))
+    jtwc, gfs = read_jtwc_and_gfs(data)
+    print_coverage(
+        compare("GFS against JTWC", names, jtwc, "2011-2016", "2017-2018", DAILY_LEADS, gfs, [gfs])
+    )
 
 
-def adecks(data, _names):
-    jtwc, aids = tcsys.read_tracks(data / "best_track/jtwc"), tcsys.read_forecasts(data / "guidance/adeck_wp")
-    aids = tcsys.match_storms(aids[aids["init"] >= "2012"], jtwc)
-    four, tested = aids[aids["model"].isin(FOUR_AIDS)], in_seasons(jtwc, "2017-2018")
-    for title, given in (("four aids", four), ("all aids", aids)):
-        mean = mean_forecast(given, "their mean")
-        table = compare(
-            f"A-decks, {title}", ["correct-blend"], jtwc, "2012-2016", "2017-2018", DAYS, given, [mean]
+def run_adecks(data, _names):
+    jtwc = tcsys.read_tracks(data / "best_track/jtwc")
+    test_tracks = in_seasons(jtwc, "2017-2018")
+    all_aids = tcsys.read_forecasts(data / "guidance/adeck_wp")
+    all_aids = tcsys.match_storms(all_aids[all_aids["init"] >= "2012"], jtwc)
+    four_aids = all_aids[all_aids["model"].isin(FOUR_AIDS)]
+    blends = {}
+    for label, guidance in {"four aids": four_aids, "all aids": all_aids}.items():
+        mean = mean_forecast(guidance, "their mean")
+        pairs = compare(
+            f"A-decks, {label}",
+            ["correct-blend"],
+            jtwc,
+            "2012-2016",
+            "2017-2018",
+            DAILY_LEADS,
+            guidance,
+            [mean],
         )
-        blend = table.loc[table["model"] == "correct-blend", list(mean.columns[:6])]
-        show("Where the four aids all exist:", verified([four, mean, blend], tested, DAYS))
-    # The aids seldom all exist together, so each meets the blend on their own common starts.
-    pairs = {aid: verified([rows, blend], tested, [72]) for aid, rows in aids.groupby("model")}
-    table = pd.DataFrame(
-        {"n": len(pair) // 2, "aid_km": km[aid], "blend_km": km["correct-blend"]} | {"aid": aid}
-        for aid, pair in pairs.items()
-        if len(km := pair.groupby("model")["km"].mean()) == 2
-    )
-    table["percent_under"] = 100 * (1 - table["blend_km"] / table["aid_km"])
-    print(
-        "\nThe blend of all aids against each, at 72 h:",
-        table.nsmallest(6, "percent_under").round(1).to_string(),
-        sep="\n",
-    )
+        blends[label] = pairs.loc[pairs["model"] == "correct-blend", [*FORECAST_KEY, "model", "lat", "lon"]]
+        pairs = pair_with_truth([four_aids, mean, blends[label]], test_tracks, DAILY_LEADS)
+        print_means("Where the four aids all exist:", pairs)
+    margins = margins_at_72_hours(blends["all aids"], all_aids, test_tracks)
+    print_table("The blend of all aids against each, at 72 h:", margins.nsmallest(6, "percent_under"))
 
 
-def planted(_data, names):
+def margins_at_72_hours(blend, guidance, tracks):
+    """The aids seldom all exist together, so each is compared with the blend on the starts that the two share."""
+    rows = []
+    for aid, forecasts in guidance.groupby("model"):
+        pairs = pair_with_truth([forecasts, blend], tracks, [72])
+        mean_km = pairs.groupby("model")["km"].mean()
+        if len(mean_km) == 2:
+            rows.append(
+                {
+                    "n": len(pairs) // 2,
+                    "aid_km": mean_km[aid],
+                    "blend_km": mean_km["correct-blend"],
+                    "aid": aid,
+                }
+            )
+    table = pd.DataFrame(rows)
+    return table.assign(percent_under=100 * (1 - table["blend_km"] / table["aid_km"]))
+
+
+def run_planted(_data, names):
     names = [name for name in names if MODELS[name].needs == "cubes"]
     with tempfile.TemporaryDirectory() as folder:
         for shuffled in (False, True):
-            tracks, raw, cubes = steered(Path(folder, f"{shuffled}.npy"), 31, 4, shuffled=shuffled)
-            title = f"SYNTHETIC storms and {'shuffled ' * shuffled}cubes, which show no skill"
-            compare(title, names, tracks, "2010-2017", "2018-2019", DAYS, raw, [raw], cubes=cubes)
+            tracks, guidance, cubes = steered(
+                Path(folder, f"{shuffled}.npy"), size=31, levels=4, shuffled=shuffled
+            )
+            kind = "shuffled cubes" if shuffled else "cubes"
+            title = f"SYNTHETIC storms and {kind}, which show no skill"
+            compare(
+                title, names, tracks, "2010-2017", "2018-2019", DAILY_LEADS, guidance, [guidance], cubes=cubes
+            )
 
 
-def fields(data, names):
-    jtwc, raw = _jtwc_and_gfs(data)
-    tracks, rows = in_seasons(jtwc, 2016), {}
+def run_fields(data, names):
+    names = [name for name in names if MODELS[name].needs == "cubes"]
+    jtwc, gfs = read_jtwc_and_gfs(data)
+    tracks = in_seasons(jtwc, 2016)
+    rows = {}
     with tempfile.TemporaryDirectory() as store:
         cubes = tcsys.analysis_cubes(
             data / "fields/era5_z500_2016.nc", tracks, tcsys.CubeSettings(), Path(store)
         )
-        for name in (name for name in names if MODELS[name].needs == "cubes"):
-            model = tcsys.train(name, tracks, "2016", raw, cubes=cubes)
-            counts = {key: model.metadata[key] for key in ("train_samples", "validation_storms")}
-            rows[name] = counts | {"validation_km_per_day": model.fits[0].validation_km_per_day}
-    print(
-        "\nGFS and ERA5's 500 hPa height in 2016. One season shows no skill:",
-        pd.DataFrame(rows).T.round(1).to_string(),
-        sep="\n",
-    )
+        for name in names:
+            model = tcsys.train(name, tracks, "2016", gfs, cubes=cubes)
+            rows[name] = {
+                "train_samples": model.metadata["train_samples"],
+                "validation_storms": model.metadata["validation_storms"],
+                "validation_km_per_day": model.fits[0].validation_km_per_day,
+            }
+    print_table("GFS and ERA5's 500 hPa height in 2016. One season shows no skill:", pd.DataFrame(rows).T)
 
 
-def _jtwc_and_gfs(data):
-    return tcsys.read_tracks(data / "best_track/jtwc"), tcsys.read_forecasts(
-        data / "guidance/gfs_wp_2011_2018.csv.gz"
-    )
+PARTS = {
+    "forecasters": run_forecasters,
+    "intensity": run_intensity,
+    "gfs": run_gfs,
+    "adecks": run_adecks,
+    "planted": run_planted,
+    "fields": run_fields,
+}
+
+
+def main(data_folder, *words):
+    if unknown := set(words) - set(PARTS) - set(MODELS):
+        sys.exit(f"unknown part or model: {', '.join(unknown)}")
+    parts = [part for part in PARTS if part in words] or list(PARTS)
+    names = [name for name in MODELS if name in words] or list(MODELS)
+    for part in parts:
+        PARTS[part](Path(data_folder), names)
 
 
 if __name__ == "__main__":
-    folder, *words = sys.argv[1:]
-    parts = forecasters, intensity, gfs, adecks, planted, fields
-    if unknown := set(words) - {part.__name__ for part in parts} - set(MODELS):
-        sys.exit(f"unknown part or model: {', '.join(unknown)}")
-    for part in [part for part in parts if part.__name__ in words] or parts:
-        part(Path(folder), [name for name in MODELS if name in words] or list(MODELS))
+    main(*sys.argv[1:])

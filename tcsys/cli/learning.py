@@ -2,7 +2,7 @@
 
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
@@ -22,25 +22,25 @@ if TYPE_CHECKING:
 
 commands = typer.Typer()
 
-Guidance = Annotated[
+GuidancePaths = Annotated[
     list[str] | None, typer.Option("--guidance", metavar="PATH", help="Forecasts to correct.")
 ]
-Fields = Annotated[
+FieldPaths = Annotated[
     list[str] | None,
     typer.Option("--fields", metavar="PATH", help="Analyses or cubes, for the models that read them."),
 ]
-Plugins = Annotated[
+PluginFiles = Annotated[
     list[Path] | None,
     typer.Option("--plugin", metavar="FILE.py", help="A file that registers your own models."),
 ]
 
 
 @commands.command()
-def models(plugin: Plugins = None) -> None:
+def models(plugin: PluginFiles = None) -> None:
     """Print the model names."""
     from tcsys.models.registry import MODELS
 
-    _load(plugin)
+    _load_plugins(plugin)
     print("\n".join(MODELS))
 
 
@@ -50,11 +50,11 @@ def train(
     tracks: Tracks,
     seasons: Annotated[str, typer.Option(metavar="A-B", help="The seasons to train on.")],
     out: Annotated[Path, typer.Option(help="The folder for the model.")],
-    guidance: Guidance = None,
+    guidance: GuidancePaths = None,
     aid: Annotated[
         list[str] | None, typer.Option(help="The guidance's model to correct; repeat it for those to blend.")
     ] = None,
-    fields: Fields = None,
+    fields: FieldPaths = None,
     lead: Annotated[
         list[int] | None,
         typer.Option(metavar="HOURS", help="A forecaster's last lead; or, repeated, each of a corrector's."),
@@ -64,14 +64,13 @@ def train(
     agency: Agency = None,
     seed: Annotated[int, typer.Option(min=0, max=2**20)] = 0,
     seeds: Annotated[int | None, typer.Option(min=1, max=100, help="Average this many fits.")] = None,
-    plugin: Plugins = None,
+    plugin: PluginFiles = None,
 ) -> None:
     """Train one model with its default settings."""
     from tcsys.models.registry import model_spec
-    from tcsys.models.trained import RECORD, replaceable_files
     from tcsys.tracks.tables import in_seasons
 
-    _load(plugin)
+    _load_plugins(plugin)
     spec = model_spec(model)
     if not spec.corrects and (guidance or aid):
         say(f"warning: {model} works from the track alone, and ignores the guidance")
@@ -79,75 +78,103 @@ def train(
     if fields and spec.needs != "cubes":
         say(f"warning: {model} reads no cubes, and ignores the fields")
         fields = None
-    if out.exists() and not out.is_dir():
-        raise UserError(f"{out} is a file; --out takes a folder")
-    # What saving would refuse is refused before the training is paid for.
-    replaceable_files(out, {})
-    if (earlier := read_record(out / RECORD)) and (earlier["name"] != model or out.is_symlink()):
-        raise UserError(f"{out} holds a trained {earlier['name']}; remove it, or name another folder")
-    best, forecasts = (
-        tcsys.read_tracks(tracks, basin, agency),
-        tcsys.read_forecasts(guidance) if guidance else None,
-    )
-    with _cubes(fields, in_seasons(best, seasons), None) as cubes:
-        options: dict[str, Any] = {"leads": lead or (), "intensity": intensity, "seed": seed, "seeds": seeds}
-        trained = tcsys.train(model, best, seasons, forecasts, aid or (), cubes=cubes, **options)
-    trained.save(out)
-    say(
-        f"Saved {model} in {out}. Its validation error is {trained.validation_km_per_day:.1f} km a day of lead."
-    )
+    _check_out_folder(out, model)
+
+    best_tracks = tcsys.read_tracks(tracks, basin, agency)
+    guidance_table = tcsys.read_forecasts(guidance) if guidance else None
+    with _temporary_cubes(fields, in_seasons(best_tracks, seasons), layout=None) as cubes:
+        trained_model = tcsys.train(
+            model,
+            best_tracks,
+            seasons,
+            guidance_table,
+            aid or (),
+            cubes=cubes,
+            leads=lead or (),
+            intensity=intensity,
+            seed=seed,
+            seeds=seeds,
+        )
+    trained_model.save(out)
+    error = trained_model.validation_km_per_day
+    say(f"Saved {model} in {out}. Its validation error is {error:.1f} km a day of lead.")
 
 
 @commands.command()
 def predict(
     folder: Annotated[Path, typer.Argument(metavar="DIR", help="A trained model.")],
     tracks: Tracks,
-    guidance: Guidance = None,
-    fields: Fields = None,
+    guidance: GuidancePaths = None,
+    fields: FieldPaths = None,
     seasons: SomeSeasons = None,
     latest: Annotated[
         bool, typer.Option("--latest", help="For a live storm: start only from the last fix, at any hour.")
     ] = False,
-    form: Annotated[Literal["csv", "atcf", "geojson"], typer.Option("--format")] = "csv",
-    picture: Annotated[
+    output_format: Annotated[Literal["csv", "atcf", "geojson"], typer.Option("--format")] = "csv",
+    map_file: Annotated[
         Path | None, typer.Option("--map", metavar="FILE.png", help="Also draw each storm's last forecast.")
     ] = None,
     name: Annotated[str | None, typer.Option(help="What to call the model in the table.")] = None,
     basin: Basin = None,
     agency: Agency = None,
-    plugin: Plugins = None,
+    plugin: PluginFiles = None,
 ) -> None:
     """Print a model's forecasts from every synoptic fix with 24 h of history."""
     from tcsys.samples.extras import ANALYSES
     from tcsys.tracks.formats.writers import to_atcf, to_geojson
     from tcsys.tracks.tables import in_seasons, to_csv
 
-    _load(plugin)
+    _load_plugins(plugin)
     model = tcsys.TrainedModel.load(folder)
-    forecasts = tcsys.read_forecasts(guidance) if guidance else None
-    best = tcsys.read_tracks(tracks, basin, agency)
-    chosen, layout = in_seasons(best, seasons), model.metadata["cubes"].get(ANALYSES)
-    with _cubes(fields if layout else None, chosen, layout) as cubes:
-        table = tcsys.predict(model, best, seasons, forecasts, cubes=cubes, latest=latest)
-    table["model"] = name or model.name
-    if picture:
-        from tcsys.verify.report.maps import forecast_map
+    guidance_table = tcsys.read_forecasts(guidance) if guidance else None
+    best_tracks = tcsys.read_tracks(tracks, basin, agency)
+    season_tracks = in_seasons(best_tracks, seasons)
+    layout = model.metadata["cubes"].get(ANALYSES)
+    if not layout:
+        # This model reads no analyses, so none are extracted.
+        fields = None
+    with _temporary_cubes(fields, season_tracks, layout) as cubes:
+        forecasts = tcsys.predict(model, best_tracks, seasons, guidance_table, cubes=cubes, latest=latest)
+    forecasts["model"] = name or model.name
+    if map_file:
+        last_start = forecasts.groupby("storm")["init"].transform("max")
+        tcsys.forecast_map(forecasts[forecasts["init"] == last_start], season_tracks, map_file)
+    writers = {"csv": to_csv, "atcf": to_atcf, "geojson": to_geojson}
+    sys.stdout.write(writers[output_format](forecasts))
 
-        forecast_map(table[table["init"] == table.groupby("storm")["init"].transform("max")], chosen, picture)
-    sys.stdout.write({"csv": to_csv, "atcf": to_atcf, "geojson": to_geojson}[form](table))
 
+def _load_plugins(paths: list[Path] | None) -> None:
+    if not paths:
+        return
+    # This imports pandas, which `tcsys models` otherwise does without.
+    from tcsys.models.plugins import load_plugin
 
-def _load(plugins: list[Path] | None) -> None:
-    for path in plugins or ():
-        from tcsys.models.plugins import load_plugin
-
+    for path in paths:
         load_plugin(path)
 
 
+def _check_out_folder(out: Path, model: str) -> None:
+    """Refuse, before any time is spent on training, a folder in which the model may not be saved."""
+    from tcsys.models.trained import RECORD, replaceable_files
+
+    if out.exists() and not out.is_dir():
+        raise UserError(f"{out} is a file; --out takes a folder")
+    # This raises an error if another program's file is in the way.
+    replaceable_files(out, state={})
+    earlier_model = read_record(out / RECORD)
+    # A study's models/ folder holds links, and saving through one would overwrite the study's model.
+    if earlier_model and (earlier_model["name"] != model or out.is_symlink()):
+        raise UserError(f"{out} holds a trained {earlier_model['name']}; remove it, or name another folder")
+
+
 @contextmanager
-def _cubes(
-    paths: list[str] | None, tracks: "pd.DataFrame", layout: dict[str, Any] | None
+def _temporary_cubes(
+    paths: list[str] | None, tracks: "pd.DataFrame", layout: Mapping[str, Any] | None
 ) -> Iterator["Cubes | None"]:
+    """Extract cubes at the synoptic fixes into a temporary folder, or yield None if there are no `paths`.
+
+    They have a trained model's `layout`, or else the default one.
+    """
     if not paths:
         yield None
         return
@@ -155,7 +182,6 @@ def _cubes(
     from tcsys.cubes.settings import CubeSettings
     from tcsys.tracks.tables import synoptic
 
+    settings = CubeSettings.like(**layout) if layout else CubeSettings()
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as store:
-        yield analysis_cubes(
-            paths, synoptic(tracks), CubeSettings.like(**layout) if layout else CubeSettings(), Path(store)
-        )
+        yield analysis_cubes(paths, synoptic(tracks), settings, Path(store))

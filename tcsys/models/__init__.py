@@ -1,1 +1,1 @@
-"""Baselines, forecasters and correctors, and the registry that names them. Knows no Ray."""
+"""Baselines, forecasters and correctors: the registry that names them, training, and forecasting. No Ray here."""

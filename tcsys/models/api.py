@@ -1,4 +1,4 @@
-"""From tables to a trained model, and from a trained model to forecasts."""
+"""`train` and `predict`: from tables to a trained model, and from a trained model to forecasts."""
 
 import math
 import time
@@ -12,67 +12,24 @@ from tcsys.core.console import progress, say
 from tcsys.core.errors import UserError
 from tcsys.cubes.cubes import Cubes
 from tcsys.models.base import Compute
-from tcsys.models.inputs import ModelInputs, TrainingSet, choose_aids, make_training_set, squares
+from tcsys.models.inputs import ModelInputs, TrainingSet, choose_aids, make_training_set, region_cells
 from tcsys.models.prediction import Prediction
-from tcsys.models.registry import NEURAL, Parameters, model_spec
+from tcsys.models.registry import model_spec
+from tcsys.models.spec import ModelSpec, Parameters
 from tcsys.models.trained import Fit, TrainedModel, build_model
 from tcsys.samples.extras import ANALYSES
 from tcsys.samples.features import velocity_km_h
+from tcsys.samples.samples import Samples
 from tcsys.tracks.checked import checked_forecasts, checked_tracks, refuse_doubled_storms
 from tcsys.tracks.identity.matching import match_storms
 from tcsys.tracks.tables import MAX_LEAD, STEP_HOURS, Seasons, in_seasons
 
-_FOREIGN_SHARE = 0.25
-_FEW_STORMS = 9
-# The fastest storms on record, far into the westerlies, come near this.
+# A 90% radius needs this many validation storms.
+_MIN_VALIDATION_STORMS = 9
+# `predict` warns if more than this share of the starts lie outside the area of the training samples.
+_MAX_SHARE_OUTSIDE_AREA = 0.25
+# A faster step is taken for a mistake in a fix. The fastest storms on record, far into the westerlies, come near it.
 _FASTEST_KM_H = 150
-
-
-def fit_epochs(
-    task: TrainingSet, parameters: Parameters, seed: int, compute: Compute
-) -> Iterator[Fit | None]:
-    """The best fit so far after each epoch, and None between steps. Raises FloatingPointError if it diverges."""
-    best, epoch = None, 0
-    for result in build_model(task.spec, parameters).fit(task.data, seed, compute):
-        if result is not None:
-            (error, state), epoch = result, epoch + 1
-            if not math.isfinite(error):
-                raise FloatingPointError(f"training diverged in epoch {epoch}")
-            if best is None or error < best.validation_km_per_day:
-                best = Fit(seed, epoch, float(error), state)
-        yield None if result is None else best
-
-
-def fit(
-    task: TrainingSet, seed: int = 0, seeds: int | None = None, device: str | None = None
-) -> TrainedModel:
-    """Train with the default settings, on a GPU if there is one."""
-    spec = task.spec
-    fits: dict[int, Fit] = {}
-    compute = Compute(device or (best_device() if spec.engine == NEURAL else "cpu"))
-    count = (seeds or spec.seeds) if spec.seeds else 1
-    began = time.perf_counter()
-    with progress(spec.name, count * int(spec.defaults.get("epochs", 1))) as advance:
-        epochs = (
-            best
-            for own in range(seed, seed + count)
-            for best in fit_epochs(task, spec.defaults, own, compute)
-        )
-        try:
-            for done, best in enumerate(filter(None, epochs), 1):
-                fits[best.seed] = best
-                advance(done, f"validation error {best.validation_km_per_day:.1f} km a day")
-        except FloatingPointError as error:
-            raise UserError(f"{spec.name}: {error}") from None
-    return TrainedModel.from_fits(
-        task, spec.defaults, list(fits.values()), (time.perf_counter() - began) / count
-    )
-
-
-def best_device() -> str:
-    import torch
-
-    return "cuda" if torch.cuda.is_available() else "cpu"
 
 
 def train(
@@ -88,29 +45,56 @@ def train(
     seed: int = 0,
     seeds: int | None = None,
 ) -> TrainedModel:
-    """Train on `seasons`, such as "1951-2017". The latest tenth of their storms chooses the epoch and sizes the radii.
+    """Train one model with its default settings, on a GPU if it is a network and there is one.
 
-    `aid` is the guidance's model to correct, or those to blend. `leads` are a corrector's, or extend a
-    forecaster's. `intensity` has a forecaster predict wind and pressure too. `seeds` fits are averaged.
+    The latest tenth of the storms is kept for validation. It chooses the epoch, sizes the radii, and finds the
+    leads at which a corrector falls back to its guidance. Progress and warnings go to standard error.
+
+    Args:
+        model: A name that `tcsys models` lists, or that was given to `tcsys.register`.
+        tracks: Best tracks, as from `tcsys.read_tracks`.
+        seasons: The seasons to train on, such as "1951-2017". No other season affects the model.
+        guidance: For a corrector, the forecasts to correct, as from `tcsys.read_forecasts`. A forecaster
+            ignores them.
+        aid: The guidance's model to correct, which need not be named if there is only one. For `correct-blend`,
+            those to blend; by default, all but the rare ones.
+        cubes: Storm-centred fields from `tcsys.analysis_cubes`, for the models that read them.
+        leads: Hours, in multiples of 6. A corrector forecasts these, by default 24, 48 and 72. A forecaster
+            forecasts every 6 h up to 72 h or the last of these, whichever is later.
+        intensity: Whether a forecaster also predicts wind and pressure.
+        seed: The random seed of the first fit.
+        seeds: How many fits to average. The default depends on the model, and for most is 1.
+
+    Returns:
+        The trained model, to pass to `tcsys.predict` or to `save`.
+
+    Raises:
+        UserError: If an argument or a table is wrong, there are too few storms, or training diverges.
     """
     spec = model_spec(model)
-    if bad := [lead for lead in leads if lead % STEP_HOURS or not 0 < lead <= MAX_LEAD]:
-        raise UserError(f"a lead is a multiple of {STEP_HOURS} h up to {MAX_LEAD}, not {bad[0]}")
+    for lead in leads:
+        if lead % STEP_HOURS != 0 or not 0 < lead <= MAX_LEAD:
+            raise UserError(f"a lead is a multiple of {STEP_HOURS} h up to {MAX_LEAD}, not {lead}")
     if intensity and spec.corrects:
         raise UserError(f"{model} corrects the track alone; only the forecasters predict wind and pressure")
-    inputs = _evidence(tracks, seasons, guidance if spec.corrects else None, cubes)
+
+    inputs = _check_inputs(spec, tracks, seasons, guidance, cubes)
     if inputs.guidance is not None:
-        named = [aid] if isinstance(aid, str) else aid
-        inputs = inputs._replace(aids=choose_aids(spec, inputs.guidance, named, inputs.tracks))
-    task = make_training_set(spec, inputs, spec.leads(tuple(sorted(set(leads)))), intensity=intensity)
-    trained = fit(task, seed, seeds)
-    if (storms := task.metadata["validation_storms"]) < _FEW_STORMS:
+        named_aids = [aid] if isinstance(aid, str) else aid
+        inputs = inputs._replace(aids=choose_aids(spec, inputs.guidance, named_aids, inputs.tracks))
+    wanted_leads = tuple(sorted(set(leads)))
+    training_set = make_training_set(spec, inputs, spec.leads(wanted_leads), intensity=intensity)
+    trained_model = fit(training_set, seed, seeds)
+
+    storm_count = training_set.metadata["validation_storms"]
+    if storm_count < _MIN_VALIDATION_STORMS:
         say(
-            f"warning: only {storms} storms validated {model}, too few for a 90% radius or a sure choice of epoch"
+            f"warning: only {storm_count} storms validated {model}, too few for a 90% radius or a sure choice "
+            "of epoch"
         )
-    if trained.fallback:
-        say(fallback_note(model, trained.fallback))
-    return trained
+    if trained_model.fallback:
+        say(fallback_note(model, trained_model.fallback))
+    return trained_model
 
 
 def predict(
@@ -122,47 +106,96 @@ def predict(
     cubes: Cubes | Mapping[str, Cubes] | None = None,
     latest: bool = False,
 ) -> pd.DataFrame:
-    """Forecast from every synoptic fix with 24 h of history, and for a corrector with guidance too.
+    """Forecast from every synoptic fix that has 24 h of history and, for a corrector, guidance.
 
-    `latest` gives one forecast a storm: from its last fix at any hour, or the last at which the guidance starts.
+    A warning goes to standard error where the forecasts may mislead, as for the seasons that the model was trained
+    on or for another basin.
+
+    Args:
+        model: A trained model, or the folder in which one was saved.
+        tracks: Best tracks or a live storm's fixes, as from `tcsys.read_tracks`. A forecast uses no fix after
+            its start.
+        seasons: Forecast only the storms of these seasons, such as "2018-2022".
+        guidance: For a corrector, forecasts by the aids that it was trained on.
+        cubes: For a model that reads them, storm-centred fields with the channels and grid that it was trained on.
+        latest: Give one forecast a storm: from its last fix at any hour, or for a corrector the last at which
+            the guidance starts. The fixes of the 24 h before must be at most 12 h apart.
+
+    Returns:
+        A forecast table, with a row for each `storm`, `init` and `lead`. It has `model`, `lat` and `lon`;
+        `wind_kt` and `pressure_hpa` if the model was trained with `intensity`; `radius67_km` and `radius90_km`,
+        unless a blend lacks most of its aids; and `basis` if any input was hindsight or synthetic.
+
+    Raises:
+        UserError: If the inputs do not suit the model, no start can be forecast, or with `latest` a storm moves
+            faster than 150 km/h.
     """
-    model = model if isinstance(model, TrainedModel) else TrainedModel.load(model)
-    corrects = model_spec(model.name).corrects
-    prediction = Prediction.of(
-        model, _evidence(tracks, seasons, guidance if corrects else None, cubes), latest
-    )
-    for doubt in _doubts(prediction, latest):
-        say(f"warning: {doubt}")
+    if not isinstance(model, TrainedModel):
+        model = TrainedModel.load(model)
+    inputs = _check_inputs(model_spec(model.name), tracks, seasons, guidance, cubes)
+    prediction = Prediction.of(model, inputs, latest)
+    for warning in _input_warnings(prediction, latest):
+        say(f"warning: {warning}")
     return prediction.table()
 
 
-def _doubts(prediction: Prediction, latest: bool) -> Iterator[str]:
-    """Why these forecasts may mislead. A live storm with a slip in its fixes is refused."""
-    model = prediction.model
-    inputs = prediction.inputs
-    samples = prediction.samples
-    if prediction.why_no_radii:
-        yield prediction.why_no_radii
-    speed = np.nan_to_num(np.linalg.norm(velocity_km_h(samples), axis=-1))
-    if (leaps := np.argwhere(speed > _FASTEST_KM_H)).size:
-        row, step = leaps[0]
-        time = samples.init[row] - np.timedelta64(STEP_HOURS * (speed.shape[1] - 1 - step), "h")
-        slip = (
-            f"{samples.storm[row]} moves at {speed[row, step]:.0f} km/h in the 6 h to {time}; check its fixes"
-        )
-        if latest:
-            raise UserError(slip)
-        yield slip
-    if latest:
-        last = inputs.tracks.groupby("storm")["time"].max().loc[list(samples.storm)].to_numpy()
-        for row in np.flatnonzero(samples.init < last):
-            yield f"{samples.storm[row]} is forecast from {samples.init[row]}, since no later fix has guidance"
-    if not model.fits[0].state:
-        return
-    if (foreign := ~np.isin(squares(samples), model.metadata["area"])).mean() > _FOREIGN_SHARE:
-        yield f"{foreign.mean():.0%} of the starts lie outside the area that {model.name} was trained on"
-    if inputs.tracks["season"].between(*Seasons.parse(model.metadata["seasons"])).any():
-        yield f"{model.name} was trained on {model.metadata['seasons']}, so its forecasts of those seasons flatter it"
+def fit(
+    training_set: TrainingSet, seed: int = 0, seeds: int | None = None, device: str | None = None
+) -> TrainedModel:
+    """Fit `seeds` seeds, from `seed` on, with the default settings, and show the progress."""
+    spec = training_set.spec
+    if not device:
+        device = best_device() if spec.is_network else "cpu"
+    seed_matters = spec.seeds > 0
+    seed_count = (seeds or spec.seeds) if seed_matters else 1
+    epoch_count = seed_count * int(spec.defaults.get("epochs", 1))
+
+    best_fits: dict[int, Fit] = {}
+    epochs_done = 0
+    started = time.perf_counter()
+    try:
+        with progress(spec.name, epoch_count) as advance:
+            for fit_seed in range(seed, seed + seed_count):
+                for best in fit_epochs(training_set, spec.defaults, fit_seed, Compute(device)):
+                    if best is None:
+                        continue
+                    best_fits[fit_seed] = best
+                    epochs_done += 1
+                    advance(epochs_done, f"validation error {best.validation_km_per_day:.1f} km a day")
+    except FloatingPointError as error:
+        raise UserError(f"{spec.name}: {error}") from None
+    seconds_per_seed = (time.perf_counter() - started) / seed_count
+    return TrainedModel.from_fits(training_set, spec.defaults, list(best_fits.values()), seconds_per_seed)
+
+
+def fit_epochs(
+    training_set: TrainingSet, parameters: Parameters, seed: int, compute: Compute
+) -> Iterator[Fit | None]:
+    """Fit one seed, yielding the best fit so far after each epoch, and None between a network's steps.
+
+    Raises FloatingPointError if training diverges.
+    """
+    model = build_model(training_set.spec, parameters)
+    best = None
+    epoch = 0
+    for result in model.fit(training_set.data, seed, compute):
+        if result is None:
+            yield None
+            continue
+        epoch += 1
+        # A plug-in may yield a plain tuple for an `Epoch`.
+        error, state = result
+        if not math.isfinite(error):
+            raise FloatingPointError(f"training diverged in epoch {epoch}")
+        if best is None or error < best.validation_km_per_day:
+            best = Fit(seed=seed, epoch=epoch, validation_km_per_day=float(error), state=state)
+        yield best
+
+
+def best_device() -> str:
+    import torch
+
+    return "cuda" if torch.cuda.is_available() else "cpu"
 
 
 def fallback_note(name: str, leads: Sequence[object]) -> str:
@@ -170,14 +203,67 @@ def fallback_note(name: str, leads: Sequence[object]) -> str:
     return f"{name} did not beat its guidance on validation at {hours} h, so there it gives the guidance unchanged."
 
 
-def _evidence(
+def _check_inputs(
+    spec: ModelSpec,
     tracks: pd.DataFrame,
     seasons: str | None,
     guidance: pd.DataFrame | None,
     cubes: Cubes | Mapping[str, Cubes] | None,
 ) -> ModelInputs:
-    tracks = checked_tracks(tracks)
-    chosen = in_seasons(tracks, seasons)
-    refuse_doubled_storms(chosen)
-    matched = None if guidance is None else match_storms(checked_forecasts(guidance), tracks)
-    return ModelInputs(chosen, matched, (), {ANALYSES: cubes} if isinstance(cubes, Cubes) else cubes or {})
+    """Check a user's tables, keep the tracks of `seasons`, and give the guidance the tracks' storm identifiers."""
+    all_tracks = checked_tracks(tracks)
+    season_tracks = in_seasons(all_tracks, seasons)
+    refuse_doubled_storms(season_tracks)
+    matched_guidance = None
+    if spec.corrects and guidance is not None:
+        matched_guidance = match_storms(checked_forecasts(guidance), all_tracks)
+    if isinstance(cubes, Cubes):
+        cubes = {ANALYSES: cubes}
+    return ModelInputs(tracks=season_tracks, guidance=matched_guidance, cubes=cubes or {})
+
+
+def _input_warnings(prediction: Prediction, latest: bool) -> Iterator[str]:
+    """The reasons why these forecasts may mislead. With `latest`, an impossible step raises `UserError` instead."""
+    if prediction.why_no_radii:
+        yield prediction.why_no_radii
+    if message := _describe_impossible_step(prediction.samples):
+        if latest:
+            raise UserError(message)
+        yield message
+    if latest:
+        yield from _early_start_warnings(prediction)
+    # Persistence learns nothing, so it suits any area and season.
+    if prediction.model.fits[0].state:
+        yield from _area_and_season_warnings(prediction)
+
+
+def _describe_impossible_step(samples: Samples) -> str:
+    """A message about the first step in the histories that is faster than any storm, or "" if there is none."""
+    speed_km_h = np.nan_to_num(np.linalg.norm(velocity_km_h(samples), axis=-1))
+    too_fast = np.argwhere(speed_km_h > _FASTEST_KM_H)
+    if len(too_fast) == 0:
+        return ""
+    row, step = too_fast[0]
+    steps_before_start = speed_km_h.shape[1] - 1 - step
+    arrival = samples.init[row] - np.timedelta64(STEP_HOURS * steps_before_start, "h")
+    return f"{samples.storm[row]} moves at {speed_km_h[row, step]:.0f} km/h in the 6 h to {arrival}; check its fixes"
+
+
+def _early_start_warnings(prediction: Prediction) -> Iterator[str]:
+    """A warning for each live storm that is not forecast from its last fix."""
+    samples = prediction.samples
+    last_fix_by_storm = prediction.inputs.tracks.groupby("storm")["time"].max()
+    last_fix = last_fix_by_storm.loc[list(samples.storm)].to_numpy()
+    for row in np.flatnonzero(samples.init < last_fix):
+        yield f"{samples.storm[row]} is forecast from {samples.init[row]}, since no later fix has guidance"
+
+
+def _area_and_season_warnings(prediction: Prediction) -> Iterator[str]:
+    model = prediction.model
+    is_outside_area = ~np.isin(region_cells(prediction.samples), model.metadata["area"])
+    share_outside = is_outside_area.mean()
+    if share_outside > _MAX_SHARE_OUTSIDE_AREA:
+        yield f"{share_outside:.0%} of the starts lie outside the area that {model.name} was trained on"
+    seasons = model.metadata["seasons"]
+    if prediction.inputs.tracks["season"].between(*Seasons.parse(seasons)).any():
+        yield f"{model.name} was trained on {seasons}, so its forecasts of those seasons flatter it"

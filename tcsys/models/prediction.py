@@ -1,4 +1,4 @@
-"""From a trained model to labelled forecast tables. `predict` and a study both go through here."""
+"""From a trained model to forecast tables. `predict` and a study both go through here."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -9,8 +9,8 @@ import pandas as pd
 
 from tcsys.core.errors import UserError
 from tcsys.core.sphere import Floats
-from tcsys.models.inputs import ModelInputs, model_samples, needed
-from tcsys.models.radii import LEVELS, radii_km
+from tcsys.models.inputs import ModelInputs, build_model_samples, select_inputs
+from tcsys.models.radii import RADIUS_PROBABILITIES, radii_km
 from tcsys.models.registry import model_spec
 from tcsys.models.trained import TrainedModel
 from tcsys.samples.samples import LAT, Samples
@@ -28,47 +28,54 @@ class Prediction:
 
     @classmethod
     def of(cls, model: TrainedModel, inputs: ModelInputs, latest: bool = False) -> "Prediction":
-        """For every start that the inputs's tracks offer, or with `latest` each storm's last."""
+        """Forecast from every possible start in `inputs`, or with `latest` from each storm's last."""
         spec = model_spec(model.name)
-        metadata = model.metadata
-        inputs = needed(spec, inputs._replace(aids=metadata["aids"]))
-        if inputs.guidance is not None and not inputs.guidance["model"].isin(metadata["aids"]).any():
+        aids = model.metadata["aids"]
+        inputs = select_inputs(spec, inputs._replace(aids=aids))
+        if inputs.guidance is not None and not inputs.guidance["model"].isin(aids).any():
             raise UserError(
-                f"this model learned to correct {', '.join(metadata['aids'])}, which the guidance does not hold"
+                f"this model learned to correct {', '.join(aids)}, which the guidance does not hold"
             )
-        if (given := {name: each.layout for name, each in inputs.cubes.items()}) != metadata["cubes"]:
+        trained_layouts = model.metadata["cubes"]
+        given_layouts = inputs.cube_layouts()
+        if given_layouts != trained_layouts:
             raise UserError(
-                f"this model was trained on the fields {metadata['cubes']}, and was given {given}"
+                f"this model was trained on the fields {trained_layouts}, and was given {given_layouts}"
             )
-        return cls(model, inputs, model_samples(spec, inputs, model.leads, metadata["intensity"], latest))
+        samples = build_model_samples(spec, inputs, model.leads, model.metadata["intensity"], latest)
+        return cls(model=model, inputs=inputs, samples=samples)
 
     def table(self) -> pd.DataFrame:
-        """The forecast table: the mean of the seeds, or the guidance where it falls back, and the radii."""
-        final = self.model.with_guidance_fallback(self.samples, mean_position(self._by_seed))
-        radii = None if self.why_no_radii else radii_km(self.model.radii, self.samples, final)
-        return self._table(final, radii)
+        """The forecast table: the mean of the seeds, or the guidance at the fallback leads, and the radii."""
+        forecast = self.model.with_guidance_fallback(self.samples, mean_position(self._seed_forecasts))
+        radii = None if self.why_no_radii else radii_km(self.model.radii, self.samples, forecast)
+        return self._to_table(forecast, radii)
 
     def table_without_fallback(self) -> pd.DataFrame:
-        """The mean of the seeds, with no falling back."""
-        return self._table(mean_position(self._by_seed))
+        """The mean of the seeds at every lead, with no radii."""
+        return self._to_table(mean_position(self._seed_forecasts))
 
     def seed_tables(self) -> Iterator[pd.DataFrame]:
         """Each seed's forecasts, with a `seed` column."""
-        for fit, forecast in zip(self.model.fits, self._by_seed, strict=True):
-            yield self._table(self.model.with_guidance_fallback(self.samples, forecast)).assign(seed=fit.seed)
+        for fit, seed_forecast in zip(self.model.fits, self._seed_forecasts, strict=True):
+            forecast = self.model.with_guidance_fallback(self.samples, seed_forecast)
+            yield self._to_table(forecast).assign(seed=fit.seed)
 
     @cached_property
     def why_no_radii(self) -> str:
-        """The radii were sized with all the aids, and do not hold where these storms lack most of them."""
-        used = self.inputs.used_guidance()
-        present = 0 if used is None else used["model"].nunique()
-        wanted = len(self.inputs.aids)
-        if 2 * present < wanted:
-            return f"with {present} of its {wanted} aids, {self.model.name} can give no radii"
+        """The reason why the table has no radii, or "" if it has them.
+
+        A blend's radii were sized with all its aids, and do not hold for storms that lack most of them.
+        """
+        guidance = self.inputs.used_guidance()
+        present_count = 0 if guidance is None else guidance["model"].nunique()
+        trained_count = len(self.inputs.aids)
+        if present_count < trained_count / 2:
+            return f"with {present_count} of its {trained_count} aids, {self.model.name} can give no radii"
         return ""
 
     @cached_property
-    def _by_seed(self) -> Floats:
+    def _seed_forecasts(self) -> Floats:
         return self.model.by_seed(self.samples)
 
     @cached_property
@@ -76,19 +83,20 @@ class Prediction:
         """The labels of what the model learned from, and of what it is given now."""
         return joined_basis([self.model.metadata["basis"], self.inputs.basis()])
 
-    def _table(self, forecast: Floats, radii: Floats | None = None) -> pd.DataFrame:
+    def _to_table(self, forecast: Floats, radii: Floats | None = None) -> pd.DataFrame:
+        """A row for each sample and lead at which `forecast`, (n, leads, quantities), has a position."""
         samples = self.samples
-        row, column = np.nonzero(~np.isnan(forecast[..., LAT]))
-        values = dict(zip(samples.quantities, forecast[row, column].T, strict=True))
+        sample_index, lead_index = np.nonzero(~np.isnan(forecast[..., LAT]))
+        columns = dict(zip(samples.quantities, forecast[sample_index, lead_index].T, strict=True))
         if radii is not None:
-            values |= zip(LEVELS, radii[row, column].T, strict=True)
+            columns.update(zip(RADIUS_PROBABILITIES, radii[sample_index, lead_index].T, strict=True))
         table = pd.DataFrame(
             {
-                "storm": pd.array(samples.storm, dtype="str")[row],
-                "init": samples.init[row],
-                "lead": samples.leads[column],
+                "storm": pd.array(samples.storm, dtype="str")[sample_index],
+                "init": samples.init[sample_index],
+                "lead": samples.leads[lead_index],
                 "model": self.model.name,
-                **values,
+                **columns,
             }
         )
         return table.assign(basis=self._basis) if self._basis else table

@@ -1,53 +1,24 @@
-"""Every model's name, kind and default settings. Importing this loads no learning library."""
+"""The table of every model: its name, class and default settings.
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
-from pathlib import Path
-from typing import Literal
+To add a model, write its class in a file under classical/ or neural/, and give it a row in `_BUILT_IN` with a
+function that imports the class. The imports are inside functions so that this module loads no learning library.
+"""
+
+from functools import partial
 
 from tcsys.core.errors import UserError, unknown
+from tcsys.models.spec import CORRECTOR_LEADS, ModelSpec, Parameters, Value
 
-Value = int | float | str
-Parameters = Mapping[str, Value]
+# BEGIN names that other packages still use
+__all__ = ["CORRECTOR_LEADS", "ModelSpec", "Parameters", "Value"]
+NEURAL = "neural"
+# END
 
-FORECASTER_LEADS = tuple(range(6, 73, 6))
-CORRECTOR_LEADS = (24, 48, 72)
-# The settings that are words, and those that may be 0. Every other must be positive.
+# The settings that are words, and those that may be 0. Every other setting must be positive.
 CHOICES = {"sparsity": ("keys", "queries"), "target": ("residual", "absolute")}
 MAY_BE_ZERO = ("dropout", "weight_decay", "l2", "epsilon")
-NEURAL = "tcsys.models.neural.model:Neural"
 
-
-@dataclass(frozen=True)
-class ModelSpec:
-    """
-    engine: where its `Model` class is, which is imported only when needed.
-    space: its file in tune/. A model without one is not swept.
-    needs: what it takes besides the track and one aid.
-    seeds: how many fits `train` averages; 0 if the seed changes nothing.
-    own: a user's class, a `Model` or a network, and `source`, the file that registered it.
-    """
-
-    name: str
-    engine: str
-    space: str | None = None
-    defaults: Parameters = field(default_factory=dict)
-    needs: Literal["", "aids", "verified", "cubes"] = ""
-    seeds: int = 1
-    own: type | None = None
-    source: Path | None = None
-
-    @property
-    def corrects(self) -> bool:
-        return self.name.startswith("correct-")
-
-    def leads(self, wanted: tuple[int, ...] = ()) -> tuple[int, ...]:
-        """The leads that it forecasts where `wanted` are asked for. A forecaster gives every 6 h up to the last."""
-        if self.corrects:
-            return wanted or CORRECTOR_LEADS
-        return tuple(range(6, max(*FORECASTER_LEADS, *wanted) + 1, 6))
-
-
+# What the training loop takes. A plug-in's network gets these too.
 NETWORK_DEFAULTS: dict[str, Value] = {
     "epochs": 12,
     "batch_size": 256,
@@ -60,6 +31,7 @@ _TRANSFORMER = _NETWORK | {"width": 32, "layers": 2}
 _INFORMER = _TRANSFORMER | {"sparsity": "keys"}
 _RESIDUAL: dict[str, Value] = {"target": "residual"}
 _CORRECTOR = _NETWORK | _RESIDUAL | {"batch_size": 128, "dropout": 0.1}
+_LINEAR_CORRECTOR = _CORRECTOR | {"learning_rate": 1e-3}
 _SEQUENCE_CORRECTOR = _CORRECTOR | {"width": 32, "layers": 1}
 _CUBE_CORRECTOR = _CORRECTOR | {"batch_size": 64, "width": 16, "channels": 8}
 _BLEND = _NETWORK | {
@@ -71,57 +43,147 @@ _BLEND = _NETWORK | {
     "width": 32,
 }
 _TREES = _RESIDUAL | {"epochs": 12, "learning_rate": 0.03, "min_leaf": 40, "feature_share": 0.5, "l2": 10.0}
+_XGBOOST = _TREES | {"depth": 3}
+_LIGHTGBM = _TREES | {"leaves": 8}
 _SVM = _RESIDUAL | {"cost": 0.2, "gamma": 0.5, "epsilon": 0.3}
 _KALMAN = {"shared_variance": 0.01, "shared_hours": 720.0, "storm_variance": 0.1, "storm_hours": 48.0}
 
 
-def _networks(names: str, space: str, defaults: Parameters) -> list[ModelSpec]:
-    """Each corrector comes with and without temporal normalisation."""
-    endings = ("", "-no-tn") if names.startswith("correct-") else ("",)
-    return [ModelSpec(name + ending, NEURAL, space, defaults) for name in names.split() for ending in endings]
+def _load_persistence() -> type:
+    from tcsys.models.classical.baselines import Persistence
+
+    return Persistence
 
 
-MODELS = {
-    spec.name: spec
-    for spec in (
-        ModelSpec("persistence", "tcsys.models.classical.baselines:Persistence", seeds=0),
-        ModelSpec("cliper", "tcsys.models.classical.baselines:Cliper", seeds=0),
-        *_networks("rnn gru lstm lstm-fecam", "recurrent", _RECURRENT),
-        *_networks("transformer", "attention", _TRANSFORMER),
-        *_networks("informer informer-lstm", "attention", _INFORMER),
-        # One seed moves its error at 72 h by as much as it gains over simpler models.
-        ModelSpec("lfinformer", NEURAL, "attention", _INFORMER, seeds=3),
-        *_networks("correct-linear", "correct-linear", _CORRECTOR | {"learning_rate": 1e-3}),
-        *_networks("correct-gru correct-bilstm correct-transformer", "correct-sequence", _SEQUENCE_CORRECTOR),
-        *(
-            ModelSpec(f"correct-{cell}-{join}", NEURAL, "correct-cubes", _CUBE_CORRECTOR, "cubes")
-            for cell in ("convlstm", "convgru")
-            for join in ("wdl", "nfm", "xdeepfm")
-        ),
-        ModelSpec("correct-svm", "tcsys.models.classical.svm:SupportVectors", "correct-svm", _SVM, seeds=0),
-        ModelSpec(
-            "correct-xgboost",
-            "tcsys.models.classical.trees:XgBoost",
-            "correct-xgboost",
-            _TREES | {"depth": 3},
-        ),
-        ModelSpec(
-            "correct-lightgbm",
-            "tcsys.models.classical.trees:LightGbm",
-            "correct-lightgbm",
-            _TREES | {"leaves": 8},
-        ),
-        ModelSpec(
-            "correct-kalman",
-            "tcsys.models.classical.kalman:Kalman",
-            "correct-kalman",
-            _KALMAN,
-            "verified",
-            seeds=0,
-        ),
-        ModelSpec("correct-blend", NEURAL, "correct-blend", _BLEND, "aids", seeds=5),
-    )
-}
+def _load_cliper() -> type:
+    from tcsys.models.classical.baselines import Cliper
+
+    return Cliper
+
+
+def _load_svm() -> type:
+    from tcsys.models.classical.svm import SvmCorrector
+
+    return SvmCorrector
+
+
+def _load_xgboost() -> type:
+    from tcsys.models.classical.trees import XgBoostCorrector
+
+    return XgBoostCorrector
+
+
+def _load_lightgbm() -> type:
+    from tcsys.models.classical.trees import LightGbmCorrector
+
+    return LightGbmCorrector
+
+
+def _load_kalman() -> type:
+    from tcsys.models.classical.kalman import KalmanCorrector
+
+    return KalmanCorrector
+
+
+def _load_linear() -> type:
+    from tcsys.models.neural.networks import LinearNetwork
+
+    return LinearNetwork
+
+
+def _load_recurrent() -> type:
+    from tcsys.models.neural.networks import RecurrentNetwork
+
+    return RecurrentNetwork
+
+
+def _load_encoder_decoder() -> type:
+    from tcsys.models.neural.networks import EncoderDecoder
+
+    return EncoderDecoder
+
+
+def _load_cube_network() -> type:
+    from tcsys.models.neural.cube_networks import CubeNetwork
+
+    return CubeNetwork
+
+
+def _load_blend() -> type:
+    from tcsys.models.neural.blend import BlendNetwork
+
+    return BlendNetwork
+
+
+# What the rows of each family of networks have in common.
+_network = partial(ModelSpec, is_network=True)
+_recurrent = partial(_network, load_class=_load_recurrent, defaults=_RECURRENT, space="recurrent")
+_attention = partial(_network, load_class=_load_encoder_decoder, defaults=_INFORMER, space="attention")
+_linear_corrector = partial(_network, corrects=True, defaults=_LINEAR_CORRECTOR, space="correct-linear")
+_sequence_corrector = partial(_network, corrects=True, defaults=_SEQUENCE_CORRECTOR, space="correct-sequence")
+_cube_corrector = partial(
+    _network,
+    load_class=_load_cube_network,
+    corrects=True,
+    needs="cubes",
+    defaults=_CUBE_CORRECTOR,
+    space="correct-cubes",
+)
+_BILSTM: Parameters = {"cell": "lstm", "bidirectional": True}
+
+_BUILT_IN = (
+    ModelSpec("persistence", _load_persistence, seeds=0),
+    ModelSpec("cliper", _load_cliper, seeds=0),
+    _recurrent("rnn", architecture={"cell": "rnn"}),
+    _recurrent("gru", architecture={"cell": "gru"}),
+    _recurrent("lstm", architecture={"cell": "lstm"}),
+    _recurrent("lstm-fecam", architecture={"cell": "lstm", "fecam": True}),
+    _attention("transformer", defaults=_TRANSFORMER),
+    _attention("informer", architecture={"informer": True}),
+    _attention("informer-lstm", architecture={"informer": True, "lstm": True}),
+    # It averages 3 seeds, since the seed moves its error at 72 h by as much as it gains over simpler models.
+    _attention("lfinformer", architecture={"informer": True, "fecam": True, "lstm": True}, seeds=3),
+    _linear_corrector("correct-linear", _load_linear, temporal_norm=True),
+    _linear_corrector("correct-linear-no-tn", _load_linear),
+    _sequence_corrector("correct-gru", _load_recurrent, architecture={"cell": "gru"}, temporal_norm=True),
+    _sequence_corrector("correct-gru-no-tn", _load_recurrent, architecture={"cell": "gru"}),
+    _sequence_corrector("correct-bilstm", _load_recurrent, architecture=_BILSTM, temporal_norm=True),
+    _sequence_corrector("correct-bilstm-no-tn", _load_recurrent, architecture=_BILSTM),
+    _sequence_corrector("correct-transformer", _load_encoder_decoder, temporal_norm=True),
+    _sequence_corrector("correct-transformer-no-tn", _load_encoder_decoder),
+    _cube_corrector("correct-convlstm-wdl", architecture={"cell": "lstm", "join": "wdl"}),
+    _cube_corrector("correct-convlstm-nfm", architecture={"cell": "lstm", "join": "nfm"}),
+    _cube_corrector("correct-convlstm-xdeepfm", architecture={"cell": "lstm", "join": "xdeepfm"}),
+    _cube_corrector("correct-convgru-wdl", architecture={"cell": "gru", "join": "wdl"}),
+    _cube_corrector("correct-convgru-nfm", architecture={"cell": "gru", "join": "nfm"}),
+    _cube_corrector("correct-convgru-xdeepfm", architecture={"cell": "gru", "join": "xdeepfm"}),
+    ModelSpec("correct-svm", _load_svm, corrects=True, defaults=_SVM, space="correct-svm", seeds=0),
+    ModelSpec("correct-xgboost", _load_xgboost, corrects=True, defaults=_XGBOOST, space="correct-xgboost"),
+    ModelSpec(
+        "correct-lightgbm", _load_lightgbm, corrects=True, defaults=_LIGHTGBM, space="correct-lightgbm"
+    ),
+    ModelSpec(
+        "correct-kalman",
+        _load_kalman,
+        corrects=True,
+        needs="verified",
+        defaults=_KALMAN,
+        space="correct-kalman",
+        seeds=0,
+    ),
+    _network(
+        "correct-blend",
+        _load_blend,
+        corrects=True,
+        needs="aids",
+        defaults=_BLEND,
+        space="correct-blend",
+        seeds=5,
+    ),
+)
+
+# By name. `tcsys.register` adds plug-ins.
+MODELS = {spec.name: spec for spec in _BUILT_IN}
 
 
 def model_spec(name: str) -> ModelSpec:

@@ -1,4 +1,4 @@
-"""What a model has learned, on disk: a JSON record, safetensors and text. Loading it runs no code."""
+"""A `State` on disk: a JSON record, with safetensors and text files beside it. Loading it runs no code."""
 
 import json
 import tempfile
@@ -13,34 +13,31 @@ from tcsys.core.errors import UserError
 from tcsys.core.storage import checksum, read_record, replacing, write_record, write_text
 from tcsys.models.base import State
 
-_ARRAYS = "weights.safetensors"
-
-
-def file_names(state: State) -> list[str]:
-    """The files that `save_state` writes beside the record."""
-    return [_ARRAYS, *_texts(state)]
+_WEIGHTS_FILE = "weights.safetensors"
 
 
 def save_state(path: Path, record: Mapping[str, Any], state: State) -> None:
-    """All is written aside before anything is replaced.
+    """Write `record` at `path`, and `state` in files beside it. All are complete before any old file is replaced.
 
-    The record holds the checksums of the files beside it, so a mix of two saves cannot be loaded.
+    The record gains "files", the checksum of each of the others, so a mix of two saves cannot be loaded.
     """
-    arrays = {name: np.asarray(x, order="C") for name, x in state.items() if not isinstance(x, str)}
+    arrays = {key: np.asarray(value, order="C") for key, value in state.items() if not isinstance(value, str)}
     path.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".", dir=path.parent) as aside:
-        with replacing(Path(aside, _ARRAYS)) as file:
+    with tempfile.TemporaryDirectory(prefix=".", dir=path.parent) as staging_name:
+        staging = Path(staging_name)
+        with replacing(staging / _WEIGHTS_FILE) as file:
             file.write_bytes(safetensors.numpy.save(arrays))
-        for name, text in _texts(state).items():
-            write_text(Path(aside, name), text)
-        files = {name: checksum(Path(aside, name)) for name in file_names(state)}
-        write_record(Path(aside, path.name), {**record, "files": files})
+        for name, text in _text_files(state).items():
+            write_text(staging / name, text)
+        checksums = {name: checksum(staging / name) for name in state_file_names(state)}
+        write_record(staging / path.name, {**record, "files": checksums})
         # The record goes first, since it is what shows that the others are tcsys's to replace.
-        for name in (path.name, *files):
-            Path(aside, name).replace(path.with_name(name))
+        for name in (path.name, *checksums):
+            (staging / name).replace(path.with_name(name))
 
 
 def load_state(path: Path) -> tuple[dict[str, Any], State]:
+    """Read the record and the state that `save_state` was given. Refuses a missing or damaged file."""
     record = read_record(path)
     if record is None:
         raise UserError(f"{path.parent} is not a trained model: it has no {path.name}")
@@ -50,34 +47,47 @@ def load_state(path: Path) -> tuple[dict[str, Any], State]:
         )
     state: State = {}
     for file in listed_files(path, record):
-        state |= (
-            safetensors.numpy.load_file(file)
-            if file.name == _ARRAYS
-            else {file.stem: file.read_text("utf-8")}
-        )
+        if file.name == _WEIGHTS_FILE:
+            state.update(safetensors.numpy.load_file(file))
+        else:
+            state[file.stem] = file.read_text("utf-8")
     del record["files"]
     return record, state
 
 
-def listed_files(path: Path, record: Mapping[str, Any]) -> dict[Path, str]:
-    """The files beside the record at `path` that belong to it, and their checksums."""
-    return {path.with_name(Path(name).name): saved for name, saved in record.get("files", {}).items()}
-
-
 def whole_record(path: Path) -> dict[str, Any] | None:
-    """The record, or None if it or a file that it lists is missing or damaged."""
+    """Read the record, or give None if it or a file that it lists is missing or damaged."""
+    # Damage means that the work is done again. A record of a newer format is still refused, by `read_record`.
     try:
         json.loads(path.read_bytes())
     except (FileNotFoundError, ValueError):
         return None
     record = read_record(path)
-    return record if record and not _damaged_files(path, record) else None
+    if not record or _damaged_files(path, record):
+        return None
+    return record
+
+
+def state_file_names(state: State) -> list[str]:
+    """The names of the files that `save_state` writes beside the record."""
+    return [_WEIGHTS_FILE, *_text_files(state)]
+
+
+def listed_files(path: Path, record: Mapping[str, Any]) -> dict[Path, str]:
+    """The files beside the record at `path` that belong to it, and their checksums."""
+    checksums = record.get("files", {})
+    # Any folder in a name is dropped, so that a record cannot point outside the model's folder.
+    return {path.with_name(Path(name).name): saved_checksum for name, saved_checksum in checksums.items()}
 
 
 def _damaged_files(path: Path, record: Mapping[str, Any]) -> list[Path]:
-    files = listed_files(path, record)
-    return [file for file, saved in files.items() if not file.is_file() or checksum(file) != saved]
+    return [
+        file
+        for file, saved_checksum in listed_files(path, record).items()
+        if not file.is_file() or checksum(file) != saved_checksum
+    ]
 
 
-def _texts(state: State) -> dict[str, str]:
-    return {f"{name}.txt": text for name, text in state.items() if isinstance(text, str)}
+def _text_files(state: State) -> dict[str, str]:
+    """The state's strings, by the name of the file that holds each."""
+    return {f"{key}.txt": value for key, value in state.items() if isinstance(value, str)}

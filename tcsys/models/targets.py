@@ -1,67 +1,87 @@
-"""The frame in which the learned models work: forecasts as outputs of a size near 1, and back."""
+"""What the learned models are trained to output: forecasts as residuals of a size near 1, and back."""
 
 import numpy as np
 
 from tcsys.core.sphere import Floats, displace, offset_km
-from tcsys.models.base import Model, State, array
+from tcsys.models.base import Model, State, get_array
 from tcsys.samples.features import velocity_km_h
-from tcsys.samples.samples import LAT, LON, WIND, Labelled, Samples
+from tcsys.samples.samples import LAT, LON, POSITION, WIND, Labelled, Samples
 from tcsys.tracks.ensemble import mean_position
 
-# The least and greatest wind in knots and pressure in hPa.
-_INTENSITY_RANGE = ([10, 850], [200, 1030])
+# A forecast's wind in knots and pressure in hPa are kept between these.
+_MIN_INTENSITY = (10, 850)
+_MAX_INTENSITY = (200, 1030)
+_MIN_SCALE = 1e-6
 
 
 class TargetTransform:
-    """An output is a residual velocity east and north, then any change of wind and pressure.
+    """Converts between forecasts of `samples` and a model's outputs. Both are (n, leads, quantities).
 
-    A corrector's residual is measured from its guidance, and a forecaster's from the last 6 h's motion carried
-    on, so a model that outputs 0 is already sound. Dividing by the lead makes the leads alike in size. With
-    `target: absolute`, positions are measured from one fixed point instead.
+    An output is a residual velocity east and north, then any change of wind and pressure, all scaled by the `state`
+    from `fit_targets`. A corrector's residual is measured from its guidance, and a forecaster's from the last 6 h's
+    motion carried on, so an output of 0 is already a fair forecast. Dividing by the lead makes the leads alike in
+    size. With `target: absolute`, positions are measured from one fixed point instead.
     """
 
     def __init__(self, samples: Samples, corrects: bool, state: State) -> None:
-        aid = samples.guidance[:, 1:]
-        self._hours, self._scale = samples.leads[:, None], array(state, "scale")
-        self._origin = (aid[..., LAT], aid[..., LON]) if corrects else samples.now
-        if "origin" in state:
-            # The product keeps the guidance's gaps.
-            self._origin = tuple(degrees + 0 * aid[..., LAT] for degrees in array(state, "origin"))
-        self._base_km_h = 0.0 if corrects else velocity_km_h(samples)[:, -1:]
-        self._intensity = samples.history[:, -1:, WIND : len(samples.quantities)]
+        self._lead_hours = samples.leads[:, None]
+        self._scale = get_array(state, "scale")
+        self._origin = _find_origin(samples, corrects, state)
+        self._base_velocity_km_h = 0.0 if corrects else velocity_km_h(samples)[:, -1:]
+        self._has_intensity = samples.intensity
+        # Its last axis is empty unless intensity is forecast.
+        self._start_intensity = samples.history[:, -1:, WIND : len(samples.quantities)]
 
-    def outputs(self, forecast: Floats) -> Floats:
-        offset = np.stack(offset_km(*self._origin, forecast[..., LAT], forecast[..., LON]), axis=-1)
-        change = forecast[..., WIND:] - self._intensity
-        return np.asarray(
-            np.concatenate([offset / self._hours - self._base_km_h, change], axis=-1) / self._scale
-        )
+    def to_outputs(self, forecast: Floats) -> Floats:
+        from_origin_km = np.stack(offset_km(*self._origin, forecast[..., LAT], forecast[..., LON]), axis=-1)
+        residual_km_h = from_origin_km / self._lead_hours - self._base_velocity_km_h
+        intensity_change = forecast[..., WIND:] - self._start_intensity
+        return np.asarray(np.concatenate([residual_km_h, intensity_change], axis=-1) / self._scale)
 
-    def as_residual(self, start: Floats, end: Floats) -> Floats:
-        """(n, leads, 2): the change of output that moves each lead by the step between two positions, (n, 2)."""
-        offset = np.stack(offset_km(start[:, LAT], start[:, LON], end[:, LAT], end[:, LON]), axis=-1)
-        return np.asarray(offset[:, None] / self._hours / self._scale)
-
-    def forecast(self, outputs: Floats) -> Floats:
-        outputs = outputs * self._scale
-        offset = (outputs[..., :WIND] + self._base_km_h) * self._hours
-        positions = np.stack(displace(*self._origin, offset[..., 0], offset[..., 1]), axis=-1)
-        if not self._intensity.shape[-1]:
+    def to_forecast(self, outputs: Floats) -> Floats:
+        unscaled = outputs * self._scale
+        from_origin_km = (unscaled[..., POSITION] + self._base_velocity_km_h) * self._lead_hours
+        east_km, north_km = np.moveaxis(from_origin_km, -1, 0)
+        positions = np.stack(displace(*self._origin, east_km, north_km), axis=-1)
+        if not self._has_intensity:
             return positions
-        return np.concatenate(
-            [positions, (self._intensity + outputs[..., WIND:]).clip(*_INTENSITY_RANGE)], axis=-1
+        intensity = self._start_intensity + unscaled[..., WIND:]
+        return np.concatenate([positions, intensity.clip(_MIN_INTENSITY, _MAX_INTENSITY)], axis=-1)
+
+    def shift_to_outputs(self, source: Floats, destination: Floats) -> Floats:
+        """(n, leads, 2): the change of output that moves each lead by the step between two positions, each (n, 2)."""
+        east_km, north_km = offset_km(
+            source[:, LAT], source[:, LON], destination[:, LAT], destination[:, LON]
         )
+        shift_km = np.stack([east_km, north_km], axis=-1)
+        return np.asarray(shift_km[:, None] / self._lead_hours / self._scale)
 
 
-def fit_frame(model: Model, train: Labelled) -> tuple[Floats, State]:
-    """The outputs that would be right for the training set, and the state from which their frame is made."""
+def fit_targets(model: Model, train: Labelled) -> tuple[Floats, State]:
+    """The outputs that would be right for the training set, and the state that `TargetTransform` takes.
+
+    The outputs are (n, leads, quantities), with NaN where there is no truth. Their mean size is 1.
+    """
     state: State = {"scale": np.ones(1)}
     if model.parameters.get("target") == "absolute":
-        state["origin"] = mean_position(train.samples.history[:, -1, :WIND])
-    outputs = TargetTransform(train.samples, model.spec.corrects, state).outputs(train.truth)
-    sizes = np.ma.masked_invalid(np.abs(outputs))
+        state["origin"] = mean_position(train.samples.history[:, -1, POSITION])
+    unscaled = TargetTransform(train.samples, model.spec.corrects, state).to_outputs(train.truth)
+    sizes = np.ma.masked_invalid(np.abs(unscaled))
     scale = sizes.mean(axis=0).filled(1)
     # One scale for all positions keeps the loss a distance.
-    scale[:, :WIND] = sizes[..., :WIND].mean()
-    scale = np.maximum(scale, 1e-6)
-    return outputs / scale, state | {"scale": scale}
+    scale[:, POSITION] = sizes[..., POSITION].mean()
+    scale = np.maximum(scale, _MIN_SCALE)
+    return unscaled / scale, state | {"scale": scale}
+
+
+def _find_origin(samples: Samples, corrects: bool, state: State) -> tuple[Floats, Floats]:
+    """The latitude and longitude from which positions are measured. Each broadcasts to (n, leads)."""
+    aid = samples.guidance[:, 1:]
+    if "origin" in state:
+        lat, lon = get_array(state, "origin")
+        # There is still no forecast where the guidance has none.
+        lacks_guidance = np.isnan(aid[..., LAT])
+        return np.where(lacks_guidance, np.nan, lat), np.where(lacks_guidance, np.nan, lon)
+    if corrects:
+        return aid[..., LAT], aid[..., LON]
+    return samples.now

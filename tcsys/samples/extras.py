@@ -1,10 +1,11 @@
-"""The inputs that only some models take. Each holds only what had been issued or observed by the start time."""
+"""The inputs that only some models take. Each holds only what had been issued or observed by the start."""
 
 from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from tcsys.core.sphere import Floats, offset_km, wrap_180
 from tcsys.cubes.cubes import Cubes
@@ -12,64 +13,100 @@ from tcsys.samples.samples import LAT, LON, REQUIRED_STEPS, Samples
 from tcsys.tracks.index import at_rows, find_rows, look_up
 from tcsys.tracks.tables import STEP_HOURS, TIME_TYPE, synoptic
 
-AIDS, VERIFIED, ANALYSES, MODEL_FIELDS = "aids", "verified", "analyses", "model-fields"
+# The keys of `Samples.extras`.
+AIDS = "aids"
+VERIFIED = "verified"
+ANALYSES = "analyses"
+MODEL_FIELDS = "model-fields"
+
+# AIDS holds each aid's forecasts from the start and from 6, 12 and 18 h before it.
 CYCLES = 4
-_VERIFIED_COUNT = 24
+# ANALYSES holds a cube at each of these hours from the start.
 CUBE_HOURS = [STEP_HOURS * step for step in range(1 - REQUIRED_STEPS, 1)]
+# VERIFIED holds this many errors at each lead. The indices along its last axis follow.
+_VERIFIED_COUNT = 24
+ERROR_KM = slice(0, 2)
+AGE_HOURS = 2
+SAME_STORM = 3
 
 
 def with_aids(samples: Samples, guidance: pd.DataFrame, aids: Sequence[str]) -> Samples:
-    """Add (n, aids, 4, 1 + leads, 2): where each aid's present and 3 earlier cycles put the storm, now and later."""
-    ages = STEP_HOURS * np.arange(CYCLES)
-    leads = ages[:, None] + np.array([0, *samples.leads])
-    positions = np.full((len(samples), len(aids), *leads.shape, 2), np.nan)
-    for aid, rows in guidance[guidance["model"].isin(aids)].groupby("model"):
-        cycles, tracks = _every_step(rows, leads.max())
-        found = find_rows(cycles["storm"], cycles["init"], samples.storm, samples.init, -ages)
+    """Add AIDS, (n, aids, 4, 1 + leads, 2): the positions given by each aid's present and 3 earlier cycles.
+
+    Every cycle's positions are valid at the same times: the sample's start, and then each of its leads.
+    """
+    cycle_age_hours = STEP_HOURS * np.arange(CYCLES)
+    cycle_leads = cycle_age_hours[:, None] + np.array([0, *samples.leads])
+    positions = np.full((len(samples), len(aids), *cycle_leads.shape, 2), np.nan)
+    for aid, forecasts in guidance[guidance["model"].isin(aids)].groupby("model"):
+        aid_index = list(aids).index(str(aid))
+        starts, tracks = _interpolate_to_steps(forecasts, last_lead=cycle_leads.max())
+        rows = find_rows(starts["storm"], starts["init"], samples.storm, samples.init, -cycle_age_hours)
         for cycle in range(CYCLES):
-            at_leads = tracks[:, leads[cycle] // STEP_HOURS]
-            positions[:, list(aids).index(str(aid)), cycle] = at_rows(at_leads, found[:, cycle])
+            at_leads = tracks[:, cycle_leads[cycle] // STEP_HOURS]
+            positions[:, aid_index, cycle] = at_rows(at_leads, rows[:, cycle])
     return samples.adding(AIDS, positions)
 
 
-def _every_step(forecasts: pd.DataFrame, hours: int) -> tuple[pd.DataFrame, Floats]:
-    """One aid's cycles, and (cycles, steps, 2): their positions every 6 h, interpolated between their own leads."""
+def _interpolate_to_steps(forecasts: pd.DataFrame, last_lead: int) -> tuple[pd.DataFrame, Floats]:
+    """One aid's starts (`storm` and `init`), and its positions every 6 h from each, (starts, steps, 2).
+
+    A position before a forecast's first lead or after its last is NaN.
+    """
     table = forecasts.pivot(index=["storm", "init"], columns="lead", values=["lat", "lon"])
-    given, steps = table["lat"].columns.to_numpy(), np.arange(0, hours + 1, STEP_HOURS)
+    leads = table["lat"].columns.to_numpy()
     positions = np.stack([table["lat"].to_numpy(), table["lon"].to_numpy()], axis=-1)
+    steps = np.arange(0, last_lead + 1, STEP_HOURS)
     tracks = np.full((len(table), len(steps), 2), np.nan)
-    # The cycles of one aid have few patterns of leads between them.
-    patterns, pattern_of = np.unique(~np.isnan(positions[..., LAT]), axis=0, return_inverse=True)
-    for number, has in enumerate(patterns):
-        known = positions[pattern_of == number][:, has]
-        known[..., LON] = known[:, :1, LON] + wrap_180(known[..., LON] - known[:, :1, LON])
-        weights = [np.interp(steps, given[has], unit, np.nan, np.nan) for unit in np.eye(has.sum())]
-        tracks[pattern_of == number] = np.einsum("ls,nlc->nsc", weights, known)
+    # Forecasts that have the same leads are interpolated together, and one aid has few such patterns of leads.
+    patterns, pattern_of_start = np.unique(~np.isnan(positions[..., LAT]), axis=0, return_inverse=True)
+    for pattern, has_lead in enumerate(patterns):
+        in_pattern = pattern_of_start == pattern
+        known = positions[in_pattern][:, has_lead]
+        first_lon = known[:, :1, LON]
+        known[..., LON] = first_lon + wrap_180(known[..., LON] - first_lon)
+        # Interpolation is linear, so interpolating each unit vector gives that lead's weight at every step.
+        weights = [
+            np.interp(steps, leads[has_lead], unit_vector, left=np.nan, right=np.nan)
+            for unit_vector in np.eye(has_lead.sum())
+        ]
+        tracks[in_pattern] = np.einsum("ls,nlc->nsc", weights, known)
     return table.index.to_frame(index=False), tracks
 
 
 def with_verified(samples: Samples, tracks: pd.DataFrame, guidance: pd.DataFrame) -> Samples:
-    """Add (n, leads, 24, 4): at each lead, the guidance's latest errors whose valid time had come by the start.
+    """Add VERIFIED, (n, leads, 24, 4): at each lead, the guidance's latest errors that were known by the start.
 
-    They are of any storm, oldest first: the km east and north from forecast to fix, the hours from then to the
-    start, and 1 for the sample's own storm.
+    They are of any storm, oldest first, after NaN where there are fewer than 24. Each is the km east and north from
+    the forecast to the fix, the hours from that fix to the start, and 1 if it is of the sample's storm or else 0.
     """
     verified = np.full((len(samples), len(samples.leads), _VERIFIED_COUNT, 4), np.nan)
     for column, lead in enumerate(samples.leads):
-        rows = guidance[guidance["lead"] == lead].sort_values(["init", "storm"])
-        storm, init = rows["storm"].to_numpy(str), rows["init"].to_numpy(samples.init.dtype)
-        fix = look_up(tracks, ["lat", "lon"], storm, init, [lead])[:, 0]
-        known = ~np.isnan(fix[:, LAT])
-        if not known.any():
+        storm, valid_time, error_km = _errors_at_lead(guidance, tracks, lead)
+        if len(storm) == 0:
             continue
-        error = np.stack(offset_km(rows["lat"], rows["lon"], fix[:, LAT], fix[:, LON]), axis=-1)[known]
-        valid = init[known] + np.timedelta64(lead, "h")
-        latest = np.searchsorted(valid, samples.init, "right")[:, None] + np.arange(-_VERIFIED_COUNT, 0)
-        chosen = latest.clip(0)
-        age = (samples.init[:, None] - valid[chosen]) / np.timedelta64(1, "h")
-        values = np.dstack([error[chosen], age, storm[known][chosen] == samples.storm[:, None]])
-        verified[:, column] = np.where(latest[..., None] < 0, np.nan, values)
+        known_count = np.searchsorted(valid_time, samples.init, "right")
+        rows = known_count[:, None] + np.arange(-_VERIFIED_COUNT, 0)
+        is_padding = rows < 0
+        rows = rows.clip(min=0)
+        age_hours = (samples.init[:, None] - valid_time[rows]) / np.timedelta64(1, "h")
+        is_same_storm = storm[rows] == samples.storm[:, None]
+        values = np.dstack([error_km[rows], age_hours, is_same_storm])
+        verified[:, column] = np.where(is_padding[..., None], np.nan, values)
     return samples.adding(VERIFIED, verified)
+
+
+def _errors_at_lead(
+    guidance: pd.DataFrame, tracks: pd.DataFrame, lead: int
+) -> tuple[NDArray[np.str_], NDArray[np.datetime64], Floats]:
+    """The storm, valid time, and km east and north to the fix, of each forecast that has a fix. Oldest first."""
+    forecasts = guidance[guidance["lead"] == lead].sort_values(["init", "storm"])
+    storm = forecasts["storm"].to_numpy(str)
+    init = forecasts["init"].to_numpy(TIME_TYPE)
+    fix = look_up(tracks, ["lat", "lon"], storm, init, [lead])[:, 0]
+    error_km = np.stack(offset_km(forecasts["lat"], forecasts["lon"], fix[:, LAT], fix[:, LON]), axis=-1)
+    has_fix = ~np.isnan(fix[:, LAT])
+    return storm[has_fix], init[has_fix] + np.timedelta64(lead, "h"), error_km[has_fix]
 
 
 def history_fixes(tracks: pd.DataFrame, guidance: pd.DataFrame | None) -> pd.DataFrame:
@@ -77,26 +114,44 @@ def history_fixes(tracks: pd.DataFrame, guidance: pd.DataFrame | None) -> pd.Dat
     if guidance is None:
         return synoptic(tracks)
     starts = guidance[["storm", "init"]].drop_duplicates()
-    storm, init = starts["storm"].to_numpy(str), starts["init"].to_numpy(TIME_TYPE)
+    storm = starts["storm"].to_numpy(str)
+    init = starts["init"].to_numpy(TIME_TYPE)
     rows = find_rows(tracks["storm"], tracks["time"], storm, init, CUBE_HOURS)
-    return tracks.iloc[np.unique(rows[(rows >= 0).all(axis=1)])]
+    has_whole_day = (rows >= 0).all(axis=1)
+    return tracks.iloc[np.unique(rows[has_whole_day])]
 
 
 def with_cubes(samples: Samples, name: str, cubes: Cubes) -> Samples:
-    """Add the rows of the last 5 fixes' ANALYSES, or of MODEL_FIELDS at each lead. Drops the samples that lack one."""
+    """Add row numbers in the file of `cubes`, and drop the samples that lack a cube.
 
-    def rows_at(lead: int, hours: Sequence[int]) -> np.ndarray:
-        (own,) = np.nonzero(cubes.lead == lead)
-        found = find_rows(cubes.storm[own], cubes.time[own], samples.storm, samples.init, hours)
-        return np.asarray(np.append(own, -1)[found])
-
+    For the `name` ANALYSES they are (n, 5), at the last 5 fixes. For MODEL_FIELDS they are (n, 1 + leads).
+    """
     if name == ANALYSES:
-        rows = rows_at(0, CUBE_HOURS)
+        rows = _find_cubes(cubes, samples, lead=0, hours_from_start=CUBE_HOURS)
     else:
-        rows = np.hstack([rows_at(lead, [0]) for lead in (0, *samples.leads)])
-        # Once a run has lost its storm there is nothing to correct, and its last cube stands for the rest.
-        for column in range(1, rows.shape[1]):
-            ended = np.isnan(samples.guidance[:, column, LAT])
-            rows[ended, column] = rows[ended, column - 1]
-    added = replace(samples.adding(name, rows), cubes={**samples.cubes, name: cubes.file})
-    return added[rows.min(axis=1) >= 0]
+        rows = _find_model_fields(cubes, samples)
+    samples = replace(samples.adding(name, rows), cubes={**samples.cubes, name: cubes.file})
+    has_every_cube = (rows >= 0).all(axis=1)
+    return samples[np.flatnonzero(has_every_cube)]
+
+
+def _find_model_fields(cubes: Cubes, samples: Samples) -> NDArray[np.intp]:
+    leads = (0, *samples.leads)
+    rows = np.hstack([_find_cubes(cubes, samples, lead, hours_from_start=[0]) for lead in leads])
+    # Once a run has lost its storm there is nothing to correct, and its last cube stands for the rest.
+    for column in range(1, len(leads)):
+        is_lost = np.isnan(samples.guidance[:, column, LAT])
+        rows[is_lost, column] = rows[is_lost, column - 1]
+    return rows
+
+
+def _find_cubes(
+    cubes: Cubes, samples: Samples, lead: int, hours_from_start: Sequence[int]
+) -> NDArray[np.intp]:
+    """(n, hours): the row of each sample's cube of this lead at each of those times, or -1."""
+    rows_of_lead = np.flatnonzero(cubes.lead == lead)
+    found = find_rows(
+        cubes.storm[rows_of_lead], cubes.time[rows_of_lead], samples.storm, samples.init, hours_from_start
+    )
+    # A cube that is not found has index -1, which picks the appended -1.
+    return np.asarray(np.append(rows_of_lead, -1)[found])

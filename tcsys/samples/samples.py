@@ -1,4 +1,4 @@
-"""Samples: what is known at each start time. What happened afterwards is held apart, in `Labelled`."""
+"""Samples: what is known at each start. What happened afterwards is held apart, in `Labelled`."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
@@ -14,24 +14,33 @@ from tcsys.core.sphere import Floats, distance_km, wrap_180, wrap_360
 from tcsys.tracks.index import look_up
 from tcsys.tracks.tables import HISTORY_HOURS, STEP_HOURS, TIME_TYPE, synoptic
 
+# A history holds up to 48 h of fixes, of which the last 24 h must exist.
 WINDOW_STEPS = 9
 REQUIRED_STEPS = HISTORY_HOURS // STEP_HOURS + 1
-QUANTITIES = ["lat", "lon", "wind_kt", "pressure_hpa"]
-LAT, LON, WIND, PRESSURE = range(4)
-ARRAYS = ("storm", "init", "history", "guidance")
 
-_PAST_HOURS = STEP_HOURS * np.arange(1 - WINDOW_STEPS, 1)
+# The last axis of a history, a forecast or the truth, and the indices along it.
+QUANTITIES = ["lat", "lon", "wind_kt", "pressure_hpa"]
+LAT, LON, WIND, PRESSURE = range(len(QUANTITIES))
+POSITION = slice(LAT, LON + 1)
+# The last axis of the guidance has the ensemble's spread after the position.
+_GUIDANCE_COLUMNS = ["lat", "lon", "spread_km"]
+SPREAD = _GUIDANCE_COLUMNS.index("spread_km")
+
+_HISTORY_OFFSET_HOURS = STEP_HOURS * np.arange(1 - WINDOW_STEPS, 1)
+# A live storm's fixes are not interpolated across a longer gap.
 _LONGEST_GAP = np.timedelta64(12, "h")
 
 
 @dataclass(frozen=True, eq=False)
 class Samples:
-    """n start times. NaN is a missing value.
+    """What is known at each of n starts. NaN is a missing value. Indexing selects starts.
 
+    storm, init: (n,) the storm's identifier and the start.
+    leads: the hours ahead that are to be forecast.
     history: (n, 9, 4) latitude, longitude, wind and pressure every 6 h, oldest first. The last 5 positions exist.
     guidance: (n, 1 + leads, 3) latitude, longitude and ensemble spread, at lead 0 and then at each of `leads`.
     intensity: whether wind and pressure are to be forecast, after latitude and longitude.
-    extras: (n, ...) each: the inputs that only some models take.
+    extras: (n, ...) each: the inputs that only some models take. See `tcsys.samples.extras`.
     cubes: for those extras that are rows of a file of cubes, that file.
     """
 
@@ -48,25 +57,32 @@ class Samples:
         return len(self.storm)
 
     def __getitem__(self, rows: NDArray[Any] | slice) -> "Samples":
-        extras = {name: values[rows] for name, values in self.extras.items()}
-        return replace(self, extras=extras, **{name: getattr(self, name)[rows] for name in ARRAYS})
+        return replace(
+            self,
+            storm=self.storm[rows],
+            init=self.init[rows],
+            history=self.history[rows],
+            guidance=self.guidance[rows],
+            extras={name: values[rows] for name, values in self.extras.items()},
+        )
 
     def adding(self, name: str, values: NDArray[Any]) -> "Samples":
+        """A copy with `values`, (n, ...), among its extras."""
         return replace(self, extras={**self.extras, name: values})
 
     @property
     def now(self) -> tuple[Floats, Floats]:
-        """The starting latitude and longitude, each (n, 1)."""
+        """The latitude and longitude at the start, each (n, 1)."""
         return self.history[:, -1:, LAT], self.history[:, -1:, LON]
 
     @property
     def quantities(self) -> list[str]:
-        """The last axis of a forecast."""
-        return QUANTITIES if self.intensity else QUANTITIES[:WIND]
+        """The names along the last axis of a forecast."""
+        return QUANTITIES if self.intensity else QUANTITIES[POSITION]
 
 
 class Labelled(NamedTuple):
-    """`truth` is (n, leads, quantities), as observed. It is NaN once the storm has ended."""
+    """Samples with their `truth`: (n, leads, quantities) from the best track, and NaN once the storm has ended."""
 
     samples: Samples
     truth: Floats
@@ -75,75 +91,102 @@ class Labelled(NamedTuple):
         return Labelled(self.samples[rows], self.truth[rows])
 
     def errors_km(self, forecast: Floats) -> Floats:
-        """(n, leads), NaN where there is no truth."""
+        """The position errors, (n, leads), with NaN where there is no truth."""
         return distance_km(forecast[..., LAT], forecast[..., LON], self.truth[..., LAT], self.truth[..., LON])
 
     def error_km_per_day(self, forecast: Floats) -> float:
-        """Mean position error over lead time, which weighs the leads about alike. Models are chosen by it."""
-        rates = self.errors_km(forecast) * 24 / self.samples.leads
-        return float(rates[~np.isnan(self.truth[..., LAT])].mean())
+        """The mean of position error divided by lead, which weighs the leads about alike. Models are chosen by it."""
+        km_per_day = self.errors_km(forecast) * 24 / self.samples.leads
+        has_truth = ~np.isnan(self.truth[..., LAT])
+        return float(km_per_day[has_truth].mean())
 
 
 def build_samples(
     tracks: pd.DataFrame, leads: tuple[int, ...], guidance: pd.DataFrame | None = None, latest: bool = False
 ) -> Samples:
-    """A sample for each synoptic fix with 24 h of history and, given one aid's `guidance`, a forecast from it.
+    """Make a sample of each synoptic fix with 24 h of history and, given one aid's `guidance`, a forecast from it.
 
     With `latest`, each storm has one sample: from its last fix, or the last at which the guidance starts.
     """
     if latest:
-        storm, init, history = _latest_histories(tracks, guidance)
+        storm, init = _latest_starts(tracks, guidance)
+        history = _interpolate_histories(tracks, storm, init)
     else:
         fixes = synoptic(tracks)
-        storm, init = fixes["storm"].to_numpy(str), fixes["time"].to_numpy(TIME_TYPE)
-        history = look_up(fixes, QUANTITIES, storm, init, _PAST_HOURS)
-    ready = ~np.isnan(history[:, -REQUIRED_STEPS:, LAT]).any(axis=1)
-    if not ready.any() and (len(storm) or not latest):
-        raise UserError(
-            f"a forecast needs {HISTORY_HOURS} h of history, "
-            + (
-                f"with fixes at most {_LONGEST_GAP} apart, and no storm has that before its last "
-                + ("fix" if guidance is None else "fix with guidance")
-                if latest
-                else "and no fix at 00, 06, 12 or 18 UTC has it; `latest` starts from the last fix, at any hour"
-            )
-        )
-    aid = np.full((len(storm), 1 + len(leads), 3), np.nan)
+        storm = fixes["storm"].to_numpy(str)
+        init = fixes["time"].to_numpy(TIME_TYPE)
+        history = look_up(fixes, QUANTITIES, storm, init, _HISTORY_OFFSET_HOURS)
+
+    is_usable = ~np.isnan(history[:, -REQUIRED_STEPS:, LAT]).any(axis=1)
+    # If the guidance starts at none of the fixes, the history is not at fault, and the caller says what is.
+    guidance_has_no_start = latest and len(storm) == 0
+    if not is_usable.any() and not guidance_has_no_start:
+        raise UserError(_short_history_message(latest, has_guidance=guidance is not None))
+
+    aid = np.full((len(storm), 1 + len(leads), len(_GUIDANCE_COLUMNS)), np.nan)
     if guidance is not None:
         for column, lead in enumerate((0, *leads)):
             at_lead = guidance[guidance["lead"] == lead]
-            aid[:, column] = look_up(at_lead, ["lat", "lon", "spread_km"], storm, init, [0], "init")[:, 0]
-        ready &= ~np.isnan(aid[:, 1:, LAT]).all(axis=1)
-    return Samples(storm, init, np.array(leads), history, aid)[np.flatnonzero(ready)]
+            aid[:, column] = look_up(at_lead, _GUIDANCE_COLUMNS, storm, init, [0], "init")[:, 0]
+        is_usable &= ~np.isnan(aid[:, 1:, LAT]).all(axis=1)
+    samples = Samples(storm=storm, init=init, leads=np.array(leads), history=history, guidance=aid)
+    return samples[np.flatnonzero(is_usable)]
 
 
 def label(samples: Samples, tracks: pd.DataFrame) -> Labelled:
     """Add the truth, keeping the samples that can be verified at some lead that they forecast."""
     truth = look_up(tracks, samples.quantities, samples.storm, samples.init, samples.leads)
-    unguided = np.isnan(samples.guidance[:, 1:, LAT])
-    if not unguided.all():
-        truth[unguided] = np.nan
-    return Labelled(samples, truth).take(np.flatnonzero(~np.isnan(truth[..., LAT]).all(axis=1)))
+    lacks_guidance = np.isnan(samples.guidance[:, 1:, LAT])
+    if not lacks_guidance.all():
+        # These are a corrector's samples, and it forecasts only where its guidance does.
+        truth[lacks_guidance] = np.nan
+    has_truth = ~np.isnan(truth[..., LAT]).all(axis=1)
+    return Labelled(samples, truth).take(np.flatnonzero(has_truth))
 
 
-def _latest_histories(
+def _short_history_message(latest: bool, has_guidance: bool) -> str:
+    need = f"a forecast needs {HISTORY_HOURS} h of history"
+    if not latest:
+        return f"{need}, and no fix at 00, 06, 12 or 18 UTC has it; `latest` starts from the last fix, at any hour"
+    start = "last fix with guidance" if has_guidance else "last fix"
+    return f"{need}, with fixes at most {_LONGEST_GAP} apart, and no storm has that before its {start}"
+
+
+def _latest_starts(
     tracks: pd.DataFrame, guidance: pd.DataFrame | None
-) -> tuple[NDArray[np.str_], NDArray[np.datetime64], Floats]:
-    """A live storm is fixed at any hour, so its history is interpolated to 6 h steps back from the start."""
-    starts = tracks[["storm", "time"]]
+) -> tuple[NDArray[np.str_], NDArray[np.datetime64]]:
+    """The storms, and the time of each one's last fix, or of the last at which the guidance starts."""
+    fixes = tracks[["storm", "time"]]
     if guidance is not None:
-        starts = starts.merge(guidance[["storm", "init"]].drop_duplicates().rename(columns={"init": "time"}))
-    last = starts.groupby("storm", sort=False)["time"].max()
-    init, by_storm = last.to_numpy(TIME_TYPE), tracks.sort_values("time").groupby("storm")
-    history = np.full((len(last), WINDOW_STEPS, len(QUANTITIES)), np.nan)
-    for row, storm in enumerate(last.index):
-        fixes, wanted = by_storm.get_group(storm), init[row] + _PAST_HOURS.astype("timedelta64[h]")
-        times, values = fixes["time"].to_numpy(TIME_TYPE), fixes[QUANTITIES].to_numpy(float)
-        before, after = np.searchsorted(times, wanted, "right") - 1, np.searchsorted(times, wanted)
-        span, change = times[after] - times[before], values[after] - values[before]
-        change[:, LON] = wrap_180(change[:, LON])
-        share = (wanted - times[before]) / np.maximum(span, np.timedelta64(1, "s"))
-        known = (before >= 0) & (span <= _LONGEST_GAP)
-        history[row, known] = (values[before] + share[:, None] * change)[known]
+        guidance_starts = guidance[["storm", "init"]].drop_duplicates()
+        fixes = fixes.merge(guidance_starts.rename(columns={"init": "time"}))
+    last_time = fixes.groupby("storm", sort=False)["time"].max()
+    return last_time.index.to_numpy(str), last_time.to_numpy(TIME_TYPE)
+
+
+def _interpolate_histories(
+    tracks: pd.DataFrame, storm: NDArray[np.str_], init: NDArray[np.datetime64]
+) -> Floats:
+    """(n, 9, 4). A live storm has fixes at any hour, so they are interpolated to 6 h steps back from the start."""
+    fixes_by_storm = tracks.sort_values("time").groupby("storm")
+    history = np.full((len(storm), WINDOW_STEPS, len(QUANTITIES)), np.nan)
+    for row in range(len(storm)):
+        times = init[row] + _HISTORY_OFFSET_HOURS.astype("timedelta64[h]")
+        history[row] = _interpolate_fixes(fixes_by_storm.get_group(storm[row]), times)
     history[..., LON] = wrap_360(history[..., LON])
-    return last.index.to_numpy(str), init, history
+    return history
+
+
+def _interpolate_fixes(fixes: pd.DataFrame, times: NDArray[np.datetime64]) -> Floats:
+    """(times, 4), linear in time between one storm's sorted fixes. NaN before the first fix and in a long gap."""
+    fix_times = fixes["time"].to_numpy(TIME_TYPE)
+    values = fixes[QUANTITIES].to_numpy(float)
+    before = np.searchsorted(fix_times, times, "right") - 1
+    after = np.searchsorted(fix_times, times)
+    gap = fix_times[after] - fix_times[before]
+    change = values[after] - values[before]
+    change[:, LON] = wrap_180(change[:, LON])
+    # At the time of a fix, `before` and `after` are that fix and the gap is 0.
+    fraction = (times - fix_times[before]) / np.maximum(gap, np.timedelta64(1, "s"))
+    is_covered = (before >= 0) & (gap <= _LONGEST_GAP)
+    return np.where(is_covered[:, None], values[before] + fraction[:, None] * change, np.nan)

@@ -1,90 +1,126 @@
-"""Split by whole storms, since one storm's samples are nearly copies of each other."""
+"""Training and validation sets: making them, naming them by a digest, and storing them for a sweep's nodes.
+
+Samples are always split by whole storms, since one storm's samples are nearly copies of each other.
+"""
 
 import hashlib
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from functools import lru_cache
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from tcsys.core.errors import UserError
 from tcsys.core.storage import replacing
-from tcsys.samples.samples import ARRAYS, Labelled, Samples
+from tcsys.samples.samples import WIND, Labelled, Samples
 
 VALIDATION_SHARE = 0.1
+# One storm to train on, and one to validate.
+MIN_STORMS = 2
+
+_DIGEST_LENGTH = 16
+_DIGEST_DECIMALS = 3
+_DIGEST_MISSING_VALUE = -999
+
+_Arrays = dict[str, NDArray[Any]]
 
 
 class Split(NamedTuple):
+    """A model is fitted to `train`. `validation`, of other storms, chooses its epoch and its settings."""
+
     train: Labelled
     validation: Labelled
 
 
 def hold_out(data: Labelled, share: float = VALIDATION_SHARE) -> Split:
-    """Keep the latest `share` of the storms, and at least one, for validation."""
+    """Keep the latest `share` of the storms for validation, with at least one storm on each side."""
     samples = data.samples
-    storms = pd.unique(samples.storm[np.argsort(samples.init, kind="stable")])
-    if len(storms) < 2:
-        raise UserError(f"training needs at least 2 storms that can be verified, and there are {len(storms)}")
-    count = min(max(round(share * len(storms)), 1), len(storms) - 1)
-    held = np.isin(samples.storm, storms[-count:])
-    return Split(data.take(~held), data.take(held))
+    storms_by_time = pd.unique(samples.storm[np.argsort(samples.init, kind="stable")])
+    storm_count = len(storms_by_time)
+    if storm_count < MIN_STORMS:
+        raise UserError(
+            f"training needs at least {MIN_STORMS} storms that can be verified, and there are {storm_count}"
+        )
+    validation_count = np.clip(round(share * storm_count), 1, storm_count - 1)
+    is_validation = np.isin(samples.storm, storms_by_time[-validation_count:])
+    return Split(train=data.take(~is_validation), validation=data.take(is_validation))
 
 
 def deal_folds(storms: Iterable[str], count: int, seed: int) -> list[list[str]]:
-    """Deal the storms at random into `count` folds of nearly one size."""
+    """Divide the storms at random into `count` folds of nearly one size."""
     shuffled = np.random.default_rng(seed).permutation(sorted(set(storms)))
-    if len(shuffled) < count + 2:
-        raise UserError(f"{count} folds need at least {count + 2} storms, and there are {len(shuffled)}")
-    return [sorted(map(str, shuffled[number::count])) for number in range(count)]
+    storms_needed = count + MIN_STORMS
+    if len(shuffled) < storms_needed:
+        raise UserError(f"{count} folds need at least {storms_needed} storms, and there are {len(shuffled)}")
+    return [sorted(shuffled[fold::count].tolist()) for fold in range(count)]
 
 
 def digest(data: Split) -> str:
-    """The same for the same samples on any machine: their last digits and the bits of NaN do not count."""
-    total = hashlib.sha256(" ".join(file.name for file in data.train.samples.cubes.values()).encode())
-    for values in _arrays(data).values():
-        plain = np.nan_to_num(values, nan=-999).round(3) + 0 if values.dtype.kind == "f" else values
-        total.update(plain.tobytes())
-    return total.hexdigest()[:16]
+    """A digest that is the same for the same samples on any machine. Stored sweeps are found by it."""
+    cube_names = " ".join(file.name for file in data.train.samples.cubes.values())
+    sha256 = hashlib.sha256(cube_names.encode())
+    for values in _split_to_arrays(data).values():
+        if values.dtype.kind == "f":
+            # The last digits, the bits of NaN and the sign of 0 differ between machines. Adding 0 turns -0 into 0.
+            values = np.nan_to_num(values, nan=_DIGEST_MISSING_VALUE).round(_DIGEST_DECIMALS) + 0
+        sha256.update(values.tobytes())
+    return sha256.hexdigest()[:_DIGEST_LENGTH]
 
 
 def save_split(data: Split, path: Path) -> None:
-    cubes = {
-        f"cubes.{name}": np.array(os.path.relpath(file, path.parent))
-        for name, file in data.train.samples.cubes.items()
-    }
-    with replacing(path) as aside, aside.open("wb") as file:
-        np.savez(file, allow_pickle=False, **_arrays(data), **cubes)
+    """Write a .npz file. It names the files of cubes by relative paths, and does not copy them."""
+    arrays = _split_to_arrays(data)
+    for name, cube_file in data.train.samples.cubes.items():
+        arrays[f"cubes.{name}"] = np.array(os.path.relpath(cube_file, path.parent))
+    with replacing(path) as temporary, temporary.open("wb") as file:
+        np.savez(file, allow_pickle=False, **arrays)
 
 
 @lru_cache(maxsize=2)
 def load_split(path: Path) -> Split:
-    """The file's name is its digest, so one name is always one split."""
+    """Read what `save_split` wrote. It can be cached, since the file is named by the split's digest."""
     with np.load(path) as file:
-
-        def under(prefix: str) -> dict[str, np.ndarray]:
-            return {key.removeprefix(prefix): file[key] for key in file if key.startswith(prefix)}
-
-        cubes = {
-            name: Path(os.path.normpath(path.parent / str(text))) for name, text in under("cubes.").items()
-        }
-        parts = []
-        for part in Split._fields:
-            truth = file[f"{part}.truth"]
-            own = {name: file[f"{part}.{name}"] for name in (*ARRAYS, "leads")}
-            samples = Samples(
-                **own, intensity=truth.shape[-1] > 2, extras=under(f"{part}.extras."), cubes=cubes
-            )
-            parts.append(Labelled(samples, truth))
-        return Split(*parts)
+        arrays = dict(file)
+    cubes = {
+        name: Path(os.path.normpath(path.parent / str(relative_path)))
+        for name, relative_path in _under_prefix(arrays, "cubes.").items()
+    }
+    return Split(
+        train=_labelled_from_arrays(_under_prefix(arrays, "train."), cubes),
+        validation=_labelled_from_arrays(_under_prefix(arrays, "validation."), cubes),
+    )
 
 
-def _arrays(data: Split) -> dict[str, np.ndarray]:
-    arrays: dict[str, np.ndarray] = {}
+def _split_to_arrays(data: Split) -> _Arrays:
+    """Every array, by its name in the stored file. The digest depends on their order."""
+    arrays: _Arrays = {}
     for part, (samples, truth) in data._asdict().items():
-        arrays |= {f"{part}.{name}": getattr(samples, name) for name in (*ARRAYS, "leads")}
-        arrays |= {f"{part}.extras.{name}": values for name, values in samples.extras.items()}
+        for name in ("storm", "init", "history", "guidance", "leads"):
+            arrays[f"{part}.{name}"] = getattr(samples, name)
+        for name, values in samples.extras.items():
+            arrays[f"{part}.extras.{name}"] = values
         arrays[f"{part}.truth"] = truth
     return arrays
+
+
+def _labelled_from_arrays(arrays: _Arrays, cubes: Mapping[str, Path]) -> Labelled:
+    truth = arrays["truth"]
+    samples = Samples(
+        storm=arrays["storm"],
+        init=arrays["init"],
+        leads=arrays["leads"],
+        history=arrays["history"],
+        guidance=arrays["guidance"],
+        intensity=truth.shape[-1] > WIND,
+        extras=_under_prefix(arrays, "extras."),
+        cubes=cubes,
+    )
+    return Labelled(samples, truth)
+
+
+def _under_prefix(arrays: _Arrays, prefix: str) -> _Arrays:
+    return {name.removeprefix(prefix): values for name, values in arrays.items() if name.startswith(prefix)}

@@ -1,73 +1,97 @@
-"""Correctors of gradient-boosted trees: one booster for each lead and direction."""
+"""Correctors of gradient-boosted trees: one booster for each lead and direction.
+
+Each library is imported only by the class that uses it.
+"""
 
 from abc import abstractmethod
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
 from tcsys.core.sphere import Floats
 from tcsys.models.base import Compute, Epoch, Model, State
-from tcsys.models.targets import TargetTransform, fit_frame
+from tcsys.models.targets import TargetTransform, fit_targets
 from tcsys.samples.features import corrector_features
 from tcsys.samples.samples import Samples
 from tcsys.samples.splits import Split
 
 _TREES_PER_EPOCH = 20
-# Huber's loss keeps a few wild tracks from steering the fit.
-_HUBER_KNEE = 1.5
-_BINS = 63
-
-# After each epoch: the booster as text, and its outputs for the validation set.
-_Growth = Iterator[tuple[str, Floats]]
+# Huber's loss is linear beyond this scaled error, which keeps a few wild tracks from dominating the fit.
+_HUBER_DELTA = 1.5
+_HISTOGRAM_BINS = 63
 
 
-class _Boosted(Model):
+class _BoosterEpoch(NamedTuple):
+    """One booster after an epoch: its trees in the library's text format, and its outputs for the validation set."""
+
+    trees: str
+    validation_outputs: Floats
+
+
+class _BoostedTrees(Model):
+    """The training and forecasting that the two libraries share. An output is one lead's east or north residual."""
+
     @abstractmethod
-    def _grow(self, features: Floats, target: Floats, held: Floats, seed: int, threads: int) -> _Growth: ...
+    def _boost(
+        self, features: Floats, target: Floats, validation_features: Floats, seed: int, threads: int
+    ) -> Iterator[_BoosterEpoch]:
+        """Fit one output, yielding after each epoch for as long as it is asked. 0 `threads` means the default."""
 
     @abstractmethod
-    def _apply(self, trees: str, features: Floats) -> Floats: ...
+    def _predict_output(self, trees: str, features: Floats) -> Floats:
+        """(n,): the output of the booster that `trees` holds."""
 
     def fit(self, data: Split, seed: int, compute: Compute) -> Iterator[Epoch]:
-        features, held = corrector_features(data.train.samples), corrector_features(data.validation.samples)
-        targets, state = fit_frame(self, data.train)
-        boosters = {
-            column: self._grow(features[known], target[known], held, seed, compute.threads or 0)
-            for column, target in enumerate(targets.reshape(len(targets), -1).T)
-            if (known := ~np.isnan(target)).any()
-        }
-        frame, outputs = (
-            TargetTransform(data.validation.samples, True, state),
-            np.zeros(data.validation.truth.shape),
-        )
+        features = corrector_features(data.train.samples)
+        validation_features = corrector_features(data.validation.samples)
+        targets, state = fit_targets(self, data.train)
+        boosters = {}
+        for output, target in enumerate(targets.reshape(len(targets), -1).T):
+            has_target = ~np.isnan(target)
+            if has_target.any():
+                boosters[output] = self._boost(
+                    features[has_target], target[has_target], validation_features, seed, compute.threads or 0
+                )
+
+        transform = TargetTransform(data.validation.samples, corrects=True, state=state)
+        outputs = np.zeros((len(validation_features), 2 * len(data.validation.samples.leads)))
         for _ in range(int(self.parameters["epochs"])):
-            for column, booster in boosters.items():
-                state[f"trees-{column}"], outputs.reshape(len(held), -1)[:, column] = next(booster)
-            yield Epoch(data.validation.error_km_per_day(frame.forecast(outputs)), dict(state))
+            for output, booster in boosters.items():
+                epoch = next(booster)
+                state[f"trees-{output}"] = epoch.trees
+                outputs[:, output] = epoch.validation_outputs
+            forecast = transform.to_forecast(outputs.reshape(len(outputs), -1, 2))
+            yield Epoch(data.validation.error_km_per_day(forecast), dict(state))
 
     def predict(self, state: State, samples: Samples) -> Floats:
-        features, outputs = corrector_features(samples), np.zeros((len(samples), 2 * len(samples.leads)))
-        for column in range(outputs.shape[1]):
-            if isinstance(trees := state.get(f"trees-{column}"), str):
-                outputs[:, column] = self._apply(trees, features)
-        return TargetTransform(samples, True, state).forecast(outputs.reshape(len(samples), -1, 2))
+        features = corrector_features(samples)
+        outputs = np.zeros((len(samples), 2 * len(samples.leads)))
+        for output in range(outputs.shape[1]):
+            # An output that had no truth in training has no trees, and leaves the guidance as it is.
+            trees = state.get(f"trees-{output}")
+            if isinstance(trees, str):
+                outputs[:, output] = self._predict_output(trees, features)
+        transform = TargetTransform(samples, corrects=True, state=state)
+        return transform.to_forecast(outputs.reshape(len(samples), -1, 2))
 
 
-class LightGbm(_Boosted):
-    def _grow(self, features: Floats, target: Floats, held: Floats, seed: int, threads: int) -> _Growth:
+class LightGbmCorrector(_BoostedTrees):
+    def _boost(
+        self, features: Floats, target: Floats, validation_features: Floats, seed: int, threads: int
+    ) -> Iterator[_BoosterEpoch]:
         import lightgbm
 
-        given = self.parameters
         options = {
             "objective": "huber",
-            "alpha": _HUBER_KNEE,
+            "alpha": _HUBER_DELTA,
             "boost_from_average": False,
-            "learning_rate": given["learning_rate"],
-            "num_leaves": given["leaves"],
-            "min_data_in_leaf": given["min_leaf"],
-            "feature_fraction": given["feature_share"],
-            "lambda_l2": given["l2"],
-            "max_bin": _BINS,
+            "learning_rate": self.parameters["learning_rate"],
+            "num_leaves": self.parameters["leaves"],
+            "min_data_in_leaf": self.parameters["min_leaf"],
+            "feature_fraction": self.parameters["feature_share"],
+            "lambda_l2": self.parameters["l2"],
+            "max_bin": _HISTOGRAM_BINS,
             "seed": seed,
             "deterministic": True,
             "force_col_wise": True,
@@ -75,47 +99,55 @@ class LightGbm(_Boosted):
             "verbosity": -1,
         }
         booster = lightgbm.Booster(options, lightgbm.Dataset(features, target, params=options))
-        outputs = np.zeros(len(held))
+        outputs = np.zeros(len(validation_features))
         while True:
-            grown = booster.current_iteration()
+            earlier_trees = booster.current_iteration()
             for _ in range(_TREES_PER_EPOCH):
                 booster.update()
-            if booster.current_iteration() > grown:
-                outputs += np.asarray(booster.predict(held, start_iteration=grown, num_threads=threads))
-            yield booster.model_to_string(), outputs
+            # Only the new trees are evaluated. LightGBM adds none once it finds nothing to split.
+            if booster.current_iteration() > earlier_trees:
+                change = booster.predict(
+                    validation_features, start_iteration=earlier_trees, num_threads=threads
+                )
+                outputs += np.asarray(change)
+            yield _BoosterEpoch(trees=booster.model_to_string(), validation_outputs=outputs)
 
-    def _apply(self, trees: str, features: Floats) -> Floats:
+    def _predict_output(self, trees: str, features: Floats) -> Floats:
         import lightgbm
 
         return np.asarray(lightgbm.Booster(model_str=trees).predict(features))
 
 
-class XgBoost(_Boosted):
-    def _grow(self, features: Floats, target: Floats, held: Floats, seed: int, threads: int) -> _Growth:
+class XgBoostCorrector(_BoostedTrees):
+    def _boost(
+        self, features: Floats, target: Floats, validation_features: Floats, seed: int, threads: int
+    ) -> Iterator[_BoosterEpoch]:
         import xgboost
 
-        given = self.parameters
         options = {
             "objective": "reg:pseudohubererror",
-            "huber_slope": _HUBER_KNEE,
+            "huber_slope": _HUBER_DELTA,
             "base_score": 0,
-            "learning_rate": given["learning_rate"],
-            "max_depth": given["depth"],
-            "min_child_weight": given["min_leaf"],
-            "colsample_bytree": given["feature_share"],
-            "reg_lambda": given["l2"],
-            "max_bin": _BINS,
+            "learning_rate": self.parameters["learning_rate"],
+            "max_depth": self.parameters["depth"],
+            "min_child_weight": self.parameters["min_leaf"],
+            "colsample_bytree": self.parameters["feature_share"],
+            "reg_lambda": self.parameters["l2"],
+            "max_bin": _HISTOGRAM_BINS,
             "seed": seed,
             "nthread": threads,
         }
-        train, validation = xgboost.DMatrix(features, target), xgboost.DMatrix(held)
+        train = xgboost.DMatrix(features, target)
+        validation = xgboost.DMatrix(validation_features)
         booster = xgboost.Booster(options, [train, validation])
         while True:
             for _ in range(_TREES_PER_EPOCH):
                 booster.update(train, booster.num_boosted_rounds())
-            yield booster.save_raw("json").decode(), booster.predict(validation)
+            trees = booster.save_raw("json").decode()
+            yield _BoosterEpoch(trees=trees, validation_outputs=booster.predict(validation))
 
-    def _apply(self, trees: str, features: Floats) -> Floats:
+    def _predict_output(self, trees: str, features: Floats) -> Floats:
         import xgboost
 
-        return np.asarray(xgboost.Booster(model_file=bytearray(trees.encode())).inplace_predict(features))
+        booster = xgboost.Booster(model_file=bytearray(trees.encode()))
+        return np.asarray(booster.inplace_predict(features))

@@ -1,70 +1,107 @@
-"""The correction paper's networks that read cubes: BiLSTM, ConvLSTM or ConvGRU, and one of three ways to join them."""
+"""The correction paper's networks that read cubes: a BiLSTM, a ConvLSTM or ConvGRU, and three ways to join them."""
+
+import math
+from typing import Literal
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from tcsys.models.neural.cube_layers import ChannelAttention, Cin, ConvRecurrent, bi_interaction
-from tcsys.models.neural.layers import TemporalNorm, sequence_ends, zero_linear
+from tcsys.models.neural.cube_layers import (
+    ChannelAttention,
+    CompressedInteraction,
+    ConvCell,
+    ConvRecurrent,
+    bi_interaction,
+)
+from tcsys.models.neural.layers import TemporalNorm, final_state, zero_linear
 from tcsys.models.neural.networks import Shape
-from tcsys.models.registry import Parameters
+from tcsys.models.spec import Parameters
 
-# The recurrent cell works on about this many points a side, and its state is pooled to the second number.
-_GRID, _POOLED = 8, 2
+# The recurrent cell works on about this many grid points a side.
+_COARSE_POINTS = 8
+# Its last state is pooled to 2 x 2 points, one for each quadrant round the storm.
+_POOLED_POINTS = 2
+_QUADRANTS = _POOLED_POINTS**2
+_TRACK_EMBEDDINGS = 2
 _CIN_LAYERS = 2
+# The wide features are scaled down, or their many weights would fit the noise before the deep part had learned.
+_WIDE_DIVISOR = 4
 
 
 class CubeEncoder(nn.Module):
-    """(batch, time, channels, y, x) to (batch, 4, width): a vector for each quadrant round the storm."""
+    """Encodes cubes, (batch, time, channels, y, x), as a vector for each quadrant, (batch, 4, `width`)."""
 
-    def __init__(self, size: tuple[int, ...], width: int, lstm: bool) -> None:
+    def __init__(self, cube_shape: tuple[int, ...], width: int, cell: ConvCell) -> None:
         super().__init__()
-        stride = -(-max(size[2:]) // _GRID)
-        self.coarsen = nn.Conv2d(size[1], width, stride | 1, stride, padding=stride // 2)
-        self.cell, self.attention = ConvRecurrent(width, lstm), ChannelAttention(width)
+        _, channels, *grid_shape = cube_shape
+        stride = math.ceil(max(grid_shape) / _COARSE_POINTS)
+        odd_kernel_size = stride if stride % 2 == 1 else stride + 1
+        self.coarsen = nn.Conv2d(channels, width, odd_kernel_size, stride, padding=stride // 2)
+        self.cell = ConvRecurrent(width, cell)
+        self.attention = ChannelAttention(width)
 
     def forward(self, cubes: Tensor) -> Tensor:
         coarse = self.coarsen(cubes.flatten(0, 1)).unflatten(0, cubes.shape[:2])
-        return (
-            functional.adaptive_avg_pool2d(self.attention(self.cell(coarse)), _POOLED)
-            .flatten(2)
-            .transpose(1, 2)
-        )
+        encoded = self.attention(self.cell(coarse))
+        quadrants = functional.adaptive_avg_pool2d(encoded, _POOLED_POINTS)
+        return quadrants.flatten(2).transpose(1, 2)
 
 
 class CubeNetwork(nn.Module):
-    """A linear wide part on the vector, added to a deep part on fields: the track's, and each cube quadrant's.
+    """A linear part on the wide features, plus a deep part on embeddings of the track and of each cube quadrant.
 
-    Wide and Deep passes the fields to a hidden layer. NFM passes their bi-interaction pooling. xDeepFM is Wide
-    and Deep with a CIN beside the hidden layer.
+    `join` says how the embeddings, which the papers on these methods call fields, are combined. Wide and Deep
+    ("wdl") passes them to a hidden layer. NFM passes their bi-interaction pooling. xDeepFM is Wide and Deep with
+    a compressed interaction network (CIN) beside the hidden layer.
     """
 
-    def __init__(self, shape: Shape, given: Parameters, lstm: bool, join: str) -> None:
+    def __init__(
+        self, shape: Shape, parameters: Parameters, cell: ConvCell, join: Literal["wdl", "nfm", "xdeepfm"]
+    ) -> None:
         super().__init__()
-        width, size, self.join = int(given["width"]), int(given["channels"]), join
+        self.join = join
+        width = int(parameters["width"])
+        channels = int(parameters["channels"])
+        quadrant_count = _QUADRANTS * len(shape.extras)
+        embedding_count = _TRACK_EMBEDDINGS + quadrant_count
+
+        # In saved weights, "track" and "cubes" are the encoders, and "from_track" and "from_cubes" turn what they
+        # give into embeddings.
         self.norm = TemporalNorm(shape.features)
         self.track = nn.LSTM(2 * shape.features, width, batch_first=True, bidirectional=True)
-        self.cubes = nn.ModuleList(CubeEncoder(extra, size, lstm) for extra in shape.extras)
+        self.cubes = nn.ModuleList(CubeEncoder(cube_shape, channels, cell) for cube_shape in shape.extras)
         self.from_track = nn.Sequential(
-            nn.Dropout(float(given["dropout"])), nn.Linear(2 * width + shape.wide, 2 * width)
+            nn.Dropout(float(parameters["dropout"])),
+            nn.Linear(2 * width + shape.wide, _TRACK_EMBEDDINGS * width),
         )
-        count = _POOLED**2 * len(self.cubes)
-        self.from_cubes = nn.Parameter(torch.randn(count, size, width) / size**0.5)
-        # With a constant in each field, a product of fields also holds each of them alone.
-        self.constants = nn.Parameter(0.5 * torch.randn(2 + count, width))
-        self.deep = nn.Sequential(
-            nn.Linear(width * (1 if join == "nfm" else 2 + count), 2 * width), nn.GELU()
-        )
-        self.cin = Cin(2 + count, size, _CIN_LAYERS) if join == "xdeepfm" else None
-        self.head = zero_linear(shape.wide + 2 * width + _CIN_LAYERS * size * bool(self.cin), 2 * shape.leads)
+        self.from_cubes = nn.Parameter(torch.randn(quadrant_count, channels, width) / channels**0.5)
+        # With a constant added to each embedding, a product of embeddings also holds each of them alone.
+        self.constants = nn.Parameter(0.5 * torch.randn(embedding_count, width))
+
+        deep_inputs = width if join == "nfm" else embedding_count * width
+        self.deep = nn.Sequential(nn.Linear(deep_inputs, 2 * width), nn.GELU())
+        head_inputs = shape.wide + 2 * width
+        self.cin = None
+        if join == "xdeepfm":
+            self.cin = CompressedInteraction(embedding_count, maps=channels, layers=_CIN_LAYERS)
+            head_inputs += _CIN_LAYERS * channels
+        self.head = zero_linear(head_inputs, 2 * shape.leads)
 
     def forward(self, sequence: Tensor, wide: Tensor, *cubes: Tensor) -> Tensor:
-        track = self.from_track(torch.cat([sequence_ends(self.track, self.norm(sequence)), wide], dim=-1))
-        quadrants = torch.cat([encode(x) for encode, x in zip(self.cubes, cubes, strict=True)], dim=1)
-        embedded = torch.einsum("bqc,qcw->bqw", quadrants, self.from_cubes)
-        fields = torch.cat([track.unflatten(-1, (2, -1)), embedded], dim=1) + self.constants
-        # The wide part is scaled down, or its many weights would fit the noise before the deep part had learned.
-        parts = [wide / 4, self.deep(bi_interaction(fields) if self.join == "nfm" else fields.flatten(1))]
-        if self.cin:
-            parts.append(self.cin(fields) / fields.shape[-1])
-        return torch.unflatten(self.head(torch.cat(parts, dim=-1)), -1, (-1, 2))
+        embeddings = self._embed(sequence, wide, cubes)
+        deep_input = bi_interaction(embeddings) if self.join == "nfm" else embeddings.flatten(1)
+        parts = [wide / _WIDE_DIVISOR, self.deep(deep_input)]
+        if self.cin is not None:
+            parts.append(self.cin(embeddings) / embeddings.shape[-1])
+        output = self.head(torch.cat(parts, dim=-1))
+        return torch.unflatten(output, -1, (-1, 2))
+
+    def _embed(self, sequence: Tensor, wide: Tensor, cubes: tuple[Tensor, ...]) -> Tensor:
+        """(batch, embeddings, width): the track's embeddings, and then each quadrant's."""
+        track_state = final_state(self.track, self.norm(sequence))
+        track = self.from_track(torch.cat([track_state, wide], dim=-1))
+        quadrants = torch.cat([encoder(x) for encoder, x in zip(self.cubes, cubes, strict=True)], dim=1)
+        quadrant_embeddings = torch.einsum("bqc,qcw->bqw", quadrants, self.from_cubes)
+        track_embeddings = track.unflatten(-1, (_TRACK_EMBEDDINGS, -1))
+        return torch.cat([track_embeddings, quadrant_embeddings], dim=1) + self.constants

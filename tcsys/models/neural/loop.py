@@ -1,8 +1,11 @@
-"""The one training loop. It needs only PyTorch.
+"""The training loop of every network. It needs only PyTorch.
 
 The data, the batch order and the learning-rate schedule all live on the device, so a step takes no input from
-the host. On a GPU that step is captured once as a CUDA graph, and each network replays it on its own stream.
+the host. On a GPU that step is captured once as a CUDA graph, and each network replays it on a separate stream.
 Cubes too large for the GPU are the exception: they are read for each batch, and the step is eager.
+
+This is why there is no DataLoader, scheduler or AveragedModel here. benchmarks/gpu_trials.py measures the gain
+over a loop that uses them.
 """
 
 import copy
@@ -14,113 +17,154 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-from tcsys.models.neural.tensors import CubeInput, Input
-from tcsys.models.registry import Parameters
+from tcsys.models.neural.tensors import CubeInput, NetworkInput
+from tcsys.models.spec import Parameters
 
-_WARM_UP_STEPS = 2
+_STEPS_BEFORE_CAPTURE = 2
 _MIN_STEPS_PER_EPOCH = 10
-# Models are chosen by their tracks, so intensity must not take the network over.
+_MAX_GRADIENT_NORM = 1.0
+# Models are chosen by their tracks, so intensity must not dominate the loss.
 _INTENSITY_WEIGHT = 0.25
+# Added to a squared distance, to keep the gradient of its root finite at 0.
+_DISTANCE_EPSILON = 1e-4
+_EVALUATION_BATCH = 4096
+_EVALUATION_BATCH_WITH_CUBES = 256
 
 
-class Examples(NamedTuple):
-    """`target` is (n, leads, outputs). `weight` has one column for both positions, and is 0 where there is none."""
+class TrainingTensors(NamedTuple):
+    """A training set on its device.
 
-    inputs: tuple[Input, ...]
+    inputs: the network's arguments, each (n, ...).
+    target: (n, leads, outputs), the outputs that would be right.
+    weight: (n, leads, outputs - 1), 1 where the target is known and else 0. East and north share the first column.
+    """
+
+    inputs: tuple[NetworkInput, ...]
     target: Tensor
     weight: Tensor
 
 
 def distance_loss(output: Tensor, target: Tensor, weight: Tensor) -> Tensor:
-    """The mean distance, which is what the tables score. The small constant keeps its gradient finite at 0."""
+    """The mean distance, which is what the tables score, plus a share of any absolute error in intensity."""
     error = output - target
-    total = ((error[..., :2].square().sum(-1) + 1e-4).sqrt() * weight[..., 0]).sum()
-    if output.shape[-1] > 2:
+    position_weight = weight[..., 0]
+    distance = (error[..., :2].square().sum(-1) + _DISTANCE_EPSILON).sqrt()
+    total = (distance * position_weight).sum()
+    has_intensity = output.shape[-1] > 2
+    if has_intensity:
         total = total + _INTENSITY_WEIGHT * (error[..., 2:].abs() * weight[..., 1:]).sum()
-    return total / weight[..., 0].sum()
+    return total / position_weight.sum()
+
+
+def learning_rate_schedule(steps: int) -> Tensor:
+    """The share of the learning rate at each step: up over the first twentieth, then down a cosine to 0.02."""
+    share_done = (torch.arange(steps) + 1) / steps
+    warm_up = (20 * share_done).clamp(max=1)
+    cosine_decay = 0.02 + 0.49 * (1 + torch.cos(math.pi * share_done))
+    return warm_up * cosine_decay
 
 
 @torch.no_grad()
-def evaluate(network: nn.Module, inputs: Sequence[Input]) -> Tensor:
-    size = 4096 if all(isinstance(x, Tensor) for x in inputs) else 256
-    batches = torch.arange(len(inputs[0]), device=inputs[0].device).split(size)
-    return torch.cat([network(*(x[rows] for x in inputs)) for rows in batches])
+def evaluate(network: nn.Module, inputs: Sequence[NetworkInput]) -> Tensor:
+    """The network's outputs for all the samples, computed in batches."""
+    has_cubes = any(isinstance(x, CubeInput) for x in inputs)
+    batch_size = _EVALUATION_BATCH_WITH_CUBES if has_cubes else _EVALUATION_BATCH
+    outputs = []
+    for rows in torch.arange(len(inputs[0]), device=inputs[0].device).split(batch_size):
+        batch = [x[rows] for x in inputs]
+        outputs.append(network(*batch))
+    return torch.cat(outputs)
 
 
 class Trainer:
-    """Trains `network` with AdamW. The result is `average`, a running mean of its weights over half an epoch."""
+    """Trains `network` with AdamW. The result is `average`, a running mean of its weights over half an epoch.
+
+    `seed` decides the order of the batches. Without `graph`, the step is eager on a GPU too.
+    """
 
     def __init__(
-        self, network: nn.Module, data: Examples, given: Parameters, seed: int, graph: bool = True
+        self, network: nn.Module, data: TrainingTensors, parameters: Parameters, seed: int, graph: bool = True
     ) -> None:
-        device, count = data.target.device, len(data.target)
+        device = data.target.device
+        sample_count = len(data.target)
         self.average = copy.deepcopy(network).to(device).eval().requires_grad_(False)
-        self._network, self._data = network.to(device).train(), data
+        self._network = network.to(device).train()
+        self._data = data
         self._weights: list[Tensor] = list(network.parameters())
-        self._means: list[Tensor] = list(self.average.parameters())
-        self._shuffle = torch.Generator().manual_seed(seed)
+        self._average_weights: list[Tensor] = list(self.average.parameters())
+        self._shuffle_generator = torch.Generator().manual_seed(seed)
 
         # A small set gets smaller batches, or an epoch would be too few steps to learn anything.
-        batch = min(int(given["batch_size"]), max(count // _MIN_STEPS_PER_EPOCH, 1))
-        self.steps_per_epoch = count // batch
-        self._order = torch.zeros((self.steps_per_epoch, batch), dtype=torch.long, device=device)
+        largest_batch = max(sample_count // _MIN_STEPS_PER_EPOCH, 1)
+        batch_size = min(int(parameters["batch_size"]), largest_batch)
+        self.steps_per_epoch = sample_count // batch_size
+        # A graph reads and writes fixed addresses, so these tensors are only ever changed in place.
+        self._batch_rows = torch.zeros((self.steps_per_epoch, batch_size), dtype=torch.long, device=device)
         self._steps_done = torch.zeros(1, dtype=torch.long, device=device)
-        total = self.steps_per_epoch * int(given["epochs"])
-        self._schedule = (float(given["learning_rate"]) * warm_cosine(total)).to(device)
-        self._rate = torch.zeros((), device=device)
+        total_steps = self.steps_per_epoch * int(parameters["epochs"])
+        self._schedule = (float(parameters["learning_rate"]) * learning_rate_schedule(total_steps)).to(device)
+        self._learning_rate = torch.zeros((), device=device)
+
         on_gpu = device.type == "cuda"
         self._optimiser = torch.optim.AdamW(
             self._weights,
-            lr=self._rate,
-            weight_decay=float(given["weight_decay"]),
+            lr=self._learning_rate,
+            weight_decay=float(parameters["weight_decay"]),
             fused=True,
             capturable=on_gpu,
         )
         self._stream = torch.cuda.Stream(device) if on_gpu else None
         if self._stream:
             self._stream.wait_stream(torch.cuda.current_stream(device))
-        graph &= on_gpu and not any(isinstance(x, CubeInput) and x.on_disk for x in data.inputs)
-        self._graph = self._captured() if graph else None
+        reads_disk = any(isinstance(x, CubeInput) and x.on_disk for x in data.inputs)
+        self._graph = self._capture_graph() if graph and on_gpu and not reads_disk else None
 
     def on_stream(self) -> AbstractContextManager[object]:
-        """All work on this trainer's tensors must be inside this."""
+        """The context of this trainer's CUDA stream. All work on its tensors must be inside it."""
         return torch.cuda.stream(self._stream) if self._stream else nullcontext()
 
     def epoch(self) -> Iterator[None]:
         """Train for an epoch, yielding after each step and until the GPU has done them, so that trainers overlap."""
-        order = torch.randperm(len(self._data.target), generator=self._shuffle)
+        order = torch.randperm(len(self._data.target), generator=self._shuffle_generator)
         with self.on_stream():
-            self._order.copy_(order[: self._order.numel()].view_as(self._order))
+            self._batch_rows.copy_(order[: self._batch_rows.numel()].view_as(self._batch_rows))
         for _ in range(self.steps_per_epoch):
             with self.on_stream():
-                (self._graph.replay if self._graph else self._step)()
+                if self._graph:
+                    self._graph.replay()
+                else:
+                    self._step()
             yield
         while self._stream and not self._stream.query():
             yield
 
     def _step(self) -> None:
-        rows = self._order.index_select(0, self._steps_done % self.steps_per_epoch)[0]
-        *inputs, target, weight = (x[rows] for x in (*self._data.inputs, *self._data[1:]))
+        # Indexing by the step's number would read it back to the host. `index_select` does not.
+        rows = self._batch_rows.index_select(0, self._steps_done % self.steps_per_epoch)[0]
+        inputs = [x[rows] for x in self._data.inputs]
+        target = self._data.target[rows]
+        weight = self._data.weight[rows]
         self._optimiser.zero_grad()
         distance_loss(self._network(*inputs), target, weight).backward()
-        nn.utils.clip_grad_norm_(self._weights, 1.0, foreach=True)
-        self._rate.copy_(self._schedule.index_select(0, self._steps_done)[0])
+        nn.utils.clip_grad_norm_(self._weights, _MAX_GRADIENT_NORM, foreach=True)
+        self._learning_rate.copy_(self._schedule.index_select(0, self._steps_done)[0])
         self._optimiser.step()
+        averaging_rate = min(2 / self.steps_per_epoch, 1)
         with torch.no_grad():
-            torch._foreach_lerp_(self._means, self._weights, min(2 / self.steps_per_epoch, 1))
+            torch._foreach_lerp_(self._average_weights, self._weights, averaging_rate)
         self._steps_done += 1
 
-    def _captured(self) -> "torch.cuda.CUDAGraph":
+    def _capture_graph(self) -> "torch.cuda.CUDAGraph":
         graph = torch.cuda.CUDAGraph()
-        with self.on_stream(), _tf32():
+        with self.on_stream(), _allow_tf32():
             # Capture needs the optimiser's state and the libraries' workspaces to exist. These steps make them,
             # and are then undone.
-            start = [weight.detach().clone() for weight in self._weights]
-            for _ in range(_WARM_UP_STEPS):
+            initial_weights = [weight.detach().clone() for weight in self._weights]
+            for _ in range(_STEPS_BEFORE_CAPTURE):
                 self._steps_done.zero_()
                 self._step()
             with torch.no_grad():
-                torch._foreach_copy_(self._weights + self._means, start + start)
+                torch._foreach_copy_(self._weights + self._average_weights, initial_weights + initial_weights)
                 torch._foreach_zero_([x for state in self._optimiser.state.values() for x in state.values()])
             self._steps_done.zero_()
             self._optimiser.zero_grad()
@@ -129,17 +173,12 @@ class Trainer:
         return graph
 
 
-def warm_cosine(steps: int) -> Tensor:
-    """The share of the learning rate at each step: up over the first twentieth, then down along a cosine."""
-    done = (torch.arange(steps) + 1) / steps
-    return (20 * done).clamp(max=1) * (0.02 + 0.49 * (1 + torch.cos(math.pi * done)))
-
-
 @contextmanager
-def _tf32() -> Iterator[None]:
-    earlier = torch.get_float32_matmul_precision()
+def _allow_tf32() -> Iterator[None]:
+    """Let a GPU multiply matrices in TF32, which is faster and less precise than float32."""
+    earlier_precision = torch.get_float32_matmul_precision()
     torch.set_float32_matmul_precision("high")
     try:
         yield
     finally:
-        torch.set_float32_matmul_precision(earlier)
+        torch.set_float32_matmul_precision(earlier_precision)
