@@ -1,9 +1,10 @@
-"""The CUDA graph must train exactly as the eager step does. The tracks are synthetic."""
+"""The CUDA graph must train as the eager step does. The tracks are synthetic."""
 
 import asyncio
 import copy
 from itertools import zip_longest
 
+import numpy as np
 import pytest
 import torch
 from support import steered, synthetic_tracks
@@ -13,72 +14,90 @@ from tcsys.models.base import Compute
 from tcsys.models.inputs import ModelInputs, make_training_set
 from tcsys.models.neural import tensors
 from tcsys.models.neural.loop import Trainer, evaluate
-from tcsys.models.neural.variants import NETWORKS
 from tcsys.models.registry import MODELS
 from tcsys.models.trained import build_model
 from tcsys.samples.extras import ANALYSES
 from tcsys.sweep.sharing import SharedDevice
 
-# The CPU takes two networks through each test that it can, so that these do not rot where there is no GPU.
+NETWORKS = [name for name, spec in MODELS.items() if spec.is_network]
+# The CPU takes two networks through each test that it can, so that the tests are kept working without a GPU.
+ON_CPU = [("gru", "cpu"), pytest.param("correct-convgru-wdl", "cpu", marks=pytest.mark.slow)]
 ON_GPU = [pytest.param(name, "cuda", marks=pytest.mark.needs("gpu")) for name in NETWORKS]
-CASES = [("gru", "cpu"), ("correct-convgru-wdl", "cpu"), *ON_GPU]
 
 
-def task(name):
+def synthetic_training_set(name):
     spec = MODELS[name]
-    if not spec.corrects:
-        return make_training_set(spec, ModelInputs(synthetic_tracks(per_season=4)), spec.leads())
-    tracks, guidance, cubes = steered("cubes.npy", size=7)
-    return make_training_set(
-        spec, ModelInputs(tracks, guidance, ["unswept"], {ANALYSES: cubes}), spec.leads()
-    )
+    if spec.corrects:
+        tracks, guidance, cubes = steered("cubes.npy", size=7)
+        inputs = ModelInputs(tracks, guidance, ["unswept"], {ANALYSES: cubes})
+    else:
+        inputs = ModelInputs(synthetic_tracks(per_season=4))
+    return make_training_set(spec, inputs, spec.leads())
 
 
-def built(name, device):
-    model, data = build_model(MODELS[name], {**MODELS[name].defaults, "dropout": 0.0}), task(name).data
+def prepare_network(name, device):
+    """An untrained network without dropout, its data on the device, and its settings."""
+    spec = MODELS[name]
+    model = build_model(spec, {**spec.defaults, "dropout": 0.0})
+    data = synthetic_training_set(name).data
     prepared = model.prepare(data, device)
     torch.manual_seed(0)
-    return model.network(prepared.train.inputs, data.train.samples), prepared, model.parameters
+    return model.build_network(prepared.train.inputs, data.train.samples), prepared, model.parameters
 
 
-@pytest.mark.parametrize(("name", "device"), CASES)
+@pytest.mark.parametrize(("name", "device"), [*ON_CPU, *ON_GPU])
 def test_graphs_on_streams_train_like_the_eager_step(name, device):
-    network, data, given = built(name, device)
-    trainers = [Trainer(copy.deepcopy(network), data.train, given, 0, graph) for graph in (False, True, True)]
+    network, data, parameters = prepare_network(name, device)
+    trainers = [
+        Trainer(copy.deepcopy(network), data.train, parameters, 0, graph) for graph in (False, True, True)
+    ]
     for _ in range(2):
+        # The trainers take their steps in turn.
         list(zip_longest(*(trainer.epoch() for trainer in trainers)))
-    eager, *graphed = (evaluate(trainer.average, data.validation) for trainer in trainers)
-    assert eager.abs().mean() > 0.005
-    # The graph multiplies in TF32.
-    assert all((each - eager).abs().mean() < 0.02 * eager.abs().mean() for each in graphed)
+    eager_output, *graph_outputs = (evaluate(trainer.average, data.validation) for trainer in trainers)
+    output_size = eager_output.abs().mean()
+    assert output_size > 0.005
+    for output in graph_outputs:
+        # The graph multiplies in TF32.
+        assert (output - eager_output).abs().mean() < 0.02 * output_size
 
 
-@pytest.mark.parametrize(("name", "device"), CASES)
+@pytest.mark.parametrize(("name", "device"), [*ON_CPU, *ON_GPU])
 def test_trials_that_share_a_device_end_as_they_do_alone(name, device):
-    shared, own, order = SharedDevice(Compute(device, 1)), task(name), []
-    trials = [{**own.spec.defaults, "dropout": 0.0, "epochs": 2, "batch_size": size} for size in (8, 64)]
+    """This holds only without dropout, which draws from one random generator for all the trials of a process."""
+    compute = Compute(device, threads=1)
+    shared_device = SharedDevice(compute)
+    training_set = synthetic_training_set(name)
+    defaults = {**training_set.spec.defaults, "dropout": 0.0, "epochs": 2}
+    trials = [defaults | {"batch_size": 8}, defaults | {"batch_size": 64}]
+    finishing_order = []
 
-    async def run(number):
-        shared.start(number, own, trials[number], number)
-        *_, best = [await shared.epoch(number) for _ in range(2)]
-        order.append(number)
-        return best.validation_km_per_day
+    async def run_shared(number):
+        shared_device.start(number, training_set, trials[number], number)
+        await shared_device.epoch(number)
+        best = await shared_device.epoch(number)
+        finishing_order.append(number)
+        return best
 
-    async def both():
-        return await asyncio.gather(run(0), run(1))
+    async def run_both():
+        return await asyncio.gather(run_shared(0), run_shared(1))
 
-    alone = [list(fit_epochs(own, given, seed, shared.compute))[-1] for seed, given in enumerate(trials)]
-    assert asyncio.run(both()) == pytest.approx([best.validation_km_per_day for best in alone], rel=0.02)
+    for number, shared in enumerate(asyncio.run(run_both())):
+        *_, alone = fit_epochs(training_set, trials[number], number, compute)
+        assert shared.validation_km_per_day == pytest.approx(alone.validation_km_per_day, rel=0.02)
+        # A GPU's sums vary in their order, but on the CPU every weight is the same to the last bit.
+        if device == "cpu":
+            np.testing.assert_equal(shared.state, alone.state)
     # The one with fewer steps started second, and did not wait for the first.
-    assert order == [1, 0]
+    assert finishing_order == [1, 0]
 
 
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.needs("gpu"))])
 def test_cubes_too_large_for_the_gpu_stay_on_disk(device, monkeypatch):
     monkeypatch.setattr(tensors, "_GPU_SHARE", 0)
-    network, data, given = built("correct-convlstm-wdl", device)
+    network, data, parameters = prepare_network("correct-convlstm-wdl", device)
     assert data.train.inputs[-1].on_disk
-    trainer = Trainer(network, data.train, given, 0)
+    trainer = Trainer(network, data.train, parameters, 0)
     list(trainer.epoch())
     assert evaluate(trainer.average, data.validation).abs().mean() > 0
 
@@ -86,8 +105,8 @@ def test_cubes_too_large_for_the_gpu_stay_on_disk(device, monkeypatch):
 @pytest.mark.needs("gpu")
 @pytest.mark.parametrize("name", NETWORKS)
 def test_a_step_never_waits_for_the_host(name):
-    network, data, given = built(name, "cuda")
-    steps = Trainer(network, data.train, given, 0, graph=False).epoch()
+    network, data, parameters = prepare_network(name, "cuda")
+    steps = Trainer(network, data.train, parameters, 0, graph=False).epoch()
     next(steps)
     torch.cuda.set_sync_debug_mode("error")
     try:
@@ -101,7 +120,8 @@ def test_a_step_never_waits_for_the_host(name):
 @pytest.mark.needs("gpu")
 @pytest.mark.parametrize("name", NETWORKS)
 def test_a_model_trained_on_the_gpu_forecasts_on_the_cpu(name):
-    own = task(name)
-    model, held = fit(own, seeds=1, device="cuda"), own.data.validation
-    error = held.error_km_per_day(model.by_seed(held.samples)[0])
+    training_set = synthetic_training_set(name)
+    model = fit(training_set, seeds=1, device="cuda")
+    validation = training_set.data.validation
+    error = validation.error_km_per_day(model.by_seed(validation.samples)[0])
     assert error == pytest.approx(model.fits[0].validation_km_per_day, rel=0.01)
