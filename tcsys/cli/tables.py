@@ -1,4 +1,4 @@
-"""Commands that turn files into the track and forecast tables."""
+"""The commands `tracks`, `locate` and `guidance`, which turn files into the track and forecast tables."""
 
 from pathlib import Path
 from typing import Annotated
@@ -22,18 +22,19 @@ def tracks(
     """Print best tracks (CMA, JMA, IBTrACS, HURDAT2, ATCF or CSV) as the track table."""
     from tcsys.tracks.tables import in_seasons
 
-    print_csv(in_seasons(tcsys.read_tracks(paths, basin, agency), seasons))
+    best_tracks = tcsys.read_tracks(paths, basin, agency)
+    print_csv(in_seasons(best_tracks, seasons))
 
 
 @commands.command()
 def locate(
     paths: Annotated[list[Path], typer.Argument(metavar="WRFOUT...")],
     near: Annotated[str, typer.Option(metavar="LAT,LON", help="Where the storm is at the first time.")],
-    storm: Annotated[str, typer.Option(help="What to call it in the table.")] = "storm",
+    storm: Annotated[str, typer.Option(help="The storm's identifier in the table.")] = "storm",
 ) -> None:
     """Print the storm's track in WRF output."""
     try:
-        lat, lon = map(float, near.split(","))
+        lat, lon = (float(degrees) for degrees in near.split(","))
     except ValueError:
         raise UserError(f"--near takes degrees north and east, such as 20.1,137.5, not {near!r}") from None
     print_csv(tcsys.locate(paths, lat, lon, storm))
@@ -53,6 +54,5 @@ def guidance(
     agency: Agency = None,
 ) -> None:
     """Print your own WRF runs as guidance: any number of runs, with their nests and restarts."""
-    from tcsys.wrf.tracking.guidance import wrf_guidance
-
-    print_csv(wrf_guidance(paths, tcsys.read_tracks(tracks, basin, agency), name, basis))
+    best_tracks = tcsys.read_tracks(tracks, basin, agency)
+    print_csv(tcsys.wrf_guidance(paths, best_tracks, name, basis))

@@ -1,7 +1,12 @@
-"""The failures that tcsys expects. Any other exception is a bug."""
+"""The failures that tcsys expects. Any other exception is a bug.
+
+Every module imports this one, so it imports only the standard library.
+"""
 
 from collections.abc import Iterable
 from difflib import get_close_matches
+
+_MAX_CHOICES_SHOWN = 40
 
 
 class UserError(Exception):
@@ -9,7 +14,7 @@ class UserError(Exception):
 
 
 class NoCubes(UserError):
-    """The fields that a model needs are not to be had, so a study skips it. The text is the reason."""
+    """The cubes that a model needs cannot be made, so a study skips the model. The message says why."""
 
 
 class CaseFailure(Exception):
@@ -22,9 +27,14 @@ class CaseFailure(Exception):
 
 
 def unknown(kind: str, value: str, choices: Iterable[str]) -> str:
-    """Word a bad choice, with the nearest good one or else all of them."""
-    known = list(choices)
-    if close := get_close_matches(value, known, n=1):
-        return f"unknown {kind} {value!r}; did you mean {close[0]!r}?"
-    shown = ", ".join(known[:40]) + (", ..." if len(known) > 40 else "")
-    return f"unknown {kind} {value!r}; " + (f"choose from {shown}" if known else "there are none")
+    """The message for a `value` that is not among `choices`. It suggests the nearest one, or else lists them."""
+    choices = list(choices)
+    problem = f"unknown {kind} {value!r}"
+    if not choices:
+        return f"{problem}; there are none"
+    if nearest := get_close_matches(value, choices, n=1):
+        return f"{problem}; did you mean {nearest[0]!r}?"
+    listing = ", ".join(choices[:_MAX_CHOICES_SHOWN])
+    if len(choices) > _MAX_CHOICES_SHOWN:
+        listing += ", ..."
+    return f"{problem}; choose from {listing}"

@@ -1,6 +1,12 @@
-"""One holder at a time for a case, an analysis, a campaign or a sweep, with no file locks.
+"""Leases: one process at a time works on a case, an analysis, a campaign or a sweep, with no file locks.
 
-A holder links the next numbered file into a folder, which is atomic on NFS and Lustre, and keeps touching it.
+A lease is a folder of files named 1, 2, 3 and so on, of which only the highest counts. A process takes the
+lease by hard-linking the next number into the folder, which is atomic on NFS and Lustre. While it holds the
+lease it touches that file every few seconds, as a heartbeat. It releases the lease by setting the file's time
+to 0. A holder on this machine counts for as long as its process runs, and one on another machine until its
+heartbeat has stopped for `EXPIRY_S`.
+
+This is written by hand because no library gives a lease that is safe on NFS.
 """
 
 import json
@@ -21,167 +27,220 @@ from tcsys.core.errors import UserError
 
 BEAT_S = 3
 EXPIRY_S = 90
+# The modification time of a lease file that was released.
+_RELEASED = 0
+# A process whose start differs by this much from the holder's is another one with the same process id.
+_START_TOLERANCE_S = 2
 
 
 class Holder(NamedTuple):
+    """The process that holds a lease. A lease file stores these fields in this order."""
+
     host: str
     pid: int
-    # Seconds from boot, which a change of the clock does not move.
-    born: float
+    # When the process started, in seconds from boot, which a change of the clock does not move.
+    start_s: float
+    # The SLURM job that it runs in, if any.
     job: str | None
 
     @classmethod
     def this_process(cls) -> "Holder":
-        return cls(socket.gethostname(), os.getpid(), _born(psutil.Process()), os.environ.get("SLURM_JOB_ID"))
+        return cls(
+            host=socket.gethostname(),
+            pid=os.getpid(),
+            start_s=_start_since_boot_s(psutil.Process()),
+            job=os.environ.get("SLURM_JOB_ID"),
+        )
+
+    @property
+    def is_local(self) -> bool:
+        return self.host == socket.gethostname()
 
     def wake(self) -> None:
-        """A holder on this machine that was stopped would keep its lease for ever, and never see its signals."""
-        if self.host == socket.gethostname():
+        """Resume the process if it is suspended on this machine.
+
+        It would otherwise keep its lease for ever, and never see its signals.
+        """
+        if self.is_local:
             with suppress(OSError):
                 os.kill(self.pid, signal.SIGCONT)
 
     def __str__(self) -> str:
-        return f"process {self.pid} on {self.host}" + (f" in job {self.job}" if self.job else "")
+        process = f"process {self.pid} on {self.host}"
+        return f"{process} in job {self.job}" if self.job else process
 
 
 class Lease:
+    """A lease that this process took. `path` is its numbered file."""
+
     def __init__(self, path: Path) -> None:
         self._path = path
 
     def held(self) -> bool:
-        """False if another took over, after this holder was silent too long."""
-        return not self._path.with_name(str(int(self._path.name) + 1)).exists()
+        """Whether this process still holds it. Another takes it over if the heartbeat stops for too long."""
+        next_number = int(self._path.name) + 1
+        return not self._path.with_name(str(next_number)).exists()
 
     def must_stop(self) -> bool:
-        return not self.held() or _stop_request(self._path).exists()
-
-
-def holder(folder: Path) -> Holder | None:
-    """Who holds the lease now."""
-    return _look(folder)[1]
-
-
-def last_beat(folder: Path) -> float:
-    """A time that changes every BEAT_S for as long as the holder's process runs."""
-    return _look(folder)[2]
-
-
-def ask_to_stop(folder: Path) -> None:
-    """Make the holder, on whatever machine, send itself SIGTERM at its next beat."""
-    number, other, _ = _look(folder)
-    if other:
-        _stop_request(folder / str(number)).touch()
-
-
-def wait_until_free(folder: Path) -> None:
-    deadline = time.monotonic() + 2 * EXPIRY_S
-    while other := holder(folder):
-        if time.monotonic() > deadline:
-            raise UserError(f"{other} has not stopped yet; it will when it next looks")
-        other.wake()
-        time.sleep(0.5)
+        """Whether the lease was taken over, or another process called `ask_to_stop`."""
+        return not self.held() or _stop_request_path(self._path).exists()
 
 
 @contextmanager
 def acquire(folder: Path) -> Iterator[Lease | None]:
-    """Hold the lease for the block, or yield None if another has it. One that is lost sends SIGTERM here."""
+    """Hold the lease for the block, or yield None if another process has it.
+
+    If the lease is taken over during the block, or its holder is asked to stop, this process gets SIGTERM.
+    """
     folder.mkdir(parents=True, exist_ok=True)
-    number, other, _ = _look(folder)
-    path = folder / str(number + 1)
-    if other or not _claim(path):
+    state = _read_state(folder)
+    path = folder / str(state.number + 1)
+    if state.holder or not _claim(path):
         yield None
         return
-    lease, stop = Lease(path), threading.Event()
-
-    def beat() -> None:
-        while not stop.wait(BEAT_S):
-            with suppress(OSError):
-                path.touch()
-                if lease.must_stop():
-                    os.kill(os.getpid(), signal.SIGTERM)
-                    return
-
-    heart = threading.Thread(target=beat, daemon=True)
-    heart.start()
+    block_ended = threading.Event()
+    heartbeat = threading.Thread(target=_send_heartbeats, args=(path, block_ended), daemon=True)
+    heartbeat.start()
     try:
-        yield lease
+        yield Lease(path)
     finally:
-        stop.set()
-        heart.join()
+        block_ended.set()
+        heartbeat.join()
         with suppress(OSError):
-            os.utime(path, (0, 0))
+            os.utime(path, (_RELEASED, _RELEASED))
 
 
 @contextmanager
 def exclusive(folder: Path, refusal: str) -> Iterator[None]:
-    """Hold the lease or refuse. A holder on another machine that has fallen silent is waited out."""
-    _, _, first_beat = _look(folder)
+    """Hold the lease for the block, or raise a `UserError` that gives `refusal` and the holder.
+
+    A holder on another machine may have died, so this waits until its heartbeat is seen or its lease expires.
+    """
+    first_heartbeat = last_beat(folder)
     while True:
-        with acquire(folder) as held:
-            if held:
+        with acquire(folder) as lease:
+            if lease:
                 yield
                 return
-        _, other, beat = _look(folder)
-        if other and (other.host == socket.gethostname() or beat != first_beat):
-            raise UserError(f"{refusal}: {other}")
+        state = _read_state(folder)
+        if state.holder and (state.holder.is_local or state.heartbeat != first_heartbeat):
+            raise UserError(f"{refusal}: {state.holder}")
         time.sleep(1)
 
 
-def _stop_request(path: Path) -> Path:
+def holder(folder: Path) -> Holder | None:
+    """The process that holds the lease now, or None if it is free."""
+    return _read_state(folder).holder
+
+
+def last_beat(folder: Path) -> float:
+    """The time of the last heartbeat, which changes for as long as the holder's process runs."""
+    return _read_state(folder).heartbeat
+
+
+def ask_to_stop(folder: Path) -> None:
+    """Make the holder, on whatever machine, send itself SIGTERM at its next heartbeat."""
+    state = _read_state(folder)
+    if state.holder:
+        _stop_request_path(folder / str(state.number)).touch()
+
+
+def wait_until_free(folder: Path) -> None:
+    """Wait for a holder that was asked to stop. Raises a `UserError` after twice `EXPIRY_S`."""
+    deadline = time.monotonic() + 2 * EXPIRY_S
+    while process := holder(folder):
+        if time.monotonic() > deadline:
+            raise UserError(
+                f"{process} has not stopped yet; wait a little and try again, or end that process"
+            )
+        process.wake()
+        time.sleep(0.5)
+
+
+def _send_heartbeats(path: Path, block_ended: threading.Event) -> None:
+    lease = Lease(path)
+    while not block_ended.wait(BEAT_S):
+        with suppress(OSError):
+            path.touch()
+            if lease.must_stop():
+                os.kill(os.getpid(), signal.SIGTERM)
+                return
+
+
+def _stop_request_path(path: Path) -> Path:
     return path.with_name(f"{path.name}.stop")
 
 
 def _claim(path: Path) -> bool:
-    aside = path.with_name(f".{secrets.token_hex(8)}")
+    """Create the lease file `path` for this process. Returns False if another process created it first."""
+    temporary = path.with_name(f".{secrets.token_hex(8)}")
     try:
-        aside.write_text(json.dumps([*Holder.this_process(), *_place(path.parent)]))
+        temporary.write_text(json.dumps([*Holder.this_process(), *_folder_identity(path.parent)]))
         try:
-            path.hardlink_to(aside)
+            path.hardlink_to(temporary)
         except FileExistsError:
-            # NFS reports this too when it repeats a request whose reply was lost.
-            return aside.stat().st_nlink == 2
+            # NFS reports this too when it repeats a request whose reply was lost. The link was then made.
+            return temporary.stat().st_nlink == 2
     except OSError as error:
         raise OSError(error.errno, error.strerror, str(path)) from None
     finally:
-        aside.unlink(missing_ok=True)
+        temporary.unlink(missing_ok=True)
     return True
 
 
-def _place(folder: Path) -> tuple[str, int]:
-    """A copy of the folder differs in both. On another machine the folder itself may differ in one."""
+def _folder_identity(folder: Path) -> tuple[str, int]:
+    """The folder's path and inode, which tell it from a copy.
+
+    A copy differs in both. The same folder, seen from another machine, may differ in one.
+    """
     return str(folder.resolve()), folder.stat().st_ino
 
 
-def _look(folder: Path) -> tuple[int, Holder | None, float]:
-    """The latest number, its holder if alive, and the time of its last beat."""
+class _LeaseState(NamedTuple):
+    # The highest file's number, or 0 if there is none.
+    number: int
+    holder: Holder | None
+    # That file's modification time.
+    heartbeat: float
+
+
+def _read_state(folder: Path) -> _LeaseState:
     try:
         number = max((int(entry.name) for entry in folder.iterdir() if entry.name.isdigit()), default=0)
         # Opening the file makes an NFS client fetch its times afresh.
         with (folder / str(number)).open("rb") as file:
-            beat, text = os.fstat(file.fileno()).st_mtime, file.read()
+            heartbeat = os.fstat(file.fileno()).st_mtime
+            content = file.read()
     except FileNotFoundError:
-        return 0, None, 0
-    if beat == 0:
-        return number, None, beat
+        return _LeaseState(number=0, holder=None, heartbeat=_RELEASED)
+    return _LeaseState(number=number, holder=_live_holder(folder, content, heartbeat), heartbeat=heartbeat)
+
+
+def _live_holder(folder: Path, content: bytes, heartbeat: float) -> Holder | None:
+    """The process that a lease file names, unless the file is released, damaged or copied, or the process dead."""
+    if heartbeat == _RELEASED:
+        return None
     try:
-        host, pid, born, job, *place = json.loads(text)
+        host, pid, start_s, job, *folder_identity = json.loads(content)
     except ValueError:
-        # A lease is whole before it is linked, so this one was damaged later, as by a crash of the machine.
-        return number, None, beat
-    if place and set(place).isdisjoint(_place(folder)):
-        return number, None, beat
-    last = Holder(host, pid, born, job)
-    alive = _running(last) if last.host == socket.gethostname() else time.time() - beat < EXPIRY_S
-    return number, last if alive else None, beat
+        # A lease file is whole before it is linked, so this one was damaged later, as by a crash of the machine.
+        return None
+    is_copy = len(folder_identity) > 0 and set(folder_identity).isdisjoint(_folder_identity(folder))
+    if is_copy:
+        return None
+    process = Holder(host=host, pid=pid, start_s=start_s, job=job)
+    is_alive = _is_running(process) if process.is_local else time.time() - heartbeat < EXPIRY_S
+    return process if is_alive else None
 
 
-def _born(process: psutil.Process) -> float:
-    return process.create_time() - psutil.boot_time()
-
-
-def _running(last: Holder) -> bool:
+def _is_running(local_holder: Holder) -> bool:
     try:
-        process = psutil.Process(last.pid)
-        return abs(_born(process) - last.born) < 2 and process.status() != psutil.STATUS_ZOMBIE
+        process = psutil.Process(local_holder.pid)
+        is_same_process = abs(_start_since_boot_s(process) - local_holder.start_s) < _START_TOLERANCE_S
+        return is_same_process and process.status() != psutil.STATUS_ZOMBIE
     except psutil.Error:
         return False
+
+
+def _start_since_boot_s(process: psutil.Process) -> float:
+    return process.create_time() - psutil.boot_time()

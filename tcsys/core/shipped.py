@@ -1,4 +1,7 @@
-"""The editable files that come with tcsys: site file, studies, spaces, templates, jobs and containers."""
+"""The editable files that come with tcsys: site file, studies, spaces, templates, jobs and containers.
+
+`tcsys --help` imports this module, so it imports no other package.
+"""
 
 import shutil
 from pathlib import Path
@@ -7,14 +10,16 @@ from tcsys.core.errors import UserError
 from tcsys.core.storage import replacing
 
 PACKAGE = Path(__file__).parents[1]
-# A wheel carries them inside the package; a checkout has them beside it.
+# A wheel carries the files inside the package; a checkout has them beside it.
 ROOT = PACKAGE / "templates" if (PACKAGE / "templates").is_dir() else PACKAGE.parent
 _PATTERNS = ("site.yaml", "studies/*.yaml", "tune/*", "wrf_templates/**/*", "jobs/*", "containers/*")
 
 
-def find(folder: str, name: str, own: Path | None) -> Path:
-    """The file `name` from the user's `own` copy of a shipped folder, or else the shipped one."""
-    return own / name if own and (own / name).is_file() else ROOT / folder / name
+def find(folder: str, name: str, user_folder: Path | None) -> Path:
+    """The file `name` in `user_folder`, the user's copy of the shipped `folder`, or else the shipped file."""
+    if user_folder and (user_folder / name).is_file():
+        return user_folder / name
+    return ROOT / folder / name
 
 
 def init(folder: Path) -> list[Path]:
@@ -22,10 +27,15 @@ def init(folder: Path) -> list[Path]:
     if folder.is_file():
         raise UserError(f"{folder} is a file; name a folder")
     written = []
-    for source in sorted(path for pattern in _PATTERNS for path in ROOT.glob(pattern) if path.is_file()):
+    for source in _shipped_files():
         target = folder / source.relative_to(ROOT)
         if not target.exists():
-            with replacing(target) as aside:
-                shutil.copyfile(source, aside)
+            with replacing(target) as temporary:
+                shutil.copyfile(source, temporary)
             written.append(target)
     return written
+
+
+def _shipped_files() -> list[Path]:
+    paths = [path for pattern in _PATTERNS for path in ROOT.glob(pattern)]
+    return sorted(path for path in paths if path.is_file())
