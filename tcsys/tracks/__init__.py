@@ -1,1 +1,1 @@
-"""The track and forecast tables, their readers, and geometry on the sphere."""
+"""The track and forecast tables: their columns, the files that they are read from, and which storm is which."""

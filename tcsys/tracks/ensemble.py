@@ -1,28 +1,42 @@
-"""The plain mean of several forecasts of one storm."""
+"""The ensemble mean: the unweighted mean of several forecasts of one storm, as arrays or as a table.
+
+Longitudes are averaged as differences from the first member's, so that the mean of 359 and 1 is 0.
+"""
 
 import numpy as np
 import pandas as pd
 
 from tcsys.core.sphere import Floats, distance_km, wrap_180, wrap_360
+from tcsys.tracks.tables import INTENSITY_COLUMNS
 
 _KEY = ["storm", "init", "lead"]
 
 
 def mean_position(positions: Floats) -> Floats:
-    """The mean over the first axis. The last axis begins with latitude and longitude."""
-    mean, lon = positions.mean(axis=0), positions[..., 1]
+    """The mean of (members, ..., values) over its members. The first two values are latitude and longitude."""
+    lon = positions[..., 1]
+    mean = positions.mean(axis=0)
     mean[..., 1] = wrap_360(lon[0] + wrap_180(lon - lon[0]).mean(axis=0))
     return np.asarray(mean)
 
 
 def mean_forecast(forecasts: pd.DataFrame, name: str, least: int = 1) -> pd.DataFrame:
-    """The mean where at least `least` models have a position, with their root-mean-square distance from it."""
-    table = forecasts[[*_KEY, "lat", "lon", *forecasts.columns.intersection(["wind_kt", "pressure_hpa"])]]
-    first = table.groupby(_KEY)["lon"].transform("first")
-    table = table.assign(lon=first + wrap_180(table["lon"] - first))
-    centre = table.groupby(_KEY)[["lat", "lon"]].transform("mean")
-    table["spread_km"] = distance_km(table["lat"], table["lon"], centre["lat"], centre["lon"]) ** 2
-    groups = table.groupby(_KEY)
+    """The mean of all the models in a forecast table, as the forecast table of one model called `name`.
+
+    It has a row for each storm, start and lead at which `least` or more models have a position.
+    `spread_km` is their root-mean-square distance from the mean position.
+    """
+    intensities = forecasts.columns.intersection(INTENSITY_COLUMNS)
+    members = forecasts[[*_KEY, "lat", "lon", *intensities]]
+    first_lon = members.groupby(_KEY)["lon"].transform("first")
+    members = members.assign(lon=first_lon + wrap_180(members["lon"] - first_lon))
+
+    centre = members.groupby(_KEY)[["lat", "lon"]].transform("mean")
+    members["squared_km"] = distance_km(members["lat"], members["lon"], centre["lat"], centre["lon"]) ** 2
+
+    groups = members.groupby(_KEY)
     mean = groups.mean()[groups.size() >= least].reset_index()
     mean.insert(len(_KEY), "model", name)
-    return mean.assign(lon=wrap_360(mean["lon"]), spread_km=np.sqrt(mean["spread_km"]))
+    mean["lon"] = wrap_360(mean["lon"])
+    mean["spread_km"] = np.sqrt(mean.pop("squared_km"))
+    return mean

@@ -1,5 +1,10 @@
-"""Read track and forecast tables from any supported format, which is recognised by content."""
+"""Read track and forecast tables from any supported format, which is recognised by content.
 
+To add a format, write its reader as `tcsys/tracks/formats/__init__.py` describes, and give it a row in
+`TRACK_FORMATS` or `FORECAST_FORMATS` here.
+"""
+
+import codecs
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
@@ -12,10 +17,12 @@ import pandas as pd
 from tcsys.core.console import say
 from tcsys.core.errors import UserError, unknown
 from tcsys.core.files import Source, open_sources
+from tcsys.core.sphere import Bools
 from tcsys.tracks.formats import atcf, ibtracs
 from tcsys.tracks.formats.agency import is_cma, is_hurdat, is_jma, read_cma, read_hurdat, read_jma
-from tcsys.tracks.formats.csv import table as csv_table
+from tcsys.tracks.formats.csv.table import is_csv, read_csv_forecasts, read_csv_tracks
 from tcsys.tracks.identity import joining
+from tcsys.tracks.identity.joining import ATCF_ORIGIN, TableFiles
 from tcsys.tracks.identity.parts import join_parts
 from tcsys.tracks.tables import (
     FORECAST_COLUMNS,
@@ -30,182 +37,258 @@ Paths = str | Path | Iterable[str | Path]
 Reader = Callable[[Sequence[Source]], pd.DataFrame]
 
 
-class Format(NamedTuple):
-    """`read` takes several files at once. It gives those of the table's columns that the format has, and each
-    row's `file`, as an index, and `line`. `origin` is who numbers the storms, if the format tells."""
+class TableFormat(NamedTuple):
+    """A file format of tracks or forecasts. `tcsys.tracks.formats` says what `recognises` and `read` must do."""
 
+    # What messages call the format.
     name: str
     recognises: Callable[[Source], bool]
     read: Reader
+    # Who numbers the storms. Where two origins hold one storm, only the first one's track is kept. Without an
+    # origin, each file counts as a source of its own, as a CSV file does.
     origin: str = ""
+    # What a recognised file is if it gives no rows. Such a file is then named and passed over.
+    if_no_rows: str = ""
 
 
 def one_by_one(read: Callable[[Source], pd.DataFrame]) -> Reader:
-    return lambda sources: pd.concat(
-        [read(source).assign(file=file) for file, source in enumerate(sources)], ignore_index=True
-    )
+    """Make a `Reader` from a function that reads a single file. This adds the `file` column."""
+
+    def read_all(sources: Sequence[Source]) -> pd.DataFrame:
+        tables = [read(source).assign(file=file) for file, source in enumerate(sources)]
+        return pd.concat(tables, ignore_index=True)
+
+    return read_all
 
 
-def _ibtracs(agency: str | None) -> Format:
+def _ibtracs_format(agency: str) -> TableFormat:
     read = partial(ibtracs.read_ibtracs, agency=ibtracs.agency_name(agency))
-    return Format("IBTrACS", ibtracs.is_ibtracs, one_by_one(read), "IBTrACS")
+    return TableFormat("IBTrACS", ibtracs.is_ibtracs, one_by_one(read), origin="IBTrACS")
 
 
+# A file is read by the first format that recognises it, so CSV, which recognises the most, comes last.
 TRACK_FORMATS = [
-    _ibtracs(None),
-    Format("CMA", is_cma, read_cma, "CMA"),
-    Format("JMA", is_jma, read_jma, "JMA"),
-    Format("HURDAT2", is_hurdat, read_hurdat, joining.ATCF),
-    Format("ATCF b-deck", atcf.is_atcf, atcf.read_best, joining.ATCF),
-    Format(
-        "CSV with the headings time, lat and lon", csv_table.is_csv, one_by_one(csv_table.read_csv_tracks)
+    _ibtracs_format(ibtracs.MERGED),
+    TableFormat("CMA", is_cma, read_cma, origin="CMA"),
+    TableFormat("JMA", is_jma, read_jma, origin="JMA"),
+    TableFormat("HURDAT2", is_hurdat, read_hurdat, origin=ATCF_ORIGIN),
+    TableFormat(
+        "ATCF b-deck",
+        atcf.is_atcf,
+        atcf.read_b_decks,
+        origin=ATCF_ORIGIN,
+        if_no_rows="an a-deck, which holds forecasts",
     ),
+    TableFormat("CSV with the headings time, lat and lon", is_csv, one_by_one(read_csv_tracks)),
 ]
 FORECAST_FORMATS = [
-    Format("ATCF a-deck", atcf.is_atcf, atcf.read_aids),
-    Format(
-        "CSV with the headings init, lead, lat and lon",
-        csv_table.is_csv,
-        one_by_one(csv_table.read_csv_forecasts),
+    TableFormat(
+        "ATCF a-deck", atcf.is_atcf, atcf.read_a_decks, if_no_rows="a b-deck, which holds a best track"
     ),
+    TableFormat("CSV with the headings init, lead, lat and lon", is_csv, one_by_one(read_csv_forecasts)),
 ]
-_NOTES = re.compile(r"(readme|licen[cs]e)(\b|_)|.*notes|(thumbs\.db|desktop\.ini)$", re.IGNORECASE)
+
+# The names of files that lie among data and are passed over.
+_NOT_DATA = re.compile(r"(readme|licen[cs]e)(\b|_)|.*notes|(thumbs\.db|desktop\.ini)$", re.IGNORECASE)
+# A reader gets up to this much at once: enough to spread its fixed costs over many small files.
 _BATCH_BYTES = 2**24
-_POSSIBLE = {"wind_kt": (0, 250), "pressure_hpa": (800, 1100)}
+# A possible value is over the first number, and at most the second.
+_POSSIBLE_RANGES = {"wind_kt": (0, 250), "pressure_hpa": (800, 1100)}
 # What the agencies write for an unknown value, besides 0.
-_UNKNOWN = [-1, -9, -99, -999, -9999, 999, 9999, 99999]
-_OTHER_DECK = {
-    "best tracks": "an a-deck, which holds forecasts",
-    "forecasts": "a b-deck, which holds a best track",
-}
+_UNKNOWN_MARKS = [-1, -9, -99, -999, -9999, 999, 9999, 99999]
+_NO_NAME_MARKS = ["NOT_NAMED", "UNNAMED"]
+_LON_DECIMALS = 6
 
 
 def read_tracks(paths: Paths, basin: str | None = None, agency: str | None = None) -> pd.DataFrame:
     """Best tracks as the track table plus `season` and `wind_minutes`, storms in order of their first fix.
 
     One agency's parts of a storm are joined. Where two agencies hold a storm, the first path's is kept. `basin`
-    keeps the storms whose first fix lies in that IBTrACS basin, such as "WP". `agency` takes that agency's own
+    keeps the storms whose first fix lies in that IBTrACS basin, such as "WP". `agency` takes only that agency's
     tracks from IBTrACS, such as "usa", "tokyo" or "cma".
     """
-    formats, kind = TRACK_FORMATS, "best tracks"
+    formats = TRACK_FORMATS
+    kind = "best tracks"
     if agency:
-        formats, kind = [_ibtracs(agency)], f"best tracks by the agency {agency!r}"
-    table, files = _read(paths, formats, kind, "time")
-    table = joining.one_position_a_time(table, ["storm", "time"], files)
-    if table.empty:
+        formats = [_ibtracs_format(agency)]
+        kind = f"best tracks by the agency {agency!r}"
+    tracks, files = _read_rows(paths, formats, kind, time_column="time")
+    tracks = joining.drop_repeated_fixes(tracks, files)
+    if tracks.empty:
         raise UserError(f"{files.names[0]}: found no {kind}")
-    table = table.reindex(columns=[*TRACK_COLUMNS, *TRACK_EXTRAS, "basin", "file", "line"])
-    names = table["name"].astype("str").fillna("")
-    table["name"] = names.mask(names.isin(["NOT_NAMED", "UNNAMED"]), "")
-    table = join_parts(joining.part_namesakes(table, files), files)
-    table = joining.without_twins(table, files).reset_index(drop=True)
-
-    storm = (table["storm"] != table["storm"].shift()).to_numpy().cumsum() - 1
-    firsts = table[["time", "lat", "season", "basin"]].groupby(storm).first()
-    season = firsts["season"].fillna(season_of(firsts["time"], firsts["lat"] < 0)).to_numpy(int)
-    table = table.assign(
-        season=season[storm],
-        wind_minutes=table["wind_minutes"].where(table["wind_kt"].notna()).astype(float),
-    )
-    order = np.argsort(firsts["time"].to_numpy()[storm], kind="stable")
-    if basin:
-        order = order[_formed_in(firsts["basin"], basin)[storm[order]]]
-    return table[TRACK_COLUMNS + TRACK_EXTRAS].take(order).reset_index(drop=True)
+    tracks = tracks.reindex(columns=[*TRACK_COLUMNS, *TRACK_EXTRAS, "basin", "file", "line"])
+    names = tracks["name"].astype("str").fillna("")
+    tracks["name"] = names.mask(names.isin(_NO_NAME_MARKS), "")
+    tracks = joining.separate_reused_ids(tracks, files)
+    tracks = join_parts(tracks, files)
+    tracks = joining.drop_repeated_storms(tracks, files)
+    return _to_track_table(tracks.reset_index(drop=True), basin)
 
 
 def read_forecasts(paths: Paths) -> pd.DataFrame:
     """Forecasts or guidance as the forecast table, with those of its further columns that the files have."""
-    table, files = _read(paths, FORECAST_FORMATS, "forecasts", "init")
-    table = joining.one_position_a_time(table, ["model", "storm", "init", "lead"], files)
-    return table[FORECAST_COLUMNS + [name for name in FORECAST_EXTRAS if name in table]].reset_index(
-        drop=True
-    )
+    forecasts, files = _read_rows(paths, FORECAST_FORMATS, "forecasts", time_column="init")
+    forecasts = joining.drop_repeated_forecasts(forecasts, files)
+    extras = [column for column in FORECAST_EXTRAS if column in forecasts]
+    return forecasts[FORECAST_COLUMNS + extras].reset_index(drop=True)
 
 
-def _formed_in(basins: "pd.Series[str]", basin: str) -> np.ndarray:
-    if not (known := sorted(basins.dropna().unique())):
-        raise UserError("only IBTrACS says which basin a storm is in; leave the basin out for these tracks")
-    if basin not in known and (basin := basin.upper()) not in known:
-        raise UserError(unknown("basin", basin, known))
-    return (basins == basin).to_numpy()
+def _read_rows(
+    paths: Paths, formats: list[TableFormat], kind: str, time_column: str
+) -> tuple[pd.DataFrame, TableFiles]:
+    """The validated rows of all the files, in the order read, and what their `file` column refers to.
 
-
-def _read(paths: Paths, formats: list[Format], kind: str, time: str) -> tuple[pd.DataFrame, joining.Files]:
+    `kind` is what messages call the rows.
+    """
     paths = [paths] if isinstance(paths, str | Path) else list(paths)
-    parts = []
-    files = joining.Files()
-    other_decks = []
-    for known, sources in _batches(paths, formats, kind):
-        part = known.read(sources)
-        if len(part):
-            parts.append(
-                part.assign(file=part["file"] + len(files.names), **{time: part[time].astype(TIME_TYPE)})
-            )
+    files = TableFiles()
+    tables = []
+    # For each file without rows: its name, and what it is instead.
+    passed_over = []
+    for table_format, sources in _batches(paths, formats, kind):
+        table = table_format.read(sources)
+        if table_format.if_no_rows:
+            files_with_rows = set(table["file"].unique())
+            for file, source in enumerate(sources):
+                if file not in files_with_rows:
+                    passed_over.append(f"{source.name}, since it is {table_format.if_no_rows}")
+        if len(table):
+            # A reader numbers the files of its batch from 0.
+            table = table.assign(file=table["file"] + len(files.names))
+            table[time_column] = table[time_column].astype(TIME_TYPE)
+            tables.append(table)
         files.names += [source.name for source in sources]
-        files.origins += [known.origin or source.name for source in sources]
-        if known.recognises is atcf.is_atcf:
-            used = part["file"].unique()
-            other_decks += [source.name for file, source in enumerate(sources) if file not in used]
-    if other_decks:
-        problem = f"found no {kind} in {other_decks[0]}, since it is {_OTHER_DECK[kind]}"
-        if not parts:
+        files.origins += [table_format.origin or source.name for source in sources]
+
+    if passed_over:
+        problem = f"found no {kind} in {passed_over[0]}"
+        if not tables:
             raise UserError(problem)
-        say(f"warning: {problem} ({len(other_decks)} such in all)")
-    if not parts or (table := _checked(pd.concat(parts, ignore_index=True), time, files)).empty:
-        raise UserError(f"{', '.join(map(str, paths))}: found no {kind}")
-    return table, files
+        say(f"warning: {problem} ({len(passed_over)} such in all)")
+    if tables:
+        rows = _validate_rows(pd.concat(tables, ignore_index=True), time_column, files)
+        if len(rows):
+            return rows, files
+    raise UserError(f"{', '.join(map(str, paths))}: found no {kind}")
 
 
 def _batches(
-    paths: list[str | Path], formats: list[Format], kind: str
-) -> Iterator[tuple[Format, list[Source]]]:
-    """Neighbouring files of one format, a few megabytes at a time."""
+    paths: list[str | Path], formats: list[TableFormat], kind: str
+) -> Iterator[tuple[TableFormat, list[Source]]]:
+    """Group neighbouring files of one format, up to `_BATCH_BYTES` at a time."""
     batch: list[Source] = []
-    empty = []
-    current, size = formats[0], 0
-    for source in (source for path in paths for source in open_sources(path)):
-        if known := next((known for known in formats if known.recognises(source)), None):
-            if batch and (known is not current or size + len(source.data) > _BATCH_BYTES):
-                yield current, batch
-                batch, size = [], 0
-            batch.append(source)
-            current, size = known, size + len(source.data)
-        elif _NOTES.match(source.file_name):
-            continue
-        elif not source.data.removeprefix(b"\xef\xbb\xbf").strip():
-            empty.append(source.name)
-        else:
-            names = ", ".join(known.name for known in formats)
-            raise UserError(f"{source.name}: not a format of {kind} that tcsys reads ({names})")
-    if empty:
-        raise UserError(f"{', '.join(empty)}: the file is empty; get it again or remove it")
+    batch_format = formats[0]
+    batch_bytes = 0
+    for table_format, source in _recognise_files(paths, formats, kind):
+        if batch and (table_format is not batch_format or batch_bytes + len(source.data) > _BATCH_BYTES):
+            yield batch_format, batch
+            batch = []
+            batch_bytes = 0
+        batch.append(source)
+        batch_format = table_format
+        batch_bytes += len(source.data)
     if batch:
-        yield current, batch
+        yield batch_format, batch
 
 
-def _checked(table: pd.DataFrame, time: str, files: joining.Files) -> pd.DataFrame:
-    nowhere = table["lat"].isna() & table["lon"].isna()
-    for bad, problem in (
-        (table[time].isna(), "there is no such date"),
-        (~(nowhere | table["lat"].between(-90, 90)), "the latitude is missing or outside -90 to 90"),
-        (~(nowhere | table["lon"].between(-360, 360)), "the longitude is missing or outside -360 to 360"),
-    ):
-        if bad.any():
-            raise UserError(f"{files.place(table[bad])}: {problem}")
-    if nowhere.any():
+def _recognise_files(
+    paths: list[str | Path], formats: list[TableFormat], kind: str
+) -> Iterator[tuple[TableFormat, Source]]:
+    """Each data file under the paths, with its format. A file of no format, or an empty one, is refused."""
+    empty_files = []
+    for path in paths:
+        for source in open_sources(path):
+            if table_format := _find_format(source, formats):
+                yield table_format, source
+            elif _NOT_DATA.match(source.file_name):
+                continue
+            elif not source.data.removeprefix(codecs.BOM_UTF8).strip():
+                empty_files.append(source.name)
+            else:
+                names = ", ".join(table_format.name for table_format in formats)
+                raise UserError(f"{source.name}: not a format of {kind} that tcsys reads ({names})")
+    if empty_files:
+        raise UserError(f"{', '.join(empty_files)}: the file is empty; get it again or remove it")
+
+
+def _find_format(source: Source, formats: list[TableFormat]) -> TableFormat | None:
+    for table_format in formats:
+        if table_format.recognises(source):
+            return table_format
+    return None
+
+
+def _validate_rows(table: pd.DataFrame, time_column: str, files: TableFiles) -> pd.DataFrame:
+    """Refuse impossible times and places, drop rows with no position, and clear impossible intensities."""
+    no_position = table["lat"].isna() & table["lon"].isna()
+    faults = {
+        "there is no such date": table[time_column].isna(),
+        "the latitude is missing or outside -90 to 90": ~(no_position | table["lat"].between(-90, 90)),
+        "the longitude is missing or outside -360 to 360": ~(no_position | table["lon"].between(-360, 360)),
+    }
+    for problem, has_fault in faults.items():
+        if has_fault.any():
+            raise UserError(f"{files.place(table[has_fault])}: {problem}")
+    if no_position.any():
+        place = files.place(table[no_position])
+        say(f"warning: {place}: left out a row with no position ({no_position.sum()} in all)")
+        table = table[~no_position]
+    for column in table.columns.intersection(list(_POSSIBLE_RANGES)):
+        table[column] = _possible_values(table, column, files)
+    return _normalise_positions(table)
+
+
+def _possible_values(table: pd.DataFrame, column: str, files: TableFiles) -> "pd.Series[float]":
+    """The winds or pressures, with NaN for an unknown or impossible one. Warns of the impossible."""
+    values = table[column].astype(float)
+    lowest, highest = _POSSIBLE_RANGES[column]
+    is_possible = values.between(lowest, highest, inclusive="right")
+    suspects = values[~is_possible & (values != 0)].dropna()
+    impossible = suspects[~suspects.isin(_UNKNOWN_MARKS)]
+    if len(impossible):
+        place = files.place(table.loc[impossible.index[:1]])
         say(
-            f"warning: {files.place(table[nowhere])}: left out a row with no position ({nowhere.sum()} in all)"
+            f"warning: {place}: {column} is impossible or not a number, so left empty "
+            f"({len(impossible)} in all)"
         )
-        table = table[~nowhere]
-    for column in table.columns.intersection(list(_POSSIBLE)):
-        values = table[column].astype(float)
-        possible = values.between(*_POSSIBLE[column], inclusive="right")
-        odd = values[~possible & (values != 0)].dropna()
-        odd = odd[~odd.isin(_UNKNOWN)]
-        if len(odd):
-            problem = f"{column} is impossible or not a number, so left empty ({len(odd)} in all)"
-            say(f"warning: {files.place(table.loc[odd.index[:1]])}: {problem}")
-        table[column] = values.where(possible)
-    # Rounding makes 170.1W the same number as 189.9E, and adding zero makes 0S the same as 0N.
-    lon = table["lon"].to_numpy().round(6)
-    return table.assign(lat=table["lat"] + 0.0, lon=(lon + 360 * (lon < 0) - 360 * (lon == 360)).round(6))
+    return values.where(is_possible)
+
+
+def _normalise_positions(table: pd.DataFrame) -> pd.DataFrame:
+    """Put longitudes in [0, 360), and make each place the same pair of numbers however it was written."""
+    # Rounding makes 170.1W the same number as 189.9E.
+    lon = table["lon"].to_numpy().round(_LON_DECIMALS)
+    shift = np.select([lon < 0, lon == 360], [360, -360], default=0)
+    # Adding zero turns the -0.0 of 0S into the 0.0 of 0N.
+    return table.assign(lat=table["lat"] + 0.0, lon=(lon + shift).round(_LON_DECIMALS))
+
+
+def _to_track_table(tracks: pd.DataFrame, basin: str | None) -> pd.DataFrame:
+    """Give each storm one season, order the storms by genesis, and keep those of `basin`.
+
+    The rows must be in order of storm and time.
+    """
+    storm_of_fix = (tracks["storm"] != tracks["storm"].shift()).to_numpy().cumsum() - 1
+    genesis = tracks[["time", "lat", "season", "basin"]].groupby(storm_of_fix).first()
+    season_by_date = season_of(genesis["time"], southern=genesis["lat"] < 0)
+    seasons = genesis["season"].fillna(season_by_date).to_numpy(int)
+    tracks = tracks.assign(
+        season=seasons[storm_of_fix],
+        wind_minutes=tracks["wind_minutes"].where(tracks["wind_kt"].notna()).astype(float),
+    )
+    order = np.argsort(genesis["time"].to_numpy()[storm_of_fix], kind="stable")
+    if basin:
+        fix_is_wanted = _is_in_basin(genesis["basin"], basin)[storm_of_fix]
+        order = order[fix_is_wanted[order]]
+    return tracks[TRACK_COLUMNS + TRACK_EXTRAS].take(order).reset_index(drop=True)
+
+
+def _is_in_basin(basins: "pd.Series[str]", basin: str) -> Bools:
+    choices = sorted(basins.dropna().unique())
+    if not choices:
+        raise UserError("only IBTrACS says which basin a storm is in; leave the basin out for these tracks")
+    if basin not in choices:
+        basin = basin.upper()
+    if basin not in choices:
+        raise UserError(unknown("basin", basin, choices))
+    return (basins == basin).to_numpy()

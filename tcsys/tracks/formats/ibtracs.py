@@ -1,6 +1,6 @@
-"""IBTrACS, as CSV or netCDF. It holds a merged position, and beside it each agency's own track."""
+"""IBTrACS, as CSV or netCDF. It holds a merged position, and beside it the track of each agency."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -8,30 +8,41 @@ import pandas as pd
 from tcsys.core.console import say
 from tcsys.core.errors import UserError, unknown
 from tcsys.core.files import MAX_LINES, Source, is_netcdf
-from tcsys.tracks.formats.csv.cells import MISSING
-from tcsys.tracks.formats.csv.header import Column, find_header, plain
+from tcsys.tracks.formats.csv.header import CsvColumn, find_header, simplify
+from tcsys.tracks.formats.csv.numbers import MISSING_MARKS
 from tcsys.tracks.formats.csv.sheet import Sheet
-from tcsys.tracks.formats.csv.table import read_track_columns
-from tcsys.tracks.formats.damage import GARBAGE, impossible, report_bad_lines
-from tcsys.tracks.tables import WIND_MINUTES
+from tcsys.tracks.formats.csv.table import parse_track_columns
+from tcsys.tracks.formats.lines import NOT_A_NUMBER, is_impossible, report_bad_lines
+from tcsys.tracks.tables import INTENSITY_COLUMNS, WIND_MINUTES
 
-_OTHER_NAMES = {"jtwc": "usa", "nhc": "usa", "jma": "tokyo", "imd": "newdelhi"}
+if TYPE_CHECKING:
+    import netCDF4
+
+# The "agency" that stands for IBTrACS's merged position, with the intensity of the area's WMO centre.
+MERGED = "wmo"
+_AGENCY_ALIASES = {"jtwc": "usa", "nhc": "usa", "jma": "tokyo", "imd": "newdelhi"}
 # The WMO_AGENCY column names the American centres one by one.
-_WMO_MINUTES = WIND_MINUTES | dict.fromkeys(["hurdat_atl", "hurdat_epa", "cphc", "atcf"], 1)
-_TEXT = ("storm", "name", "basin", "time", "wmo_agency", "track_type")
+_WMO_WIND_MINUTES = WIND_MINUTES | dict.fromkeys(["hurdat_atl", "hurdat_epa", "cphc", "atcf"], 1)
+_TEXT_COLUMNS = ("storm", "name", "basin", "time", "wmo_agency", "track_type")
 _UNITS = {"wind_kt": "kt", "time": "utc"}
-_ISO_TIME = r"\d{4}-\d\d-\d\d( \d\d:\d\d:\d\d)?"
-_NUMBER = r"(-?\d+(\.\d*)?(e-\d+)?)?"
+# The forms of a time and of a coordinate, which may be empty, in the CSV file as it is published.
+_PUBLISHED_TIME = r"\d{4}-\d\d-\d\d( \d\d:\d\d:\d\d)?"
+_PUBLISHED_DEGREES = r"(-?\d+(\.\d*)?(e-\d+)?)?"
+# A wind or pressure as any spreadsheet writes it, or nothing.
+_NUMBER_OR_EMPTY = r"[-\d., ]*\d|"
 
 
-def agency_name(given: str | None) -> str:
-    name = (given or "wmo").lower()
-    if name not in (known := ["wmo", *WIND_MINUTES, *_OTHER_NAMES]):
-        raise UserError(unknown("agency", name, known))
-    return _OTHER_NAMES.get(name, name)
+def agency_name(agency: str) -> str:
+    """IBTrACS's name for an agency, such as "tokyo" for "JMA"."""
+    name = agency.lower()
+    choices = [MERGED, *WIND_MINUTES, *_AGENCY_ALIASES]
+    if name not in choices:
+        raise UserError(unknown("agency", name, choices))
+    return _AGENCY_ALIASES.get(name, name)
 
 
 def is_ibtracs(source: Source) -> bool:
+    # No other format of tracks is netCDF, so `_read_netcdf` is left to say if such a file is not IBTrACS.
     if is_netcdf(source.data):
         return True
     header = find_header(source)
@@ -39,90 +50,134 @@ def is_ibtracs(source: Source) -> bool:
 
 
 def read_ibtracs(source: Source, agency: str) -> pd.DataFrame:
-    """For "wmo", the merged position with the responsible centre's intensity. Otherwise one agency's fixes."""
-    own = "" if agency == "wmo" else f"{agency}_"
-    names = {"storm": "sid", "time": "iso_time", "lat": f"{own}lat", "lon": f"{own}lon"}
-    names |= {"wind_kt": f"{agency}_wind", "pressure_hpa": f"{agency}_pres"}
-    names |= {name: name for name in ("name", "season", "basin", "wmo_agency", "track_type")}
-    table = (_read_netcdf if is_netcdf(source.data) else _read_csv)(source, names)
-    if "track_type" in table and (spur := table["track_type"].str.contains("spur")).any():
-        spurs = table["storm"][spur].nunique()
-        say(f"{source.name}: left out {spurs} spur tracks, which are other versions of a main track.")
-        table = table[~spur]
-    if own:
-        return table.dropna(subset=["lat", "lon"], how="all").assign(wind_minutes=WIND_MINUTES[agency])
+    """Read one agency's fixes, or the `MERGED` ones. A storm is identified by its SID."""
+    read = _read_netcdf if is_netcdf(source.data) else _read_csv
+    table = _drop_spurs(source, read(source, _variable_names(agency)))
+    if agency != MERGED:
+        agency_fixes = table.dropna(subset=["lat", "lon"], how="all")
+        return agency_fixes.assign(wind_minutes=WIND_MINUTES[agency])
     if "wmo_agency" in table:
-        table["wind_minutes"] = table["wmo_agency"].str.lower().map(_WMO_MINUTES)
+        table["wind_minutes"] = table["wmo_agency"].str.lower().map(_WMO_WIND_MINUTES)
     return table
 
 
-def _read_csv(source: Source, names: dict[str, str]) -> pd.DataFrame:
-    """People cut the file down to the columns that they need."""
+def _variable_names(agency: str) -> dict[str, str]:
+    """IBTrACS's name for each of our columns."""
+    position_prefix = "" if agency == MERGED else f"{agency}_"
+    return {
+        "storm": "sid",
+        "time": "iso_time",
+        "lat": f"{position_prefix}lat",
+        "lon": f"{position_prefix}lon",
+        "wind_kt": f"{agency}_wind",
+        "pressure_hpa": f"{agency}_pres",
+        "name": "name",
+        "season": "season",
+        "basin": "basin",
+        "wmo_agency": "wmo_agency",
+        "track_type": "track_type",
+    }
+
+
+def _drop_spurs(source: Source, table: pd.DataFrame) -> pd.DataFrame:
+    if "track_type" not in table:
+        return table
+    is_spur = table["track_type"].str.contains("spur")
+    if not is_spur.any():
+        return table
+    spurs = table["storm"][is_spur].nunique()
+    say(f"{source.name}: left out {spurs} spur tracks, which are other versions of a main track.")
+    return table[~is_spur]
+
+
+def _read_csv(source: Source, variables: dict[str, str]) -> pd.DataFrame:
+    """Read those of `variables` that the file has, since people cut it down to the columns that they need."""
     header = find_header(source)
     assert header is not None
-    if missing := [names[column] for column in ("lat", "lon") if plain(names[column]) not in header.headings]:
-        raise source.error(header.line, f"this IBTrACS file has no column {missing[0].upper()}")
-    columns = {
-        column: Column(header.headings.index(plain(name)), _UNITS.get(column, ""))
-        for column, name in names.items()
-        if plain(name) in header.headings
-    }
-    sheet = Sheet(source, header, columns, from_agency=True)
-    for column in sheet.text.columns.intersection(["lat", "lon", "wind_kt", "pressure_hpa"]):
-        sheet.text[column] = sheet.text[column].mask(sheet.text[column].str.upper().isin(MISSING), "")
-    bad = sorted([*sheet.torn, *_mistyped(sheet)])
-    if bad:
-        report_bad_lines(source, bad, len(sheet.text) + len(sheet.torn))
-        sheet.text = sheet.text.drop(bad, errors="ignore")
-    for column in sheet.text.columns.intersection(["wind_kt", "pressure_hpa"]):
+    columns = {}
+    for column, variable in variables.items():
+        heading = simplify(variable)
+        if heading in header.headings:
+            columns[column] = CsvColumn(position=header.headings.index(heading), unit=_UNITS.get(column, ""))
+        elif column in ("lat", "lon"):
+            raise source.error(header.line, f"this IBTrACS file has no column {variable.upper()}")
+
+    sheet = Sheet(source, header, columns, skip_torn_lines=True)
+    for column in sheet.text.columns.intersection(["lat", "lon", *INTENSITY_COLUMNS]):
         cells = sheet.text[column]
-        sheet.text[column] = cells.where(cells.str.fullmatch(r"[-\d., ]*\d|"), str(GARBAGE))
-    return read_track_columns(sheet)
+        sheet.text[column] = cells.mask(cells.str.upper().isin(MISSING_MARKS), "")
+    bad_lines = sorted([*sheet.torn_lines, *_mistyped_lines(sheet)])
+    if bad_lines:
+        report_bad_lines(source, bad_lines, total=len(sheet.text) + len(sheet.torn_lines))
+        sheet.text = sheet.text.drop(bad_lines, errors="ignore")
+    for column in sheet.text.columns.intersection(INTENSITY_COLUMNS):
+        cells = sheet.text[column]
+        sheet.text[column] = cells.where(cells.str.fullmatch(_NUMBER_OR_EMPTY), str(NOT_A_NUMBER))
+    return parse_track_columns(sheet)
 
 
-def _mistyped(sheet: Sheet) -> list[int]:
-    """The lines with no such time or place. A file that a spreadsheet has respelt is read as its CSV is."""
+def _mistyped_lines(sheet: Sheet) -> list[int]:
+    """The lines with no such time or place.
+
+    There are none in a file that a spreadsheet has rewritten, which is left to the rules for any CSV file.
+    """
     text = sheet.text
-    as_published = text["time"].str.fullmatch(_ISO_TIME) & text["lat"].str.fullmatch(_NUMBER)
-    as_published &= text["lon"].str.fullmatch(_NUMBER)
-    if as_published.mean() <= 0.5 or sheet.header.delimiter != ",":
+    as_published = text["time"].str.fullmatch(_PUBLISHED_TIME)
+    as_published &= text["lat"].str.fullmatch(_PUBLISHED_DEGREES)
+    as_published &= text["lon"].str.fullmatch(_PUBLISHED_DEGREES)
+    is_rewritten = as_published.mean() <= 0.5 or sheet.header.delimiter != ","
+    if is_rewritten:
         return []
     rows = text[as_published]
     times = pd.to_datetime(rows["time"], format="ISO8601", errors="coerce")
-    lat, lon = (rows[column].mask(rows[column] == "").astype(float) for column in ("lat", "lon"))
-    half = lat.isna() != lon.isna()
-    return [*text.index[~as_published], *rows.index[half | impossible(times.to_numpy(), lat, lon)]]
+    lat = rows["lat"].mask(rows["lat"] == "").astype(float)
+    lon = rows["lon"].mask(rows["lon"] == "").astype(float)
+    has_one_coordinate = lat.isna() != lon.isna()
+    is_bad = has_one_coordinate | is_impossible(times.to_numpy(), lat, lon)
+    return [*text.index[~as_published], *rows.index[is_bad]]
 
 
-def _read_netcdf(source: Source, names: dict[str, str]) -> pd.DataFrame:
-    """The arrays are storm by fix, padded at the end."""
+def _read_netcdf(source: Source, variables: dict[str, str]) -> pd.DataFrame:
+    # Imported here, since it is slow to import and the text formats do not need it.
     import netCDF4
 
     try:
         dataset = netCDF4.Dataset("ibtracs", memory=source.data)
     except OSError as error:
         raise UserError(f"{source.name}: cannot be read ({error.strerror})") from None
-    with dataset as file:
-        if "numobs" not in file.variables:
+    with dataset:
+        if "numobs" not in dataset.variables:
             raise UserError(f"{source.name}: a netCDF file, but not IBTrACS")
-        if missing := set(names.values()) - file.variables.keys():
+        if missing := set(variables.values()) - dataset.variables.keys():
             raise UserError(f"{source.name}: this IBTrACS file has no {min(missing)!r}")
-        if file["lat"].size > MAX_LINES:
+        if dataset["lat"].size > MAX_LINES:
             raise UserError(f"{source.name}: more than the limit of {MAX_LINES:,} places for fixes")
-        file.set_auto_chartostring(False)
-        # A file of one storm may have lost that dimension, as it does in xarray's `isel(storm=0)`.
-        storms = slice(None) if file["numobs"].ndim else np.newaxis
-        counts = np.ma.filled(file["numobs"][...], 0)[storms]
-        storm, fix = np.nonzero(np.arange(file["lat"].shape[-1]) < counts[:, None])
-        columns = {}
-        for column, name in names.items():
-            values: Any = np.ma.asarray(file[name][...])[storms]
-            values = values[(storm, fix) if "date_time" in file[name].dimensions else storm]
-            if column in _TEXT:
-                columns[column] = values.filled(b"").view(f"S{values.shape[1]}")[:, 0].astype(str)
-            else:
-                columns[column] = values.astype(float).filled(np.nan)
-    table = pd.DataFrame(columns)
-    times = pd.to_datetime(table["time"], errors="coerce")
+        table = _flatten_variables(dataset, variables)
+    table["line"] = table.index + 1
+    table["time"] = pd.to_datetime(table["time"], errors="coerce")
     # Rounding undoes the file's single precision.
-    return table.assign(line=table.index + 1, time=times).round({"lat": 4, "lon": 4})
+    return table.round({"lat": 4, "lon": 4})
+
+
+def _flatten_variables(dataset: "netCDF4.Dataset", variables: dict[str, str]) -> pd.DataFrame:
+    """A row for each fix, from variables of shape (storm) or (storm, date_time).
+
+    A storm's first `numobs` places are its fixes, and the rest are padding. Text has a last axis of characters.
+    """
+    dataset.set_auto_chartostring(False)
+    # A file of one storm may have lost that dimension, as it does in xarray's `isel(storm=0)`.
+    storm_axis = slice(None) if dataset["numobs"].ndim else np.newaxis
+    fix_counts = np.ma.filled(dataset["numobs"][...], 0)[storm_axis]
+    is_fix = np.arange(dataset["lat"].shape[-1]) < fix_counts[:, np.newaxis]
+    storm, fix = np.nonzero(is_fix)
+    columns = {}
+    for column, name in variables.items():
+        variable = dataset[name]
+        values: Any = np.ma.asarray(variable[...])[storm_axis]
+        values = values[storm, fix] if "date_time" in variable.dimensions else values[storm]
+        if column in _TEXT_COLUMNS:
+            characters = values.filled(b"")
+            columns[column] = characters.view(f"S{characters.shape[1]}")[:, 0].astype(str)
+        else:
+            columns[column] = values.astype(float).filled(np.nan)
+    return pd.DataFrame(columns)

@@ -1,198 +1,263 @@
-"""Make one table of several files, so that no fix or storm is doubled and no two storms are merged."""
+"""Make one table of several files, so that no fix or storm is doubled and no two storms are merged.
+
+The tables here have the readers' columns `file` and `line`, which say where each row was read.
+"""
 
 from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from tcsys.core.console import say
 from tcsys.core.errors import UserError
-from tcsys.core.sphere import distance_km
-from tcsys.tracks.formats.lines import Integers
-from tcsys.tracks.identity.identifiers import PLACEHOLDER_GAP, is_invest, is_name, is_placeholder
-from tcsys.tracks.identity.matching import ANOTHER_STORM_KM, SAME_STORM_KM, meetings
-from tcsys.tracks.tables import SAME_STORM_GAP, steps, synoptic
+from tcsys.core.sphere import Bools, Ints, distance_km
+from tcsys.tracks.identity import sameness
+from tcsys.tracks.tables import INTENSITY_COLUMNS, from_previous_fix, synoptic
 
 # The origin of b-decks and HURDAT2, which number storms alike.
-ATCF = "ATCF"
-# A storm stays within this of its last fix, plus this much an hour. JMA's longest step is 1,489 km in 6 h.
-_LEAP_KM = 1200
-_LEAP_KM_H = 60
-_INTENSITIES = ["wind_kt", "pressure_hpa"]
+ATCF_ORIGIN = "ATCF"
+# A deck rounds the wind and the pressure to whole numbers.
+_INTENSITY_ROUNDING = 0.5
 
 
 @dataclass
-class Files:
-    """What a table's `file` column indexes. Files of one origin are one agency's. A CSV file is its own origin."""
+class TableFiles:
+    """The files that a table was read from, in the order of the numbers in its `file` column.
+
+    A file's origin is whoever numbered its storms, so files of one origin are one agency's. A CSV file names no
+    agency, and its name serves as its origin.
+    """
 
     names: list[str] = field(default_factory=list)
     origins: list[str] = field(default_factory=list)
 
     @property
-    def tables(self) -> set[str]:
-        """The origins that are CSV files."""
+    def csv_origins(self) -> set[str]:
         return set(self.names) & set(self.origins)
 
+    def origins_of(self, rows: pd.DataFrame, column: str = "file") -> "pd.Series[str]":
+        """The origin of the file that `column` gives for each row."""
+        return pd.Series(np.array(self.origins)[rows[column]], index=rows.index)
+
     def place(self, rows: pd.DataFrame) -> str:
-        """Where the first of `rows` was read."""
-        return f"{self.names[rows['file'].iloc[0]]}, line {rows['line'].iloc[0]}"
+        """The file and line of the first of `rows`, for a message."""
+        name = self.names[rows["file"].iloc[0]]
+        return f"{name}, line {rows['line'].iloc[0]}"
 
 
-def one_position_a_time(table: pd.DataFrame, key: list[str], files: Files) -> pd.DataFrame:
-    """The first row for each `key`, in the key's order.
+def drop_repeated_fixes(tracks: pd.DataFrame, files: TableFiles) -> pd.DataFrame:
+    """Keep the first fix for each storm and time, sorted by those. Warns of a later one that differs."""
+    firsts, repeats, originals = _find_repeats(tracks, ["storm", "time"])
+    unique = tracks.take(firsts)
+    conflicts = _conflicts(tracks, originals, repeats)
+    if not conflicts.any():
+        return unique
+    earlier = tracks.iloc[originals[conflicts]]
+    later = tracks.iloc[repeats[conflicts]]
+    mistyped = _find_mistyped_times(earlier, later, files)
+    _warn_of_conflicts(later[~mistyped], files)
+    return unique.drop(earlier.index[mistyped])
 
-    A forecast's copy in another file fills its missing intensity.
+
+def drop_repeated_forecasts(forecasts: pd.DataFrame, files: TableFiles) -> pd.DataFrame:
+    """Keep the first row for each model, storm, start and lead, sorted by those.
+
+    A row's copy in another file fills in its missing intensity. A later row that differs gets a warning if it
+    is in the same file, and is refused if it is in another.
+    """
+    firsts, repeats, originals = _find_repeats(forecasts, ["model", "storm", "init", "lead"])
+    copies = _is_copy(forecasts, originals, repeats)
+    if copies.any():
+        forecasts = _fill_intensities(forecasts, originals[copies], repeats[copies])
+    conflicts = _conflicts(forecasts, originals, repeats)
+    if conflicts.any():
+        earlier = forecasts.iloc[originals[conflicts]]
+        later = forecasts.iloc[repeats[conflicts]]
+        _refuse_conflicting_files(earlier, later, files)
+        _warn_of_conflicts(later, files)
+    return forecasts.take(firsts)
+
+
+def _find_repeats(table: pd.DataFrame, key: list[str]) -> tuple[Ints, Ints, Ints]:
+    """Row numbers, in the key's order: the first row of each key, each later row, and the first row of its key.
+
+    One sort of integer codes gives all three, which counts for a-decks of millions of lines
+    (benchmarks/reading.py).
     """
     codes = [pd.factorize(table[column], sort=True)[0] for column in key]
-    # Narrow integers are sorted by counting.
-    order = np.lexsort([code.astype(np.min_scalar_type(code.max())) for code in reversed(codes)])
-    first = np.logical_or.reduce([np.diff(code[order], prepend=-1) != 0 for code in codes])
-    again, original = order[~first], order[first][np.cumsum(first)[~first] - 1]
-    lat, lon = table["lat"].to_numpy(), table["lon"].to_numpy()
-    differs = (lat[again] != lat[original]) | (lon[again] != lon[original])
-    file = table["file"].to_numpy()
-    copies = np.flatnonzero(~differs & (file[again] != file[original]))
-    forecasts = "model" in key
-    if len(copies):
-        if forecasts:
-            table = _filled(table, original[copies], again[copies])
-        values = table.reindex(columns=_INTENSITIES).to_numpy(float)
-        offered = values[again[copies]]
-        # A deck rounds both to whole numbers.
-        agreed = np.isnan(offered) | (np.abs(values[original[copies]] - offered) <= 0.5)
-        differs[copies] = ~agreed.all(axis=1)
-    kept = table.take(order[first])
-    if not differs.any():
-        return kept
-    seconds = table.iloc[again[differs]]
-    firsts = table.iloc[original[differs]]
-    if forecasts:
-        _refuse_rival_files(firsts, seconds, files)
-    else:
-        mistyped = _mistyped_times(firsts, seconds, files)
-        kept = kept.drop(firsts.index[mistyped])
-        seconds = seconds[~mistyped]
-    if len(seconds):
+    # NumPy sorts narrow integers by counting, which is quicker.
+    narrow_codes = [code.astype(np.min_scalar_type(code.max())) for code in codes]
+    # `lexsort` sorts by its last array first.
+    order = np.lexsort(narrow_codes[::-1])
+    starts_key = np.zeros(len(table), bool)
+    for code in codes:
+        starts_key |= np.diff(code[order], prepend=-1) != 0
+    firsts = order[starts_key]
+    key_number = np.cumsum(starts_key) - 1
+    return firsts, order[~starts_key], firsts[key_number[~starts_key]]
+
+
+def _differs(table: pd.DataFrame, column: str, originals: Ints, repeats: Ints) -> Bools:
+    values = table[column].to_numpy()
+    return np.asarray(values[repeats] != values[originals])
+
+
+def _position_differs(table: pd.DataFrame, originals: Ints, repeats: Ints) -> Bools:
+    return _differs(table, "lat", originals, repeats) | _differs(table, "lon", originals, repeats)
+
+
+def _is_copy(table: pd.DataFrame, originals: Ints, repeats: Ints) -> Bools:
+    """Which repeats give their original's position, from another file."""
+    return ~_position_differs(table, originals, repeats) & _differs(table, "file", originals, repeats)
+
+
+def _conflicts(table: pd.DataFrame, originals: Ints, repeats: Ints) -> Bools:
+    """Which repeats give another position than their original, or from another file, another intensity."""
+    conflicts = _position_differs(table, originals, repeats)
+    copies = _is_copy(table, originals, repeats)
+    if copies.any():
+        intensities = table.reindex(columns=INTENSITY_COLUMNS).to_numpy(float)
+        original = intensities[originals[copies]]
+        copy = intensities[repeats[copies]]
+        agrees = np.isnan(copy) | (np.abs(original - copy) <= _INTENSITY_ROUNDING)
+        conflicts[copies] = ~agrees.all(axis=1)
+    return conflicts
+
+
+def _fill_intensities(table: pd.DataFrame, originals: Ints, copies: Ints) -> pd.DataFrame:
+    """Fill each missing wind and pressure in the rows `originals` from the first of its `copies` that has it."""
+    columns = table.columns.intersection(INTENSITY_COLUMNS)
+    from_copies = table[columns].iloc[copies].groupby(table.index[originals]).first()
+    return table.assign(**{column: table[column].fillna(from_copies[column]) for column in columns})
+
+
+def _warn_of_conflicts(later: pd.DataFrame, files: TableFiles) -> None:
+    if len(later):
         say(
-            f"warning: {files.place(seconds)}: a second position or intensity of {seconds['storm'].iloc[0]} for "
-            f"one time; kept the first ({len(seconds)} such in all)"
+            f"warning: {files.place(later)}: a second position or intensity of {later['storm'].iloc[0]} for "
+            f"one time; kept the first ({len(later)} such in all)"
         )
-    return kept
 
 
-def _filled(table: pd.DataFrame, rows: Integers, copies: Integers) -> pd.DataFrame:
-    """The table with what `rows` lack of their intensity taken from their `copies`. Both are positions."""
-    columns = table.columns.intersection(_INTENSITIES)
-    offered = table[columns].iloc[copies].groupby(table.index[rows]).first()
-    return table.assign(**{column: table[column].fillna(offered[column]) for column in columns})
-
-
-def _refuse_rival_files(first: pd.DataFrame, second: pd.DataFrame, files: Files) -> None:
-    if (apart := second["file"].to_numpy() != first["file"].to_numpy()).any():
-        one, other = (files.names[rows["file"][apart].iloc[0]] for rows in (first, second))
+def _refuse_conflicting_files(earlier: pd.DataFrame, later: pd.DataFrame, files: TableFiles) -> None:
+    in_two_files = earlier["file"].to_numpy() != later["file"].to_numpy()
+    if in_two_files.any():
+        first_file = files.names[earlier["file"][in_two_files].iloc[0]]
+        second_file = files.names[later["file"][in_two_files].iloc[0]]
+        model = earlier["model"][in_two_files].iloc[0]
         raise UserError(
-            f"{one} and {other} hold different forecasts under one name, {first['model'][apart].iloc[0]!r}; "
+            f"{first_file} and {second_file} hold different forecasts under one name, {model!r}; "
             "rename one, as `tcsys predict --name` does"
         )
 
 
-def _mistyped_times(first: pd.DataFrame, second: pd.DataFrame, files: Files) -> NDArray[np.bool_]:
-    """Which of a storm's two fixes for one time are far apart. Either may be the wrong one, so both must go.
+def _find_mistyped_times(earlier: pd.DataFrame, later: pd.DataFrame, files: TableFiles) -> Bools:
+    """Which pairs of a storm's fixes for one time are far apart. Either may be the wrong one, so both must go.
 
-    Once in a storm of an agency's file, that is a slip. Anywhere else it may be two storms, and is refused.
+    Once in a storm of an agency's file, that is a typing error. Anywhere else it may be two storms, and is refused.
     """
-    km = distance_km(*first[["lat", "lon"]].to_numpy().T, *second[["lat", "lon"]].to_numpy().T)
-    far = km > ANOTHER_STORM_KM
-    if not far.any():
-        return far
-    first = first[far]
-    second = second[far]
-    slip = first["file"].to_numpy() == second["file"].to_numpy()
-    slip &= ~np.isin(np.array(files.origins)[first["file"]], list(files.tables))
-    slip &= first.groupby("storm")["time"].transform("nunique").to_numpy() == 1
-    if not slip.all():
+    km = distance_km(
+        earlier["lat"].to_numpy(), earlier["lon"].to_numpy(), later["lat"].to_numpy(), later["lon"].to_numpy()
+    )
+    far_apart = km > sameness.ANOTHER_STORM_KM
+    if not far_apart.any():
+        return far_apart
+    earlier = earlier[far_apart]
+    later = later[far_apart]
+    in_one_file = earlier["file"].to_numpy() == later["file"].to_numpy()
+    from_agency = ~files.origins_of(earlier).isin(files.csv_origins).to_numpy()
+    once_in_storm = earlier.groupby("storm")["time"].transform("nunique").to_numpy() == 1
+    may_be_two_storms = ~(in_one_file & from_agency & once_in_storm)
+    if may_be_two_storms.any():
+        storm = earlier["storm"][may_be_two_storms].iloc[0]
         raise UserError(
-            f"{files.place(second[~slip])}: {first['storm'][~slip].iloc[0]} is far from where it is at that time "
-            f"in {files.place(first[~slip])}; mend the time, or give each storm its own identifier"
+            f"{files.place(later[may_be_two_storms])}: {storm} is far from where it is at that time "
+            f"in {files.place(earlier[may_be_two_storms])}; mend the time, or give each storm its own identifier"
         )
     say(
-        f"warning: {files.place(second)}: left out this fix and that of line {first['line'].iloc[0]}, which are "
-        f"far apart at one time ({first['storm'].nunique()} such in all)"
+        f"warning: {files.place(later)}: left out this fix and that of line {earlier['line'].iloc[0]}, which are "
+        f"far apart at one time ({earlier['storm'].nunique()} such in all)"
     )
-    return far
+    return far_apart
 
 
-def part_namesakes(tracks: pd.DataFrame, files: Files) -> pd.DataFrame:
-    """Names and plain numbers come round again. Each such storm gets its first month, as in MARIA-201807.
+def separate_reused_ids(tracks: pd.DataFrame, files: TableFiles) -> pd.DataFrame:
+    """Give each of the storms that share a name or number its first month too, as in MARIA-201807.
 
-    Two of one month get the day and hour too. The tracks must be in order of storm and time.
+    Two of one month get the day and hour as well. The tracks must be in order of storm and time.
     """
-    same = (tracks["storm"] == tracks["storm"].shift()).to_numpy()
-    again = _another_storm(tracks, same, files)
-    if not again.any():
+    starts_id = (tracks["storm"] != tracks["storm"].shift()).to_numpy()
+    reuses_id = _find_reuses(tracks, starts_id, files)
+    if not reuses_id.any():
         return tracks
-    shared = tracks["storm"].isin(tracks["storm"][again])
-    genesis = tracks["time"].groupby((again | ~same).cumsum()).transform("first")[shared]
-    dated = tracks["storm"][shared] + genesis.dt.strftime("-%Y%m")
-    crowded = genesis.groupby(dated).transform("nunique") > 1
-    dated = dated.mask(crowded, dated + genesis.dt.strftime("%d%H"))
+    has_shared_id = tracks["storm"].isin(tracks["storm"][reuses_id])
+    storm_number = (starts_id | reuses_id).cumsum()
+    genesis = tracks["time"].groupby(storm_number).transform("first")[has_shared_id]
+    new_ids = tracks["storm"][has_shared_id] + genesis.dt.strftime("-%Y%m")
+    shares_month = genesis.groupby(new_ids).transform("nunique") > 1
+    new_ids = new_ids.mask(shares_month, new_ids + genesis.dt.strftime("%d%H"))
     say(
-        f"{dated.nunique()} storms share their identifiers, so each has its date added, as in {dated.iloc[0]}."
+        f"{new_ids.nunique()} storms share their identifiers, so each has its date added, "
+        f"as in {new_ids.iloc[0]}."
     )
-    return tracks.assign(storm=tracks["storm"].mask(shared, dated))
+    return tracks.assign(storm=tracks["storm"].mask(has_shared_id, new_ids))
 
 
-def _another_storm(tracks: pd.DataFrame, same: NDArray[np.bool_], files: Files) -> NDArray[np.bool_]:
-    """The fixes at which another storm takes over the identifier of the row before."""
-    gap = tracks["time"].diff().to_numpy()
-    starts = np.flatnonzero(~same)
-    storms = tracks["storm"].take(starts)
-    fixes = np.diff(starts, append=len(same))
-    placeholder = np.repeat(is_placeholder(storms).to_numpy(), fixes)
-    paused = gap > PLACEHOLDER_GAP.to_timedelta64()
-    again = same & ((gap > SAME_STORM_GAP.to_timedelta64()) | (placeholder & paused))
-    one_file = np.diff(tracks["file"], prepend=-1) == 0
-    # Within one file, a storm's own number is trusted.
-    doubtful = same & ~again & (placeholder | np.repeat(is_name(storms).to_numpy(), fixes) | ~one_file)
-    if not doubtful.any():
-        return np.asarray(again)
-    _, km = steps(tracks)
-    leap = doubtful & (km.to_numpy() > _LEAP_KM + _LEAP_KM_H * (gap / np.timedelta64(1, "h")))
-    if (unsure := leap & one_file & ~paused & ~is_invest(tracks["storm"]).to_numpy()).any():
+def _find_reuses(tracks: pd.DataFrame, starts_id: Bools, files: TableFiles) -> Bools:
+    """Which fixes are the first of another storm under the identifier of the row before.
+
+    `starts_id` marks the first fix under each identifier.
+    """
+    # Each identifier is classed once, and not at every fix.
+    ids = tracks["storm"][starts_id]
+    id_of_fix = starts_id.cumsum() - 1
+    is_placeholder = sameness.is_placeholder(ids).to_numpy()[id_of_fix]
+    is_name = sameness.is_name(ids).to_numpy()[id_of_fix]
+
+    gap = tracks["time"].diff()
+    after_pause = (gap > sameness.PLACEHOLDER_GAP).to_numpy()
+    after_long_gap = (gap > sameness.SAME_STORM_GAP).to_numpy()
+    reused_in_time: Bools = ~starts_id & (after_long_gap | (is_placeholder & after_pause))
+
+    # Within one file, a storm's number is trusted however far the storm moves.
+    in_same_file = np.diff(tracks["file"], prepend=-1) == 0
+    needs_distance = ~starts_id & ~reused_in_time & (is_placeholder | is_name | ~in_same_file)
+    if not needs_distance.any():
+        return reused_in_time
+    gap, km = from_previous_fix(tracks)
+    leaps: Bools = needs_distance & sameness.is_leap(gap, km).to_numpy()
+    may_be_mistyped = leaps & in_same_file & ~after_pause & ~sameness.is_invest(ids).to_numpy()[id_of_fix]
+    if may_be_mistyped.any():
         raise UserError(
-            f"{files.place(tracks[unsure])}: another storm seems to start here; "
+            f"{files.place(tracks[may_be_mistyped])}: another storm seems to start here; "
             "mend the position, or give each storm its own identifier in a storm column"
         )
-    return np.asarray(again | leap)
+    return reused_in_time | leaps
 
 
-def encounters(tracks: pd.DataFrame, files: Files) -> pd.DataFrame:
-    """Each storm with each other of its time: `storm` and `storm_2`, and the first `file` and `origin` of each.
+def compare_with_origins(tracks: pd.DataFrame, files: TableFiles) -> pd.DataFrame:
+    """`sameness.compare_tracks` at the synoptic hours, with where each storm was first read.
 
-    `km` is their median distance and `farthest_km` the greatest. It is `lasting` if they share a third of the
-    shorter: agencies start and end a storm at different times, but a merger is a small part of either's life.
+    It adds `file` and `origin` for `storm`, and `file_2` and `origin_2` for `storm_2`.
     """
     fixes = synoptic(tracks)
-    storms = fixes.groupby("storm")["file"].agg(file="min", fixes="size")
-    storms["origin"] = np.array(files.origins)[storms["file"]]
-    pairs = meetings(fixes).groupby(["storm", "storm_2"], as_index=False)
-    met = pairs.agg(km=("km", "median"), farthest_km=("km", "max"), times=("km", "size"))
-    for suffix in ("", "_2"):
-        own = storms.loc[met[f"storm{suffix}"]].set_index(met.index)
-        met = met.join(own.add_suffix(suffix))
-    return met.assign(lasting=3 * met["times"] >= np.minimum(met["fixes"], met["fixes_2"]))
+    pairs = sameness.compare_tracks(fixes)
+    first_file = fixes.groupby("storm")["file"].min()
+    pairs["file"] = first_file[pairs["storm"]].to_numpy()
+    pairs["file_2"] = first_file[pairs["storm_2"]].to_numpy()
+    return pairs.assign(origin=files.origins_of(pairs, "file"), origin_2=files.origins_of(pairs, "file_2"))
 
 
-def without_twins(tracks: pd.DataFrame, files: Files) -> pd.DataFrame:
+def drop_repeated_storms(tracks: pd.DataFrame, files: TableFiles) -> pd.DataFrame:
     """Leave out each storm that an earlier file, of another origin, holds under another identifier."""
     if len(set(files.origins)) == 1:
         return tracks
-    pairs = encounters(tracks, files)
-    later = (pairs["origin"] != pairs["origin_2"]) & (pairs["file"] < pairs["file_2"])
-    twins = pairs[later & pairs["lasting"] & (pairs["km"] < SAME_STORM_KM)].drop_duplicates("storm_2")
-    if twins.empty:
+    pairs = compare_with_origins(tracks, files)
+    second_is_later = (pairs["origin"] != pairs["origin_2"]) & (pairs["file"] < pairs["file_2"])
+    repeats = pairs[second_is_later & sameness.is_same_storm(pairs)].drop_duplicates("storm_2")
+    if repeats.empty:
         return tracks
-    named = [f"{twins['storm_2'].iloc[0]}, which is {twins['storm'].iloc[0]}", *twins["storm_2"].iloc[1:]]
-    say(f"Left out {len(twins)} storms that an earlier file holds too: {'; '.join(named)}.")
-    return tracks[~tracks["storm"].isin(twins["storm_2"])]
+    names = list(repeats["storm_2"])
+    names[0] += f", which is {repeats['storm'].iloc[0]}"
+    say(f"Left out {len(repeats)} storms that an earlier file holds too: {'; '.join(names)}.")
+    return tracks[~tracks["storm"].isin(repeats["storm_2"])]

@@ -1,4 +1,7 @@
-"""Join the tracks that one agency keeps of one storm: as an invest, as a remnant, and in each basin."""
+"""Join the tracks that one agency keeps of one storm: as an invest, as a remnant, and in each basin.
+
+Each such track is a *part*. A *link* is a pair of parts, `storm` and `storm_2`, with the `km` between them.
+"""
 
 from itertools import product
 
@@ -6,86 +9,99 @@ import pandas as pd
 
 from tcsys.core.console import say
 from tcsys.core.sphere import distance_km
-from tcsys.tracks.identity.identifiers import is_invest
-from tcsys.tracks.identity.joining import ATCF, Files, encounters
-from tcsys.tracks.identity.matching import SAME_STORM_KM
+from tcsys.tracks.identity import sameness
+from tcsys.tracks.identity.joining import ATCF_ORIGIN, TableFiles, compare_with_origins
 from tcsys.tracks.tables import STEP_HOURS, synoptic
 
-# No two of CMA's, JMA's or JTWC's numbered storms have kept this near each other.
-_ONE_CENTRE_KM = 100
-_PAIR = ["storm", "storm_2"]
 
-
-def join_parts(tracks: pd.DataFrame, files: Files) -> pd.DataFrame:
+def join_parts(tracks: pd.DataFrame, files: TableFiles) -> pd.DataFrame:
     """Each storm as one track, under the identifier of its main part: the longest that is not an invest.
 
-    Where parts overlap, the main part's fixes are kept. The tracks are in order of storm and time.
+    Where parts overlap, the main part's fixes are kept. The tracks must be in order of storm and time.
     """
-    if ATCF not in files.origins and len(files.tables) < 2:
+    if ATCF_ORIGIN not in files.origins and len(files.csv_origins) < 2:
         return tracks
-    pairs = encounters(tracks, files)
-    numbered = pairs[(pairs["origin"] == ATCF) & (pairs["origin_2"] == ATCF)]
-    one_centre = numbered["km"] < _ONE_CENTRE_KM
-    near = one_centre | (_may_be_renumbered(numbered) & (numbered["km"] < SAME_STORM_KM))
-    overlaps = numbered[one_centre | (near & numbered["lasting"])]
-    links = pd.concat([overlaps, _handovers(tracks, files), _copies(pairs, files)])
+    pairs = compare_with_origins(tracks, files)
+    atcf_pairs = pairs[(pairs["origin"] == ATCF_ORIGIN) & (pairs["origin_2"] == ATCF_ORIGIN)]
+    links = pd.concat([_overlap_links(atcf_pairs), _handover_links(tracks, files), _copy_links(pairs, files)])
     if links.empty:
         return tracks
-    apart = set(numbered.loc[~near, _PAIR].itertuples(index=False, name=None))
-    return _joined(tracks, _groups(links, apart))
+    return _merge_groups(tracks, _group_parts(links, _distinct_pairs(atcf_pairs)))
 
 
-def _may_be_renumbered(pairs: pd.DataFrame) -> "pd.Series[bool]":
-    """A storm takes another number when it stops or starts being an invest, or enters another basin."""
-    other_basin = pairs["storm"].str[:2] != pairs["storm_2"].str[:2]
-    return other_basin | is_invest(pairs["storm"]) | is_invest(pairs["storm_2"])
+def _overlap_links(atcf_pairs: pd.DataFrame) -> pd.DataFrame:
+    """The pairs of ATCF tracks that follow one storm at the same time."""
+    is_renumbered = sameness.may_be_renumbered(atcf_pairs) & sameness.is_same_storm(atcf_pairs)
+    return atcf_pairs[sameness.is_one_centre(atcf_pairs) | is_renumbered]
 
 
-def _handovers(tracks: pd.DataFrame, files: Files) -> pd.DataFrame:
-    """The pairs in which one track starts a step after the other ends, and near it."""
-    decks = [file for file, origin in enumerate(files.origins) if origin == ATCF]
-    fixes = synoptic(tracks.loc[tracks["file"].isin(decks), ["storm", "time", "lat", "lon"]])
-    ends = fixes.drop_duplicates("storm", keep="last")
-    ends = ends.assign(time=ends["time"] + pd.Timedelta(hours=STEP_HOURS))
-    pairs = ends.merge(fixes.drop_duplicates("storm"), on="time", suffixes=("", "_2"))
+def _handover_links(tracks: pd.DataFrame, files: TableFiles) -> pd.DataFrame:
+    """The pairs of ATCF tracks in which one starts 6 h after the other ends, and near it."""
+    atcf_files = [file for file, origin in enumerate(files.origins) if origin == ATCF_ORIGIN]
+    fixes = synoptic(tracks.loc[tracks["file"].isin(atcf_files), ["storm", "time", "lat", "lon"]])
+    first_fixes = fixes.drop_duplicates("storm", keep="first")
+    last_fixes = fixes.drop_duplicates("storm", keep="last")
+    next_time = last_fixes["time"] + pd.Timedelta(hours=STEP_HOURS)
+    pairs = last_fixes.assign(time=next_time).merge(first_fixes, on="time", suffixes=("", "_2"))
     pairs["km"] = distance_km(pairs["lat"], pairs["lon"], pairs["lat_2"], pairs["lon_2"])
-    return pairs[_may_be_renumbered(pairs) & (pairs["km"] < SAME_STORM_KM)]
+    return pairs[sameness.may_be_renumbered(pairs) & sameness.is_near(pairs)]
 
 
-def _copies(pairs: pd.DataFrame, files: Files) -> pd.DataFrame:
-    """A CSV file names no agency. Two are of one agency if they place the storms that they share alike."""
-    tables = pairs["origin"].isin(files.tables) & pairs["origin_2"].isin(files.tables)
-    shared = pairs[tables & (pairs["origin"] != pairs["origin_2"]) & (pairs["km"] < SAME_STORM_KM)]
-    return shared[shared.groupby(["origin", "origin_2"])["farthest_km"].transform("max") < 1]
+def _copy_links(pairs: pd.DataFrame, files: TableFiles) -> pd.DataFrame:
+    """The storms that two CSV files of one agency share.
+
+    A CSV file names no agency. Two are of one agency if they give the same positions for every shared storm.
+    """
+    both_csv = pairs["origin"].isin(files.csv_origins) & pairs["origin_2"].isin(files.csv_origins)
+    shared_storms = pairs[both_csv & (pairs["origin"] != pairs["origin_2"]) & sameness.is_near(pairs)]
+    files_differ_km = shared_storms.groupby(["origin", "origin_2"])["farthest_km"].transform("max")
+    return shared_storms[files_differ_km < sameness.SAME_POSITION_KM]
 
 
-def _groups(links: pd.DataFrame, apart: set[tuple[str, ...]]) -> set[frozenset[str]]:
-    """The linked tracks, nearest first. No chain of links joins two that were `apart` at one time."""
-    groups: dict[str, frozenset[str]] = {}
-    for one, other in links.sort_values(["km", *_PAIR])[_PAIR].to_numpy():
-        ours = groups.get(one, frozenset([one]))
-        theirs = groups.get(other, frozenset([other]))
-        if apart.isdisjoint(product(ours, theirs)):
-            groups |= dict.fromkeys(ours | theirs, ours | theirs)
-    return set(groups.values())
+def _distinct_pairs(atcf_pairs: pd.DataFrame) -> set[tuple[str, str]]:
+    """The pairs of ATCF tracks that were two separate systems at the same time."""
+    may_be_parts = sameness.may_be_renumbered(atcf_pairs) & sameness.is_near(atcf_pairs)
+    distinct = atcf_pairs[~(sameness.is_one_centre(atcf_pairs) | may_be_parts)]
+    return set(zip(distinct["storm"], distinct["storm_2"], strict=True))
 
 
-def _joined(tracks: pd.DataFrame, groups: set[frozenset[str]]) -> pd.DataFrame:
+def _group_parts(links: pd.DataFrame, distinct_pairs: set[tuple[str, str]]) -> set[frozenset[str]]:
+    """The parts of each storm. Links are followed nearest first, and none may put a distinct pair in one group."""
+    links = links.sort_values(["km", "storm", "storm_2"])
+    group_of: dict[str, frozenset[str]] = {}
+    for part, other_part in zip(links["storm"], links["storm_2"], strict=True):
+        group = group_of.get(part, frozenset([part]))
+        other_group = group_of.get(other_part, frozenset([other_part]))
+        if distinct_pairs.isdisjoint(product(group, other_group)):
+            union = group | other_group
+            group_of.update(dict.fromkeys(union, union))
+    return set(group_of.values())
+
+
+def _rank_parts(tracks: pd.DataFrame) -> dict[str, int]:
+    """Each track's rank as a main part, from 0: numbered storms before invests, and then the longer first."""
     parts = tracks.groupby("storm", as_index=False).agg(fixes=("time", "size"))
-    parts["invest"] = is_invest(parts["storm"])
-    ranked = parts.sort_values(["invest", "fixes", "storm"], ascending=[True, False, True])["storm"]
-    rank = {storm: place for place, storm in enumerate(ranked)}
-    storms = sorted(sorted(group, key=rank.__getitem__) for group in groups)
-    told = "; ".join(f"{main} takes in {', '.join(others)}" for main, *others in storms)
-    say(f"Joined the tracks that are parts of one storm: {told}.")
+    parts["is_invest"] = sameness.is_invest(parts["storm"])
+    parts = parts.sort_values(["is_invest", "fixes", "storm"], ascending=[True, False, True])
+    return {storm: rank for rank, storm in enumerate(parts["storm"])}
 
-    main_of = {part: storm[0] for storm in storms for part in storm}
-    is_part = tracks["storm"].isin(main_of)
-    whole = tracks[is_part].sort_values("storm", key=lambda part: part.map(rank))
-    whole["storm"] = whole["storm"].map(main_of)
-    whole["name"] = (
-        whole["name"].mask(whole["name"] == "").groupby(whole["storm"]).transform("first").fillna("")
-    )
-    whole["season"] = whole.groupby("storm")["season"].transform("first")
-    whole = whole.drop_duplicates(["storm", "time"])
-    return pd.concat([tracks[~is_part], whole]).sort_values(["storm", "time"])
+
+def _merge_groups(tracks: pd.DataFrame, groups: set[frozenset[str]]) -> pd.DataFrame:
+    """Make one track of each group. Its name, season and each fix come from the best-ranked part that has them."""
+    rank = _rank_parts(tracks)
+    ranked_groups = [sorted(group, key=lambda part: rank[part]) for group in groups]
+    main_part_of: dict[str, str] = {}
+    descriptions = []
+    for main_part, *other_parts in sorted(ranked_groups):
+        main_part_of.update(dict.fromkeys([main_part, *other_parts], main_part))
+        descriptions.append(f"{main_part} now includes {', '.join(other_parts)}")
+    say(f"Joined the tracks that are parts of one storm: {'; '.join(descriptions)}.")
+
+    is_part = tracks["storm"].isin(main_part_of)
+    fixes = tracks[is_part].sort_values("storm", key=lambda parts: parts.map(rank))
+    fixes["storm"] = fixes["storm"].map(main_part_of)
+    names = fixes["name"].mask(fixes["name"] == "")
+    fixes["name"] = names.groupby(fixes["storm"]).transform("first").fillna("")
+    fixes["season"] = fixes.groupby("storm")["season"].transform("first")
+    fixes = fixes.drop_duplicates(["storm", "time"])
+    return pd.concat([tracks[~is_part], fixes]).sort_values(["storm", "time"])

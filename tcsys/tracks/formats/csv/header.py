@@ -10,7 +10,7 @@ from unicodedata import normalize
 from tcsys.core.files import Source
 from tcsys.tracks.tables import KNOTS_PER_M_S
 
-# Headings and units are compared in lower case without punctuation. The best heading comes first.
+# Each of our columns, and the headings that mean it, as `simplify` writes them. The best heading comes first.
 _HEADINGS = {
     "storm": "storm sid stormid trackid atcfid tcid cycloneid id stormnumber stormno name stormname",
     "name": "name stormname",
@@ -37,9 +37,9 @@ _HEADINGS = {
     "basis": "basis",
     "wind_minutes": "windminutes",
 }
-_DEGREES = ("", "deg", "degree", "degrees")
-# Hours ahead of UTC.
-_ZONES: dict[str, float] = {
+_DELIMITERS = ",;\t| "
+
+_HOURS_AHEAD_OF_UTC: dict[str, float] = {
     "": 0,
     "utc": 0,
     "gmt": 0,
@@ -50,69 +50,93 @@ _ZONES: dict[str, float] = {
     "hkt": 8,
     "pht": 8,
 }
-_LENGTHS = {"km": 1, "nm": 1.852, "nmi": 1.852}
-# What a value in each unit is multiplied by. A column that is not here takes no unit.
+_KM_PER_NAUTICAL_MILE = 1.852
+_KM_PER_MILE = 1.609344
+_LENGTH_UNITS = {"km": 1, "nm": _KM_PER_NAUTICAL_MILE, "nmi": _KM_PER_NAUTICAL_MILE}
+
+
+def _degree_units(positive: str, negative: str) -> dict[str, float]:
+    """The sign that each way of writing a coordinate's unit gives, such as -1 for "degs" and "degreessouth"."""
+    signs = {"": 1, positive[0]: 1, positive: 1, negative[0]: -1, negative: -1}
+    units: dict[str, float] = {}
+    for degrees in ("", "deg", "degree", "degrees"):
+        for hemisphere, sign in signs.items():
+            units[degrees + hemisphere] = sign
+    return units
+
+
+# For each column, what a value in each unit is multiplied by, or for a time, its zone's hours ahead of UTC.
+# A column that has the unit "" may be given without one. A column that is not here takes no unit.
 UNITS: dict[str, dict[str, float]] = {
-    **dict.fromkeys(["time", "date", "hour", "init"], _ZONES),
-    **dict.fromkeys(["radius67_km", "radius90_km", "spread_km"], _LENGTHS),
-    "lat": {
-        a + b: sign for a in _DEGREES for b, sign in {"": 1, "n": 1, "north": 1, "s": -1, "south": -1}.items()
-    },
-    "lon": {
-        a + b: sign for a in _DEGREES for b, sign in {"": 1, "e": 1, "east": 1, "w": -1, "west": -1}.items()
-    },
+    **dict.fromkeys(["time", "date", "hour", "init"], _HOURS_AHEAD_OF_UTC),
+    **dict.fromkeys(["radius67_km", "radius90_km", "spread_km"], _LENGTH_UNITS),
+    "lat": _degree_units(positive="north", negative="south"),
+    "lon": _degree_units(positive="east", negative="west"),
     "lead": dict.fromkeys(["", "h", "hr", "hrs", "hour", "hours"], 1),
     "wind_kt": {
         **dict.fromkeys(["kt", "kts", "kn", "knot", "knots"], 1),
         **dict.fromkeys(["ms", "ms1", "mps"], KNOTS_PER_M_S),
-        **dict.fromkeys(["kmh", "kmh1", "kph"], 1 / 1.852),
-        "mph": 1.609344 / 1.852,
+        **dict.fromkeys(["kmh", "kmh1", "kph"], 1 / _KM_PER_NAUTICAL_MILE),
+        "mph": _KM_PER_MILE / _KM_PER_NAUTICAL_MILE,
     },
     "pressure_hpa": {"": 1, "hpa": 1, "mb": 1, "mbar": 1, "pa": 0.01, "kpa": 10},
 }
-_DELIMITERS = ",;\t| "
 
 
-class Column(NamedTuple):
+class CsvColumn(NamedTuple):
+    """Where a column is in the file, from 0, and the unit that its heading gives: a key of its `UNITS`, or ""."""
+
     position: int
     unit: str = ""
 
 
 @dataclass(frozen=True)
-class Header:
+class CsvHeader:
+    """The line of headings: its number in the file from 1, and its `cells` as they are written."""
+
     line: int
     delimiter: str
     cells: list[str]
 
     @cached_property
     def headings(self) -> list[str]:
-        return [plain(cell) for cell in self.cells]
+        """The cells, simplified."""
+        return [simplify(cell) for cell in self.cells]
 
-    def columns(self) -> dict[str, Column]:
-        positions = {heading: self.headings.index(heading) for heading in self.headings}
-        found = {}
-        for column, names in _HEADINGS.items():
-            units = [*filter(None, UNITS.get(column, ())), ""]
-            forms = ((name + unit, unit) for name in names.split() for unit in units)
-            if form := next((form for form in forms if form[0] in positions), None):
-                found[column] = Column(positions[form[0]], form[1])
-        return found
+    def find_columns(self) -> dict[str, CsvColumn]:
+        """Those of our columns that the file has, by our names for them."""
+        columns = {}
+        for name in _HEADINGS:
+            if column := self._find_column(name):
+                columns[name] = column
+        return columns
+
+    def _find_column(self, name: str) -> CsvColumn | None:
+        units = [unit for unit in UNITS.get(name, ()) if unit]
+        for heading in _HEADINGS[name].split():
+            # A heading with a unit is preferred to the same heading without one.
+            for unit in [*units, ""]:
+                if heading + unit in self.headings:
+                    return CsvColumn(position=self.headings.index(heading + unit), unit=unit)
+        return None
 
 
-def plain(heading: str) -> str:
+def simplify(heading: str) -> str:
+    """A heading or a unit as it is compared, with only lower-case letters and digits: "VMAX (m/s)" is "vmaxms"."""
     return re.sub(r"[^a-z0-9]", "", normalize("NFKC", heading).lower())
 
 
-def find_header(source: Source) -> Header | None:
-    """The first line that names a latitude and a longitude. A title or notes may stand above it."""
-    lines = [(number, line) for number, line in enumerate(source.head, 1) if "lat" in line.lower()]
+def find_header(source: Source) -> CsvHeader | None:
+    """The line near the top that names a latitude and a longitude, if any. A title or notes may stand above it."""
+    lines = {number: line for number, line in enumerate(source.head, 1) if "lat" in line.lower()}
     for delimiter in _DELIMITERS:
-        headers = (
-            Header(number, delimiter, next(csv.reader([line], delimiter=delimiter, skipinitialspace=True)))
-            for number, line in lines
-        )
-        located = [header for header in headers if {"lat", "lon"} <= header.columns().keys()]
-        if located:
-            # A note may mention both; the header names more.
-            return max(located, key=lambda header: len(header.columns()))
+        headers = []
+        for number, line in lines.items():
+            cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
+            header = CsvHeader(line=number, delimiter=delimiter, cells=cells)
+            if {"lat", "lon"} <= header.find_columns().keys():
+                headers.append(header)
+        if headers:
+            # A note may mention both; the header names more of our columns.
+            return max(headers, key=lambda header: len(header.find_columns()))
     return None
