@@ -6,18 +6,19 @@ from hypothesis import strategies as st
 
 from tcsys.core.sphere import displace, distance_km, offset_km, wrap_180, wrap_360
 
-lats, lons, reach = st.floats(-85, 85), st.floats(-360, 720), st.floats(-8000, 8000)
+lats = st.floats(-85, 85)
+lons = st.floats(-360, 720)
+offsets_km = st.floats(-8000, 8000)
 SPHERE = pyproj.Geod(a=6371000, b=6371000)
 
 
 @given(lats, lons, lats, lons)
 def test_distance_agrees_with_proj(lat, lon, to_lat, to_lon):
-    assert distance_km(lat, lon, to_lat, to_lon) == pytest.approx(
-        SPHERE.inv(lon, lat, to_lon, to_lat)[2] / 1000, abs=1e-4
-    )
+    _, _, metres = SPHERE.inv(lon, lat, to_lon, to_lat)
+    assert distance_km(lat, lon, to_lat, to_lon) == pytest.approx(metres / 1000, abs=1e-4)
 
 
-@given(lats, lons, reach, reach)
+@given(lats, lons, offsets_km, offsets_km)
 def test_offset_undoes_displace(lat, lon, east, north):
     assert offset_km(lat, lon, *displace(lat, lon, east, north)) == pytest.approx((east, north), abs=1e-4)
 

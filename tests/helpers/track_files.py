@@ -3,9 +3,12 @@
 from pathlib import Path
 
 from hypothesis import HealthCheck, settings
+from support import TESTS
 
 from tcsys.tracks.tables import to_csv
 
+# Folders of made-up files with the quirks of real ones.
+CASES = TESTS / "data/cases"
 CMA = """\
 66666 0000    2 0001 1801 0 6 Alpha                              20190319
 2017123018 1  96 1351 1006       0
@@ -52,13 +55,16 @@ SID,SEASON,NUMBER,BASIN,NAME,ISO_TIME,LAT,LON,WMO_WIND,WMO_PRES
 2017001N10300,2017,1,NA,NOT_NAMED,2017-08-01 00:00:00,10.0,-60.0, ,1008
 2017002N10130,2017,2,WP,EPSILON,2017-08-02 00:00:00,10.0,130.0,35,1000
 """
+# Hypothesis's examples of one test share its temporary folder, and overwrite each other's files.
 reused_folder = settings(suppress_health_check=[HealthCheck.function_scoped_fixture])
 
 
-def saved(content, name="input.txt"):
+def save_file(content, name="input.txt"):
+    """Write text or bytes to a file in the working folder, and return its name."""
     Path(name).write_bytes(content if isinstance(content, bytes) else content.encode())
     return name
 
 
-def rows(table):
+def csv_rows(table):
+    """The table's lines of CSV, without the header and `wind_minutes`."""
     return to_csv(table.drop(columns="wind_minutes", errors="ignore")).splitlines()[1:]
