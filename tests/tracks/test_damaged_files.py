@@ -142,6 +142,7 @@ def test_ibtracs_saved_from_r_has_no_bad_lines(capsys):
     assert not capsys.readouterr().err
 
 
+@pytest.mark.slow
 @settings(reused_folder, max_examples=200)
 @given(
     st.sampled_from([CMA, JMA, BDECK, HURDAT, CLEAN, IBTRACS, ADECK, GUIDANCE]),

@@ -176,6 +176,7 @@ systems = st.lists(
 )
 
 
+@pytest.mark.slow
 @settings(reused_folder, max_examples=15)
 @given(systems, st.data())
 def test_the_order_of_files_never_changes_a_result(systems, data):

@@ -43,7 +43,7 @@ def match_storms(forecasts: pd.DataFrame, tracks: pd.DataFrame) -> pd.DataFrame:
     """
     if forecasts.empty or tracks.empty:
         return forecasts
-    cycle_of_row = forecasts.groupby(["storm", "init"], dropna=False).ngroup().to_numpy(np.int64)
+    cycle_of_row = np.asarray(forecasts.groupby(["storm", "init"], dropna=False).ngroup(), dtype=np.int64)
     cycles = _summarise_cycles(forecasts, cycle_of_row)
     cycles = _match_cycles(cycles, tracks)
     is_duplicate = _duplicate_claims(cycles, forecasts, cycle_of_row)
