@@ -60,6 +60,11 @@ def test_an_a_deck_has_its_own_names(capsys):
     assert "lfinformer is LFIN" in capsys.readouterr().err
 
 
+def test_a_storm_whose_identifier_only_starts_with_an_atcf_number_is_said_to_be_renumbered(capsys):
+    assert to_atcf(FORECASTS.assign(storm="WP902031-203109")).startswith("WP, 50, ")
+    assert "WP902031-203109 is WP50" in capsys.readouterr().err
+
+
 def test_an_a_deck_cannot_hold_minutes():
     with pytest.raises(UserError, match="on the hour"):
         to_atcf(FORECASTS.assign(init=FORECASTS["init"] + pd.Timedelta(minutes=30)))

@@ -159,7 +159,7 @@ def _abbreviate(model: str) -> str:
 def _report_renames(numbers: dict[str, _AtcfNumber], aids: dict[str, str]) -> None:
     renames = [f"{model} is {aid}" for model, aid in aids.items() if model != aid]
     for storm, (basin, number) in numbers.items():
-        if not _ATCF_STORM.match(storm):
+        if not _ATCF_STORM.fullmatch(storm):
             renames.append(f"{storm} is {basin}{number}")
     if renames:
         ending = ", ..." if len(renames) > _RENAMES_SHOWN else "."
