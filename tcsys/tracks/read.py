@@ -258,9 +258,10 @@ def _normalise_positions(table: pd.DataFrame) -> pd.DataFrame:
     """Put longitudes in [0, 360), and make each place the same pair of numbers however it was written."""
     # Rounding makes 170.1W the same number as 189.9E.
     lon = table["lon"].to_numpy().round(_LON_DECIMALS)
-    shift = np.select([lon < 0, lon == 360], [360, -360], default=0)
-    # Adding zero turns the -0.0 of 0S into the 0.0 of 0N.
-    return table.assign(lat=table["lat"] + 0.0, lon=(lon + shift).round(_LON_DECIMALS))
+    lon[lon == 360] = 0
+    lon[lon < 0] += 360
+    # Adding zero turns the -0.0 of 0S and 0W into 0.0.
+    return table.assign(lat=table["lat"] + 0.0, lon=lon.round(_LON_DECIMALS) + 0.0)
 
 
 def _to_track_table(tracks: pd.DataFrame, basin: str | None) -> pd.DataFrame:
