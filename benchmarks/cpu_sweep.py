@@ -4,6 +4,9 @@
 
 tcsys goes first. The baseline then trains the same settings for the same numbers of epochs, on the same
 tensors, so neither the search nor early stopping is counted. Both times include starting Ray.
+
+This file is also the program of the baseline's Ray node. So Ray, NumPy and PyTorch are imported only inside its
+functions, once that node has set their environment.
 """
 
 import os
@@ -13,71 +16,99 @@ import tempfile
 import time
 from itertools import islice
 from pathlib import Path
+from statistics import fmean
 
 from tcsys.site.settings import Site
-from tcsys.sweep.ray_job import RayPlan, run_with_ray
-from tcsys.sweep.ray_node import serve
+from tcsys.sweep.ray_tune.cluster import RayPlan, run_with_ray
+from tcsys.sweep.ray_tune.node import run_node
+
+BASELINE_INPUT = "baseline.pickle"
+BASELINE_ERROR = "baseline.txt"
 
 
-def baseline(plan):
-    """Runs in a process of its own, on a Ray that is kept from the outside world as tcsys's is."""
+def time_tcsys(training_set, trial_count, site, root):
+    """Returns the seconds taken, and the finished sweep."""
+    from tcsys.sweep.ray_tune.job import run_sweeps
+    from tcsys.sweep.records import Budget, Sweep
+    from tcsys.sweep.spaces import load_space
+
+    began = time.perf_counter()
+    budget = Budget(trials=trial_count, seeds=1, epochs=None, seed=0, parallel=16)
+    sweep = Sweep.plan(root, training_set, load_space(training_set.spec, None), budget)
+    sweep.prepare(training_set)
+    run_sweeps([sweep], site, root, here=False)
+    return time.perf_counter() - began, sweep
+
+
+def time_baseline(training_set, trials, site, root):
+    """Returns the seconds taken, and the trials' mean validation error."""
+    from plain_training import Plain
+
+    (root / BASELINE_INPUT).write_bytes(pickle.dumps((Plain(training_set, "cpu"), trials)))
+    benchmarks_folder = Path(__file__).absolute().parent
+    os.environ["PYTHONPATH"] = os.pathsep.join([str(benchmarks_folder), *sys.path[1:]])
+    log = root / "baseline.log"
+    began = time.perf_counter()
+    exit_code = run_with_ray(
+        site, module="cpu_sweep", arguments=[], folder=root, log=log, poll=lambda: None, here=False
+    )
+    if exit_code != 0:
+        sys.exit(log.read_text())
+    seconds = time.perf_counter() - began
+    return seconds, float((root / BASELINE_ERROR).read_text())
+
+
+def tune_baseline(plan):
+    """Runs in a separate process, on a Ray that is kept from the outside world as tcsys's is."""
     del os.environ["TUNE_DISABLE_AUTO_CALLBACK_LOGGERS"]
     from ray import tune
 
-    plain, trials = pickle.loads(Path("baseline.pickle").read_bytes())
+    trainer, trials = pickle.loads(Path(BASELINE_INPUT).read_bytes())
 
-    def train(config, plain):
-        best = float("inf")
-        for error in islice(plain.epochs(config["trial"]["given"], loader=True), config["trial"]["epochs"]):
-            tune.report({"error": (best := min(best, error))})
+    def train(config, trainer):
+        trial = config["trial"]
+        errors = trainer.epochs(trial["parameters"], loader=True)
+        least_error = float("inf")
+        for error in islice(errors, trial["epochs"]):
+            least_error = min(least_error, error)
+            tune.report({"error": least_error})
 
     results = tune.Tuner(
-        tune.with_parameters(train, plain=plain),
+        tune.with_parameters(train, trainer=trainer),
         param_space={"trial": tune.grid_search(trials)},
         tune_config=tune.TuneConfig(trial_dirname_creator=lambda trial: trial.trial_id),
         run_config=tune.RunConfig(storage_path=str(plan.folder / "tune"), verbose=0),
     ).fit()
-    Path("baseline.txt").write_text(str(results.get_dataframe()["error"].mean(skipna=False)))
+    mean_error = results.get_dataframe()["error"].mean(skipna=False)
+    Path(BASELINE_ERROR).write_text(str(mean_error))
 
 
-def main(root, folder, name, count="16"):
-    from plain_training import Plain
-    from sweep_tasks import real_task
+def main(root, data_folder, model_name, trial_count="16"):
+    from training_sets import real_training_set
 
-    from tcsys.sweep.job import run_sweeps
-    from tcsys.sweep.records import Budget, Sweep
-    from tcsys.sweep.spaces import load_space
+    training_set = real_training_set(data_folder, model_name)
+    site = Site()
+    tcsys_s, sweep = time_tcsys(training_set, int(trial_count), site, root)
+    print(f"tcsys took {tcsys_s:.1f} s", file=sys.stderr)
 
-    task, site = real_task(folder, name), Site()
-    began = time.perf_counter()
-    sweep = Sweep.plan(root, task, load_space(task.spec, None), Budget(int(count), 1, None, 0, 16))
-    sweep.prepare(task)
-    run_sweeps([sweep], site, root, here=False)
-    ours, done = time.perf_counter() - began, list(sweep.finished().values())
+    records = sweep.finished_trials().values()
+    tcsys_error = fmean(record["validation_km_per_day"] for record in records)
+    trials = [
+        {"parameters": sweep.parameters(record["settings"]), "epochs": record["epochs"]} for record in records
+    ]
+    baseline_s, baseline_error = time_baseline(training_set, trials, site, root)
 
-    print(f"tcsys took {ours:.1f} s", file=sys.stderr)
-    trials = [{"given": sweep.parameters(trial["settings"]), "epochs": trial["epochs"]} for trial in done]
-    (root / "baseline.pickle").write_bytes(pickle.dumps((Plain(task, "cpu"), trials)))
-    os.environ["PYTHONPATH"] = os.pathsep.join([str(Path(__file__).absolute().parent), *sys.path[1:]])
-    began = time.perf_counter()
-    if run_with_ray(site, "cpu_sweep", [], root, root / "baseline.log", lambda: None, here=False):
-        sys.exit((root / "baseline.log").read_text())
-    theirs = time.perf_counter() - began
-
-    print(
-        f"{name}: {len(done)} trials, {sum(trial['epochs'] for trial in done)} epochs, {site.cores(site.sweep)} cores"
-    )
-    print(
-        f"Ray Tune's defaults: {theirs:.1f} s, mean error {float((root / 'baseline.txt').read_text()):.1f} km a day"
-    )
-    error = sum(trial["validation_km_per_day"] for trial in done) / len(done)
-    print(f"tcsys: {ours:.1f} s, mean error {error:.1f} km a day; ratio {theirs / ours:.2f}")
+    epoch_count = sum(trial["epochs"] for trial in trials)
+    print(f"{model_name}: {len(trials)} trials, {epoch_count} epochs, {site.cores(site.sweep)} cores")
+    print(f"Ray Tune's defaults: {baseline_s:.1f} s, mean error {baseline_error:.1f} km a day")
+    print(f"tcsys: {tcsys_s:.1f} s, mean error {tcsys_error:.1f} km a day; ratio {baseline_s / tcsys_s:.2f}")
 
 
 if __name__ == "__main__":
+    # `run_with_ray` gives the baseline's node its plan, as JSON.
     if sys.argv[1].startswith("{"):
-        given = RayPlan.model_validate_json(sys.argv[1])
-        serve(given, lambda: baseline(given))
+        ray_plan = RayPlan.model_validate_json(sys.argv[1])
+        run_node(ray_plan, lambda: tune_baseline(ray_plan))
     else:
         with tempfile.TemporaryDirectory() as scratch:
             main(Path(scratch), *sys.argv[1:])

@@ -16,6 +16,7 @@ import random
 import sys
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -37,87 +38,106 @@ EPOCHS = 3
 
 
 def draw_trials(spec, count):
+    """The parameters of each trial."""
     draw = random.Random(0)
-    sizes = {"width": [24, 32, 48], "layers": [1, 2], "batch_size": [128, 256, 512]}
     if spec.needs == "cubes":
         sizes = {"width": [8, 16, 32], "channels": [4, 8, 16], "batch_size": [32, 64, 128]}
-    return [
-        {
-            **spec.defaults,
-            **{name: draw.choice(choices) for name, choices in sizes.items()},
-            "epochs": EPOCHS,
-            "dropout": draw.choice([0.0, 0.05]),
-            "learning_rate": 10 ** draw.uniform(-3.3, -2),
-        }
-        for _ in range(count)
-    ]
+    else:
+        sizes = {"width": [24, 32, 48], "layers": [1, 2], "batch_size": [128, 256, 512]}
+    trials = []
+    for _ in range(count):
+        parameters = {**spec.defaults, "epochs": EPOCHS}
+        for name, choices in sizes.items():
+            parameters[name] = draw.choice(choices)
+        parameters["dropout"] = draw.choice([0.0, 0.05])
+        parameters["learning_rate"] = 10 ** draw.uniform(-3.3, -2)
+        trials.append(parameters)
+    return trials
 
 
 class Runners:
-    """Each runner takes a list of trials and returns their best validation errors."""
+    """The two ways of training. Each takes a list of trials and returns their best validation errors."""
 
-    def __init__(self, task, device):
-        self.task, self.plain, self.shared = task, Plain(task, device), SharedDevice(Compute(device, 1))
+    def __init__(self, training_set, device):
+        self._training_set = training_set
+        self._plain_trainer = Plain(training_set, device)
+        self._shared_device = SharedDevice(Compute(device, 1))
 
     def eager(self, trials):
-        return [min(self.plain.epochs(given, loader=False)) for given in trials]
+        return [min(self._plain_trainer.epochs(parameters, loader=False)) for parameters in trials]
 
     def tcsys(self, trials):
-        """All at once, as a sweep's host runs them."""
+        """All at once, as a sweep's TrialRunner trains them."""
+        return asyncio.run(self._train_together(trials))
 
-        async def trial(number, given):
-            self.shared.start(number, self.task, given, 0)
-            *_, best = [await self.shared.epoch(number) for _ in range(given["epochs"])]
-            self.shared.drop(number)
-            return best.validation_km_per_day
+    async def _train_together(self, trials):
+        trainings = [self._train(number, parameters) for number, parameters in enumerate(trials)]
+        return await asyncio.gather(*trainings)
 
-        async def together():
-            return await asyncio.gather(*(trial(*each) for each in enumerate(trials)))
+    async def _train(self, number, parameters):
+        self._shared_device.start(number, self._training_set, parameters, seed=0)
+        for _ in range(parameters["epochs"]):
+            best_fit = await self._shared_device.epoch(number)
+        self._shared_device.drop(number)
+        return best_fit.validation_km_per_day
 
-        return asyncio.run(together())
 
-
-def start(task, device, ready):
+def start_process(training_set, device, all_ready):
+    """Load the data and warm up in a process of the pool, before anything is timed."""
     global runners
     torch.set_num_threads(1)
-    runners = Runners(task, device)
-    warm_up = [{**task.spec.defaults, "epochs": 1, "batch_size": 4096}]
+    runners = Runners(training_set, device)
+    warm_up = [{**training_set.spec.defaults, "epochs": 1, "batch_size": 4096}]
     runners.eager(warm_up)
     runners.tcsys(warm_up)
-    ready.wait()
+    all_ready.wait()
 
 
-def run(job):
-    return getattr(runners, job[0])(job[1])
+def run_trials(runner_name, trials):
+    return getattr(runners, runner_name)(trials)
 
 
-def main(options, folder):
-    spec = MODELS[options.model]
+def time_runner(pool, runner_name, trials):
+    """Returns the seconds taken, and the mean validation error. Eager trials go to the processes one by one."""
+    batches = [trials] if runner_name == "tcsys" else [[trial] for trial in trials]
+    began = time.perf_counter()
+    errors = np.concatenate(pool.map(partial(run_trials, runner_name), batches, chunksize=1))
+    return time.perf_counter() - began, errors.mean()
+
+
+def read_inputs(spec, tracks_path, scratch):
     if spec.needs == "cubes":
-        tracks, guidance, cubes = steered(folder / "cubes.npy", 31, 4, per_season=340)
-        evidence = ModelInputs(tracks, guidance, ["unswept"], {ANALYSES: cubes})
-    else:
-        evidence = ModelInputs(in_seasons(read_tracks(options.tracks), "1951-2017"))
-    task, trials = make_training_set(spec, evidence, spec.leads()), draw_trials(spec, options.trials)
-    spawn, baseline = multiprocessing.get_context("spawn"), None
-    where = torch.cuda.get_device_name() if options.device == "cuda" else "the CPU"
-    print(
-        f"{spec.name} on {where}: {len(trials)} trials of {EPOCHS} epochs"
-        + ", SYNTHETIC" * bool(evidence.cubes)
-    )
+        tracks, guidance, cubes = steered(scratch / "cubes.npy", 31, 4, per_season=340)
+        return ModelInputs(tracks=tracks, guidance=guidance, aids=["unswept"], cubes={ANALYSES: cubes})
+    return ModelInputs(tracks=in_seasons(read_tracks(tracks_path), "1951-2017"))
+
+
+def main(options, scratch):
+    spec = MODELS[options.model]
+    inputs = read_inputs(spec, options.tracks, scratch)
+    training_set = make_training_set(spec, inputs, spec.leads())
+    trials = draw_trials(spec, options.trials)
+    device_name = torch.cuda.get_device_name() if options.device == "cuda" else "the CPU"
+    title = f"{spec.name} on {device_name}: {len(trials)} trials of {EPOCHS} epochs"
+    print(f"{title}, SYNTHETIC" if inputs.cubes else title)
     print("runner,processes,seconds,trials_an_hour,ratio,mean_validation_km_per_day")
+    spawn = multiprocessing.get_context("spawn")
+    first_row_seconds = None
     for processes in options.processes:
-        ready = spawn.Barrier(processes + 1)
-        with spawn.Pool(processes, start, (task, options.device, ready)) as pool:
-            ready.wait(300)
-            for name in ("eager", "tcsys") if processes == 1 else ("eager",):
-                jobs = [(name, trials)] if name == "tcsys" else [(name, [trial]) for trial in trials]
-                began = time.perf_counter()
-                errors = np.concatenate(pool.map(run, jobs, chunksize=1))
-                seconds = time.perf_counter() - began
-                baseline = baseline or seconds
-                row = f"{seconds:.1f},{3600 * len(trials) / seconds:.0f},{baseline / seconds:.1f},{errors.mean():.1f}"
-                print(f"{name},{processes},{row}", flush=True)
+        all_ready = spawn.Barrier(processes + 1)
+        runner_names = ("eager", "tcsys") if processes == 1 else ("eager",)
+        with spawn.Pool(processes, start_process, (training_set, options.device, all_ready)) as pool:
+            all_ready.wait(timeout=300)
+            for runner_name in runner_names:
+                seconds, mean_error = time_runner(pool, runner_name, trials)
+                if first_row_seconds is None:
+                    first_row_seconds = seconds
+                trials_an_hour = 3600 * len(trials) / seconds
+                ratio = first_row_seconds / seconds
+                print(
+                    f"{runner_name},{processes},{seconds:.1f},{trials_an_hour:.0f},{ratio:.1f},{mean_error:.1f}",
+                    flush=True,
+                )
 
 
 if __name__ == "__main__":

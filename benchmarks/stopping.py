@@ -11,59 +11,79 @@ import time
 
 import numpy as np
 from scipy.stats import spearmanr
-from sweep_tasks import real_task
+from training_sets import real_training_set
 
 from tcsys.models.api import fit_epochs
 from tcsys.models.base import Compute
 from tcsys.sweep.search import propose, stop_thresholds, visible_trials
 from tcsys.sweep.spaces import load_space
 
+PARALLEL = 16
+REPLAYS = 500
+# A search has succeeded when it finds a trial as good as the best of these shares of all trials.
+TARGET_SHARES = (0.06, 0.15)
 
-def train(task, count):
-    """Each random trial's best error by epoch, and its CPU seconds an epoch."""
-    space, defaults, curves, seconds = load_space(task.spec, None), task.spec.defaults, [], []
+
+def train_random_trials(training_set, count):
+    """Each trial's best error so far, as (trials, epochs), and its CPU seconds an epoch, as (trials,)."""
+    space = load_space(training_set.spec, None)
+    defaults = training_set.spec.defaults
+    curves = []
+    epoch_seconds = []
     for number in range(count):
-        given, began = {**defaults, **propose(space, defaults, number, [], 99)}, time.process_time()
-        curves.append(
-            [best.validation_km_per_day for best in fit_epochs(task, given, 0, Compute("cpu", 1)) if best]
-        )
-        seconds.append((time.process_time() - began) / given["epochs"])
+        parameters = {**defaults, **propose(space, defaults, number, visible=[], seed=99)}
+        began = time.process_time()
+        fits = fit_epochs(training_set, parameters, 0, Compute("cpu", 1))
+        curves.append([best_fit.validation_km_per_day for best_fit in fits if best_fit is not None])
+        epoch_seconds.append((time.process_time() - began) / parameters["epochs"])
     # The first is the defaults, and also pays for loading PyTorch.
-    return np.array(curves[1:]), np.array(seconds[1:])
+    return np.array(curves[1:]), np.array(epoch_seconds[1:])
 
 
-def seconds_to(target, curves, seconds, random, stops):
-    total, done = 0, []
+def seconds_to(target, curves, epoch_seconds, random, stop_early):
+    """Draw trials at random until one reaches the `target` error, and return their training time."""
+    total_seconds = 0
+    records = []
     while True:
-        drawn, curve = random.integers(len(curves)), []
-        bars = stop_thresholds(done[: visible_trials(len(done), 16)], curves.shape[1]) if stops else {}
-        for error in curves[drawn]:
-            total += seconds[drawn]
+        trial = random.integers(len(curves))
+        visible = records[: visible_trials(len(records), PARALLEL)]
+        thresholds = stop_thresholds(visible, epochs=curves.shape[1]) if stop_early else {}
+        curve = []
+        for error in curves[trial]:
+            total_seconds += epoch_seconds[trial]
             curve.append(error)
             if error <= target:
-                return total
-            if error > bars.get(len(curve), math.inf):
+                return total_seconds
+            if error > thresholds.get(len(curve), math.inf):
                 break
-        done.append({"curve": curve, "failure": ""})
+        records.append({"curve": curve, "failure": ""})
 
 
-def replay(curves, seconds):
-    final = curves[:, -1]
-    print(f"best {final.min():.1f}, median {np.median(final):.1f} km a day")
-    print(
-        "rank correlation with the end, by epoch:", np.round([spearmanr(at, final)[0] for at in curves.T], 2)
-    )
-    for share in (0.06, 0.15):
-        random, target = np.random.default_rng(0), np.quantile(final, share)
-        whole, stopped = (
-            np.mean([seconds_to(target, curves, seconds, random, stops) for _ in range(500)])
-            for stops in (False, True)
-        )
+def mean_seconds_to(target, curves, epoch_seconds, random, stop_early):
+    return np.mean([seconds_to(target, curves, epoch_seconds, random, stop_early) for _ in range(REPLAYS)])
+
+
+def replay(curves, epoch_seconds):
+    final_errors = curves[:, -1]
+    print(f"best {final_errors.min():.1f}, median {np.median(final_errors):.1f} km a day")
+    correlations = [spearmanr(errors, final_errors).statistic for errors in curves.T]
+    print("rank correlation with the end, by epoch:", np.round(correlations, 2))
+    for share in TARGET_SHARES:
+        random = np.random.default_rng(0)
+        target = np.quantile(final_errors, share)
+        full_s = mean_seconds_to(target, curves, epoch_seconds, random, stop_early=False)
+        stopped_s = mean_seconds_to(target, curves, epoch_seconds, random, stop_early=True)
+        ratio = full_s / stopped_s
         print(
-            f"to the best {share:.0%}: {whole:.0f} s, or {stopped:.0f} s with stopping; ratio {whole / stopped:.1f}"
+            f"to the best {share:.0%}: {full_s:.0f} s, or {stopped_s:.0f} s with stopping; ratio {ratio:.1f}"
         )
+
+
+def main(data_folder, model_name, trials):
+    training_set = real_training_set(data_folder, model_name)
+    curves, epoch_seconds = train_random_trials(training_set, int(trials))
+    replay(curves, epoch_seconds)
 
 
 if __name__ == "__main__":
-    folder, name, trials = sys.argv[1:]
-    replay(*train(real_task(folder, name), int(trials)))
+    main(*sys.argv[1:])

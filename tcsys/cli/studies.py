@@ -13,15 +13,17 @@ from tcsys.core.errors import UserError
 
 commands = typer.Typer()
 
+_DOCTOR_FOLDER = Path("runs/doctor")
+
 
 @commands.command()
 def init(folder: Annotated[Path, typer.Argument(metavar="DIR")]) -> None:
     """Write a site file, studies and templates to edit. Existing files are left alone."""
     from tcsys.core import shipped
 
-    say(
-        f"Wrote {len(shipped.init(folder))} files in {folder}. Next: tcsys run {folder / 'studies' / 'demo.yaml'}"
-    )
+    new_files = shipped.init(folder)
+    demo_study = folder / "studies" / "demo.yaml"
+    say(f"Wrote {len(new_files)} files in {folder}. Next: tcsys run {demo_study}")
 
 
 @commands.command()
@@ -30,40 +32,49 @@ def doctor(
     wrf: Annotated[
         bool, typer.Option("--wrf", help="Also run an idealised storm through WPS and WRF.")
     ] = False,
-    out: Annotated[Path, typer.Option(help="Where that storm runs. Compute nodes must see it.")] = Path(
-        "runs/doctor"
-    ),
+    out: Annotated[
+        Path, typer.Option(help="Where that storm runs. Compute nodes must see it.")
+    ] = _DOCTOR_FOLDER,
 ) -> None:
     """Check the site."""
     from tcsys.campaign.doctor import examine
     from tcsys.site.settings import find_site, load_site
 
-    path = find_site(site)
-    say(f"Site: {path or 'no site.yaml, so this machine'}")
-    faults = 0
-    for finding in examine(load_site(path), path and path.parent, out.absolute() if wrf else None):
-        print(f"{'ok' if finding.sound else 'FAULT':5}  {finding.subject}: {finding.text}", flush=True)
-        faults += not finding.sound
-    if faults:
-        raise UserError(f"{faults} of the checks failed")
+    site_path = find_site(site)
+    say(f"Site: {site_path}" if site_path else "Site: no site.yaml, so this machine")
+    site_folder = site_path.parent if site_path else None
+    storm_folder = out.absolute() if wrf else None
+    fault_count = 0
+    for finding in examine(load_site(site_path), site_folder, storm_folder):
+        verdict = "ok" if finding.sound else "FAULT"
+        print(f"{verdict:5}  {finding.subject}: {finding.text}", flush=True)
+        if not finding.sound:
+            fault_count += 1
+    if fault_count:
+        raise UserError(f"{fault_count} of the checks failed")
 
 
 @commands.command()
-def run(study: StudyFile, site: SiteFile = None, out: OutFolder = None, tracks: OwnTracks = None) -> None:
+def run(
+    study_file: StudyFile, site: SiteFile = None, out: OutFolder = None, tracks: OwnTracks = None
+) -> None:
     """Run every stage that is not up to date, and print the scores."""
-    opened = tcsys.Study(study, site, out, tracks or ())
-    print_scores(opened, opened.run())
+    study = tcsys.Study(study_file, site, out, tracks or ())
+    print_scores(study, study.run())
 
 
 @commands.command()
-def cases(study: StudyFile, site: SiteFile = None, out: OutFolder = None, tracks: OwnTracks = None) -> None:
+def cases(
+    study_file: StudyFile, site: SiteFile = None, out: OutFolder = None, tracks: OwnTracks = None
+) -> None:
     """Print the study's WRF cases."""
-    print_csv(tcsys.Study(study, site, out, tracks or ()).cases())
+    study = tcsys.Study(study_file, site, out, tracks or ())
+    print_csv(study.cases())
 
 
 @commands.command()
 def sweep(
-    study: StudyFile,
+    study_file: StudyFile,
     site: SiteFile = None,
     out: OutFolder = None,
     tracks: OwnTracks = None,
@@ -72,7 +83,7 @@ def sweep(
     ] = False,
 ) -> None:
     """Train the study's models, running only the trials that are missing."""
-    opened = tcsys.Study(study, site, out, tracks or ())
-    for name, model in opened.sweep(here).items():
+    study = tcsys.Study(study_file, site, out, tracks or ())
+    for name, model in study.sweep(here).items():
         say(f"{name}: validation error {model.validation_km_per_day:.1f} km a day of lead")
-    say(f"The chosen models are in {opened.paths.models}.")
+    say(f"The chosen models are in {study.paths.models}.")

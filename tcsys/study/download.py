@@ -1,4 +1,7 @@
-"""Parallel, resumable downloads. A file gets its name only after its content has been checked."""
+"""Parallel, resumable downloads. A file gets its name only after its content has been checked.
+
+This is written by hand because pooch does not resume, and does not fetch parts of a file.
+"""
 
 import time
 from collections.abc import Callable, Sequence
@@ -16,18 +19,20 @@ from tcsys.core.storage import read_scratch_record, write_record
 _TRIES = 4
 _TIMEOUT_S = 60
 _CHUNK_BYTES = 2**16
-_GIVE_UP_AFTER = 10
-# Asking again may mend these. Any other refusal is final.
-_PASSING_REFUSALS = (HTTPStatus.REQUEST_TIMEOUT, HTTPStatus.TOO_MANY_REQUESTS)
+# If this many files fail before any has arrived, the rest are not tried.
+_MAX_FAILURES_AT_START = 10
+# Asking again may mend these, or an error of the server's. Any other refusal is final.
+_TEMPORARY_REFUSALS = (HTTPStatus.REQUEST_TIMEOUT, HTTPStatus.TOO_MANY_REQUESTS)
 
-# The start and end of some bytes. An end of None is the file's.
+# The first byte, and the one after the last. An end of None is the end of the file.
 ByteRange = tuple[int, int | None]
-_WHOLE: list[ByteRange] = [(0, None)]
+_WHOLE_FILE: list[ByteRange] = [(0, None)]
 
 
 class Download(NamedTuple):
-    """The first of `urls` that gives the file is used.
+    """One file to download.
 
+    urls: the first that gives the file is used.
     check: raises UserError if the file is not what it should be.
     select: chooses the parts to get from the text of the file's index, which is at its address plus `.idx` or `.inv`.
     """
@@ -38,116 +43,163 @@ class Download(NamedTuple):
     select: Callable[[str], list[ByteRange]] | None = None
 
 
+class _DownloadFailure(Exception):
+    """A file did not arrive. The text says why."""
+
+
 def download_all(downloads: Sequence[Download], parallel: int) -> int:
-    """One file's failure does not stop the others, unless nothing works at all."""
-    failures, arrived = [], 0
+    """Download the files, `parallel` at a time, and return how many there were.
+
+    One file's failure does not stop the others, unless nothing works at all. UserError is raised at the end.
+    """
+    failures = []
+    arrived_count = 0
     pool = ThreadPoolExecutor(parallel)
     try:
         with progress("downloading", len(downloads)) as advance:
-            for done in as_completed([pool.submit(_download, each) for each in downloads]):
-                if problem := done.result():
-                    failures.append(problem)
-                else:
-                    arrived += 1
-                advance(arrived)
-                if len(failures) >= _GIVE_UP_AFTER and not arrived:
+            futures = [pool.submit(_download, download) for download in downloads]
+            for future in as_completed(futures):
+                try:
+                    future.result()
+                    arrived_count += 1
+                except _DownloadFailure as failure:
+                    failures.append(str(failure))
+                advance(arrived_count)
+                if len(failures) >= _MAX_FAILURES_AT_START and arrived_count == 0:
                     break
     finally:
         pool.shutdown(cancel_futures=True)
     if failures:
-        raise UserError(
-            f"{len(downloads) - arrived} of {len(downloads)} files did not arrive, such as {min(failures)}"
-        )
-    return arrived
+        missing_count = len(downloads) - arrived_count
+        raise UserError(f"{missing_count} of {len(downloads)} files did not arrive, such as {min(failures)}")
+    return arrived_count
 
 
-def _download(download: Download) -> str | None:
-    """Return what went wrong, or None."""
-    part = download.target.with_name(f".{download.target.name}.part")
-    part.parent.mkdir(parents=True, exist_ok=True)
+def _download(download: Download) -> None:
+    """Try each address in turn. Raises _DownloadFailure if none gives the file."""
+    partial_file = download.target.with_name(f".{download.target.name}.part")
+    partial_file.parent.mkdir(parents=True, exist_ok=True)
     problems = []
     for url in download.urls:
-        for attempt in range(_TRIES):
-            time.sleep(attempt**2 / 4)
-            try:
-                with requests.Session() as session:
-                    session.headers["Accept-Encoding"] = "identity"
-                    _transfer(session, url, _wanted(session, url, download), part)
-                download.check(part)
-            except requests.RequestException as error:
-                status = error.response.status_code if error.response is not None else None
-                problem = f"HTTP {status}" if status else type(error).__name__
-                if status and status < HTTPStatus.INTERNAL_SERVER_ERROR and status not in _PASSING_REFUSALS:
-                    break
-            except UserError as error:
-                problem = str(error)
-                _discard(part)
-            else:
-                part.replace(download.target)
-                _discard(part)
-                return None
-        problems.append(f"{url} ({problem})")
-    return " or ".join(problems)
+        try:
+            _download_from(url, download, partial_file)
+        except _DownloadFailure as failure:
+            problems.append(f"{url} ({failure})")
+        else:
+            partial_file.replace(download.target)
+            _discard(partial_file)
+            return
+    raise _DownloadFailure(" or ".join(problems))
 
 
-def _wanted(session: requests.Session, url: str, download: Download) -> list[ByteRange]:
-    if download.select:
-        for address in (f"{url}.idx", f"{url}.inv", f"{url.rpartition('.')[0]}.inv"):
-            response = session.get(address, timeout=_TIMEOUT_S)
-            if response.ok:
-                return download.select(response.text)
-            if response.status_code not in (HTTPStatus.NOT_FOUND, HTTPStatus.FORBIDDEN):
-                response.raise_for_status()
-    return _WHOLE
+def _download_from(url: str, download: Download, partial_file: Path) -> None:
+    """Complete and check `partial_file`, in a few tries. Raises _DownloadFailure with the last try's problem."""
+    for earlier_tries in range(_TRIES):
+        pause_s = earlier_tries**2 / 4
+        time.sleep(pause_s)
+        try:
+            with requests.Session() as session:
+                # Byte ranges count in the file as it is stored, so it must not be compressed on the way.
+                session.headers["Accept-Encoding"] = "identity"
+                _transfer(session, url, _wanted_ranges(session, url, download), partial_file)
+            download.check(partial_file)
+        except requests.RequestException as error:
+            status = error.response.status_code if error.response is not None else None
+            problem = f"HTTP {status}" if status else type(error).__name__
+            if status and _is_final_refusal(status):
+                break
+        except UserError as error:
+            problem = str(error)
+            _discard(partial_file)
+        else:
+            return
+    raise _DownloadFailure(problem)
 
 
-def _transfer(session: requests.Session, url: str, ranges: list[ByteRange], part: Path) -> None:
-    """Make `part` hold the `ranges`, or the whole file if the server sends that. It carries on from what is there."""
-    request = [url, *map(list, ranges)]
-    origin = read_scratch_record(_origin(part)) or {}
-    version = origin.get("version") if origin.get("request") == request and part.exists() else None
+def _is_final_refusal(status: int) -> bool:
+    return status < HTTPStatus.INTERNAL_SERVER_ERROR and status not in _TEMPORARY_REFUSALS
+
+
+def _wanted_ranges(session: requests.Session, url: str, download: Download) -> list[ByteRange]:
+    """The parts that `download` selects from the file's index, or the whole file if it has no index."""
+    if download.select is None:
+        return _WHOLE_FILE
+    url_without_suffix = url.rpartition(".")[0]
+    for index_url in (f"{url}.idx", f"{url}.inv", f"{url_without_suffix}.inv"):
+        response = session.get(index_url, timeout=_TIMEOUT_S)
+        if response.ok:
+            return download.select(response.text)
+        if response.status_code not in (HTTPStatus.NOT_FOUND, HTTPStatus.FORBIDDEN):
+            response.raise_for_status()
+    return _WHOLE_FILE
+
+
+def _transfer(session: requests.Session, url: str, ranges: list[ByteRange], partial_file: Path) -> None:
+    """Make `partial_file` hold the `ranges`, or the whole file if the server sends that, resuming if it can."""
+    version = _stored_version(partial_file, url, ranges)
     if not version:
         # Nothing would show whether the rest is of the same file.
-        _discard(part)
-    have = part.stat().st_size if version else 0
+        _discard(partial_file)
+    bytes_to_skip = partial_file.stat().st_size if version else 0
     for start, end in ranges:
-        if end is not None and have >= end - start:
-            have -= end - start
+        if end is not None and bytes_to_skip >= end - start:
+            bytes_to_skip -= end - start
             continue
-        headers = {}
-        if (start + have, end) != (0, None):
-            headers["Range"] = f"bytes={start + have}-{'' if end is None else end - 1}"
-            if version:
-                headers["If-Range"] = version
+        headers = _range_headers(start + bytes_to_skip, end, version)
         with session.get(url, headers=headers, stream=True, timeout=_TIMEOUT_S) as response:
-            if have and response.status_code == HTTPStatus.REQUESTED_RANGE_NOT_SATISFIABLE:
+            if bytes_to_skip and response.status_code == HTTPStatus.REQUESTED_RANGE_NOT_SATISFIABLE:
+                # An earlier try had already reached the end of the file.
                 return
             response.raise_for_status()
-            whole = response.status_code != HTTPStatus.PARTIAL_CONTENT
-            if whole:
-                _discard(part)
-            if not part.exists():
-                version = _version(response)
-                held = [url, *map(list, _WHOLE)] if whole else request
-                write_record(_origin(part), {"request": held, "version": version})
-            with part.open("ab") as file:
+            is_whole_file = response.status_code != HTTPStatus.PARTIAL_CONTENT
+            if is_whole_file:
+                _discard(partial_file)
+            if not partial_file.exists():
+                version = _served_version(response)
+                request = _request_as_json(url, _WHOLE_FILE if is_whole_file else ranges)
+                write_record(_origin_file(partial_file), {"request": request, "version": version})
+            with partial_file.open("ab") as file:
                 file.writelines(response.iter_content(_CHUNK_BYTES))
-        if whole:
+        if is_whole_file:
             return
-        have = 0
+        bytes_to_skip = 0
 
 
-def _version(response: requests.Response) -> str | None:
-    """What If-Range takes: a strong tag, or else the file's date."""
+def _range_headers(start: int, end: int | None, version: str | None) -> dict[str, str]:
+    """The headers that ask for these bytes. If the file is no longer at `version`, the server sends all of it."""
+    if start == 0 and end is None:
+        return {}
+    last_byte = "" if end is None else end - 1
+    headers = {"Range": f"bytes={start}-{last_byte}"}
+    if version:
+        headers["If-Range"] = version
+    return headers
+
+
+def _served_version(response: requests.Response) -> str | None:
+    """What If-Range takes: a strong ETag, or else the file's date."""
     tag = response.headers.get("ETag", "")
-    return tag if tag.startswith('"') else response.headers.get("Last-Modified")
+    is_strong = tag.startswith('"')
+    return tag if is_strong else response.headers.get("Last-Modified")
 
 
-def _origin(part: Path) -> Path:
+def _stored_version(partial_file: Path, url: str, ranges: list[ByteRange]) -> str | None:
+    """The version of the file that `partial_file` is the beginning of, if it was begun for this same request."""
+    origin = read_scratch_record(_origin_file(partial_file)) or {}
+    if origin.get("request") != _request_as_json(url, ranges) or not partial_file.exists():
+        return None
+    return origin.get("version")
+
+
+def _request_as_json(url: str, ranges: list[ByteRange]) -> list[object]:
+    return [url, *(list(byte_range) for byte_range in ranges)]
+
+
+def _origin_file(partial_file: Path) -> Path:
     """The record of what a partial file was taken from."""
-    return part.with_suffix(".origin")
+    return partial_file.with_suffix(".origin")
 
 
-def _discard(part: Path) -> None:
-    part.unlink(missing_ok=True)
-    _origin(part).unlink(missing_ok=True)
+def _discard(partial_file: Path) -> None:
+    partial_file.unlink(missing_ok=True)
+    _origin_file(partial_file).unlink(missing_ok=True)

@@ -1,4 +1,4 @@
-"""What a study learns from, and how its storms are split."""
+"""What a study's models learn from, and how its storms are split."""
 
 from collections.abc import Callable, Mapping
 from typing import NamedTuple
@@ -22,11 +22,37 @@ class Fold(NamedTuple):
     test: pd.DataFrame
 
 
-class StudyInputs(NamedTuple):
+class LazyCubes:
+    """A study's cubes, which are looked for only when a model first needs them.
+
+    The search is slow, so it is made once for all the models and folds, even if it finds none.
     """
-    guidance: None where there is none, or it is CLIPER's. `aid` is the one to correct, and `blend` those to blend.
-    cubes: gives them or the reason why there are none, and is called only for a model that needs them.
-    waiting: why the correctors cannot be trained yet, if they cannot.
+
+    def __init__(self, find_cubes: Callable[[], Mapping[str, Cubes]]) -> None:
+        self._find_cubes = find_cubes
+        self._cubes: Mapping[str, Cubes] | None = None
+        self._error: NoCubes | None = None
+
+    def get(self) -> Mapping[str, Cubes]:
+        """The cubes, by the name of their source. Raises NoCubes."""
+        if self._error is not None:
+            raise self._error
+        if self._cubes is None:
+            try:
+                self._cubes = self._find_cubes()
+            except NoCubes as error:
+                self._error = error
+                raise
+        return self._cubes
+
+
+class StudyInputs(NamedTuple):
+    """All that a study's models are trained and tested on.
+
+    guidance: None where there is none, or it is CLIPER's, which each fold makes for itself.
+    aid: the aid to correct, or nothing if none is named.
+    blend: the aids to blend, or nothing if none are named.
+    guidance_pending: why the guidance is not ready for the correctors to be trained. Empty if it is ready.
     """
 
     settings: StudySettings
@@ -34,31 +60,32 @@ class StudyInputs(NamedTuple):
     guidance: pd.DataFrame | None
     aid: tuple[str, ...]
     blend: tuple[str, ...]
-    cubes: Callable[[], Mapping[str, Cubes] | NoCubes]
-    waiting: str = ""
-
-    @property
-    def corrects_cliper(self) -> bool:
-        return self.settings.guidance is not None and self.settings.guidance.source == "cliper"
+    cubes: LazyCubes
+    guidance_pending: str = ""
 
     def folds(self) -> list[Fold]:
+        """The folds of whole storms, or the one fold of a split by season."""
         split = self.settings.split
         if not split.folds:
-            train = in_seasons(self.tracks, split.train) if split.train else self.tracks.iloc[:0]
-            return [Fold(None, train, in_seasons(self.tracks, split.test))]
+            no_tracks = self.tracks.iloc[:0]
+            train = in_seasons(self.tracks, split.train) if split.train else no_tracks
+            return [Fold(number=None, train=train, test=in_seasons(self.tracks, split.test))]
         tracks = in_seasons(self.tracks, split.span)
-        held = (
-            tracks["storm"].isin(storms)
-            for storms in deal_folds(tracks["storm"].unique(), split.folds, split.seed)
-        )
-        return [Fold(number, tracks[~test], tracks[test]) for number, test in enumerate(held, 1)]
+        storms_by_fold = deal_folds(tracks["storm"].unique(), split.folds, split.seed)
+        folds = []
+        for number, test_storms in enumerate(storms_by_fold, start=1):
+            is_test = tracks["storm"].isin(test_storms)
+            folds.append(Fold(number=number, train=tracks[~is_test], test=tracks[is_test]))
+        return folds
 
-    def evidence(self, spec: ModelSpec, fold: Fold, guidance: pd.DataFrame | None) -> ModelInputs:
-        """For training. `guidance` is the study's, or the fold's CLIPER."""
+    def training_inputs(self, spec: ModelSpec, fold: Fold, guidance: pd.DataFrame | None) -> ModelInputs:
+        """What a model takes for training in this fold. `guidance` is the study's, or the fold's CLIPER.
+
+        Raises NoCubes if the model reads cubes and there are none.
+        """
         if not spec.corrects or guidance is None:
             return ModelInputs(fold.train)
-        cubes = self.cubes() if spec.needs == "cubes" else {}
-        if isinstance(cubes, NoCubes):
-            raise cubes
-        aids = choose_aids(spec, guidance, self.blend if spec.needs == "aids" else self.aid, fold.train)
-        return ModelInputs(fold.train, guidance, aids, cubes)
+        cubes = self.cubes.get() if spec.needs == "cubes" else {}
+        named_aids = self.blend if spec.needs == "aids" else self.aid
+        aids = choose_aids(spec, guidance, named_aids, fold.train)
+        return ModelInputs(tracks=fold.train, guidance=guidance, aids=aids, cubes=cubes)

@@ -1,4 +1,4 @@
-"""What a reader of the tables must be told about how they were made."""
+"""What a reader of the tables must be told about how they were made: each row's basis, and the notes below."""
 
 import pandas as pd
 
@@ -9,68 +9,52 @@ from tcsys.study.settings import StudySettings
 from tcsys.tracks.tables import in_seasons, seasons_of
 
 IDEALISED = "idealised"
-_RETRY = "'tcsys campaign retry STUDY --outdated'"
+_RETRY_COMMAND = "'tcsys campaign retry STUDY --outdated'"
 
 
 def basis(run: WrfRun) -> str:
     """The label on every row that comes from a campaign. A true forecast has none."""
-    observed = run.domain.rule == "observed"
+    domain_is_observed = run.domain.rule == "observed"
     if run.analyses == "gfs":
-        return "observed domain, drawn round the track that the storm took" if observed else ""
-    label = (
-        f"{IDEALISED} (synthetic analyses; no claim of skill)" if run.analyses == IDEALISED else "hindcast"
-    )
-    return f"{label}, in a domain drawn round the observed track" if observed else label
+        return "observed domain, drawn round the track that the storm took" if domain_is_observed else ""
+    label = "hindcast"
+    if run.analyses == IDEALISED:
+        label = f"{IDEALISED} (synthetic analyses; no claim of skill)"
+    if domain_is_observed:
+        label += ", in a domain drawn round the observed track"
+    return label
 
 
 def notes(settings: StudySettings, tracks: pd.DataFrame, cases: pd.DataFrame | None) -> list[str]:
-    lines = _split_notes(settings, tracks)
-    if cases is None:
-        cliper = settings.guidance and settings.guidance.source == "cliper"
-        return [*lines, "No WRF was run." + " The correctors' guidance is CLIPER." * bool(cliper)]
-    if settings.wrf.analyses == IDEALISED:
-        lines.insert(
-            0,
-            "IDEALISED: WRF ran on a synthetic vortex in a uniform flow. This table shows no forecast skill.",
-        )
-    elif settings.wrf.analyses == "gfs":
-        lines.append(
-            "Each WRF run is driven by the GFS cycle at its start, and by no later weather. Like GFS's own track, "
-            "it would be at hand some hours after that start. The best track at the start places its domain."
-        )
-    else:
-        lines.append(
-            f"The WRF runs are hindcasts: {settings.wrf.analyses.upper()} analyses from after each start drive their "
-            "boundaries. Do not rank them or their correctors against operational forecasts."
-        )
-    if settings.wrf.domain.rule == "observed":
-        lines.append("Each domain was drawn round the observed track, which tells WRF where the storm went.")
-    if unfinished := (~cases["state"].isin(["done", "failed"])).sum():
-        lines.insert(
-            0, f"UNFINISHED: {unfinished} of the {len(cases)} WRF cases have not ended, and are not scored."
-        )
-    counts = {
-        "failed": (cases["state"] == "failed").sum(),
-        "lost the storm": (cases["track"] == "lost").sum(),
-        "saw it leave the domain": (cases["track"] == "left the domain").sum(),
-        "needed a shorter time step": (cases["repair"] != "").sum(),
-    }
-    told = ", ".join(f"{count} {what}" for what, count in counts.items())
-    return [*lines, f"Of {len(cases)} WRF cases in all seasons, {told}; cases.csv lists them."]
+    """The notes on a study's split and guidance. `cases` is the campaign's status table, or None if it has none."""
+    split_notes = _split_notes(settings, tracks)
+    if cases is not None:
+        return [
+            *_wrf_warnings(settings.wrf, cases),
+            *split_notes,
+            *_hindsight_notes(settings.wrf),
+            _case_counts_note(cases),
+        ]
+    if settings.corrects_cliper:
+        return [*split_notes, "No WRF was run. The correctors' guidance is CLIPER."]
+    return [*split_notes, "No WRF was run."]
 
 
 def campaign_notes(campaign: Campaign) -> list[str]:
-    """Whether the finished cases came from one WRF, and from the analyses that the site has now."""
+    """Notes if the finished cases came from several builds of WRF, or from analyses that have since been replaced."""
     lines = []
-    if len(builds := outdated.builds(list(campaign.planned_states().values()))) > 1:
-        counts = "; ".join(f"{count} from {name}" for name, count in builds)
+    states = list(campaign.planned_states().values())
+    case_counts = outdated.builds(states)
+    if len(case_counts) > 1:
+        counts_text = "; ".join(f"{count} from {name}" for name, count in case_counts)
         lines.append(
-            f"The WRF cases come from {len(builds)} builds: {counts}. {_RETRY} redoes those of any but the site's."
+            f"The WRF cases come from {len(case_counts)} builds: {counts_text}. "
+            f"{_RETRY_COMMAND} redoes those of any but the site's."
         )
-    if replaced := sorted(campaign.replaced_analyses()):
+    if case_keys := sorted(campaign.replaced_analyses()):
         lines.append(
-            f"{len(replaced)} WRF cases, such as {replaced[0]}, ran on analyses that have since been replaced. "
-            f"{_RETRY} redoes them."
+            f"{len(case_keys)} WRF cases, such as {case_keys[0]}, ran on analyses that have since been replaced. "
+            f"{_RETRY_COMMAND} redoes them."
         )
     return lines
 
@@ -80,14 +64,60 @@ def _split_notes(settings: StudySettings, tracks: pd.DataFrame) -> list[str]:
     if not split.train:
         return ["No model was trained."]
     # The tracks may not reach as far as the study asks.
-    train, test = (seasons_of(in_seasons(tracks, part)) for part in (split.train, split.test))
-    how = (
-        f"The storms of {test} were dealt at random into {split.folds} folds. Each fold was tested by models trained "
-        "on the others, which include later storms."
-        if split.folds
-        else f"Tested on {test}, and trained on {train}."
-    )
+    train_seasons = seasons_of(in_seasons(tracks, split.train))
+    test_seasons = seasons_of(in_seasons(tracks, split.test))
+    if split.folds:
+        method = (
+            f"The storms of {test_seasons} were dealt at random into {split.folds} folds. Each fold was tested by "
+            "models trained on the others, which include later storms."
+        )
+    else:
+        method = f"Tested on {test_seasons}, and trained on {train_seasons}."
     return [
-        f"{how} The latest {split.validation_share:.0%} of the training storms chose the settings and the epoch.",
+        f"{method} The latest {split.validation_share:.0%} of the training storms chose the settings and the epoch.",
         "Storm histories come from best tracks, which are revised after the season.",
     ]
+
+
+def _wrf_warnings(run: WrfRun, cases: pd.DataFrame) -> list[str]:
+    """The notes that must be read before all others."""
+    lines = []
+    has_ended = cases["state"].isin(["done", "failed"])
+    if unfinished_count := (~has_ended).sum():
+        lines.append(
+            f"UNFINISHED: {unfinished_count} of the {len(cases)} WRF cases have not ended, and are not scored."
+        )
+    if run.analyses == IDEALISED:
+        lines.append(
+            "IDEALISED: WRF ran on a synthetic vortex in a uniform flow. This table shows no forecast skill."
+        )
+    return lines
+
+
+def _hindsight_notes(run: WrfRun) -> list[str]:
+    """What the WRF runs knew of the time after their start."""
+    lines = []
+    if run.analyses == "gfs":
+        lines.append(
+            "Each WRF run is driven by the GFS cycle at its start, and by no later weather. Like GFS's own track, "
+            "it would be at hand some hours after that start. The best track at the start places its domain."
+        )
+    elif run.analyses != IDEALISED:
+        lines.append(
+            f"The WRF runs are hindcasts: {run.analyses.upper()} analyses from after each start drive their "
+            "boundaries. Do not rank them or their correctors against operational forecasts."
+        )
+    if run.domain.rule == "observed":
+        lines.append("Each domain was drawn round the observed track, which tells WRF where the storm went.")
+    return lines
+
+
+def _case_counts_note(cases: pd.DataFrame) -> str:
+    counts = {
+        "failed": (cases["state"] == "failed").sum(),
+        "lost the storm": (cases["track"] == "lost").sum(),
+        "saw it leave the domain": (cases["track"] == "left the domain").sum(),
+        "needed a shorter time step": (cases["repair"] != "").sum(),
+    }
+    counts_text = ", ".join(f"{count} {event}" for event, count in counts.items())
+    return f"Of {len(cases)} WRF cases in all seasons, {counts_text}; cases.csv lists them."

@@ -1,9 +1,11 @@
-"""A study's learning stage: fit the baselines, sweep the rest, and pick on validation. It never sees the test set."""
+"""A study's learning stage: fit the baselines, sweep the other models, and choose on validation.
+
+Nothing here is fitted to a test storm, or chosen by one.
+"""
 
 import shutil
-from collections.abc import Sequence
-from dataclasses import dataclass
-from itertools import groupby
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
@@ -18,24 +20,28 @@ from tcsys.cubes.cubes import NotExtracted
 from tcsys.models.api import fit
 from tcsys.models.inputs import ModelInputs, TrainingSet, make_training_set
 from tcsys.models.prediction import Prediction
-from tcsys.models.registry import MODELS
+from tcsys.models.registry import MODELS, ModelSpec
 from tcsys.models.state_files import whole_record
 from tcsys.models.trained import RECORD, TrainedModel
 from tcsys.samples.splits import digest
 from tcsys.site.settings import Site
 from tcsys.study.inputs import Fold, StudyInputs
-from tcsys.study.model_links import claim_links, link_models
+from tcsys.study.model_links import link_models, prepare_links
 from tcsys.study.paths import StudyPaths
-from tcsys.sweep.job import run_sweeps
-from tcsys.sweep.records import SAMPLES, Budget, Sweep
+from tcsys.sweep.ray_tune.job import run_sweeps
+from tcsys.sweep.records import SAMPLES_FOLDER, Budget, Sweep
 from tcsys.sweep.spaces import Space
 
 
 @dataclass
 class StudyModel:
-    """One model in one fold. It has a `model`, and a `folder` for that, once it is done.
+    """One of a study's models in one fold, as far as it has got.
 
-    `reason` says why it is not done, or why it has fewer `seeds` than were wanted.
+    reason: why it is not done, or why it has fewer seeds than were wanted.
+    model_inputs, training_set: what it is trained on. None until its guidance and cubes are ready.
+    sweep: None for a baseline, and until there is a training set.
+    model, folder: the trained model and where it is saved, once it is done.
+    seeds: how many fits the model is the mean of.
     """
 
     name: str
@@ -51,137 +57,196 @@ class StudyModel:
 
     @property
     def label(self) -> str:
-        return self.name + f"-fold{self.fold.number}" * bool(self.fold.number)
+        """Its name in messages and in models/, such as "lstm" or "lstm-fold3"."""
+        return f"{self.name}-fold{self.fold.number}" if self.fold.number else self.name
 
     @property
     def seeds_wanted(self) -> int | None:
-        """None until its samples can be made."""
+        """How many fits it should be the mean of. None until there is a training set."""
         if self.sweep:
-            return int(self.sweep.request["seeds"])
+            return self.sweep.request["seeds"]
         return 1 if self.task else None
 
 
-def survey(inputs: StudyInputs, spaces: dict[str, Space], paths: StudyPaths) -> list[StudyModel]:
-    """Each model as far as it has got. This runs no trial, fits no baseline and writes nothing."""
-    entries = _entries(inputs)
-    _plan(entries, inputs, spaces, paths, fit_baselines=False)
-    for entry in entries:
-        _collect(entry, save=False)
-    return entries
-
-
-def learn(
-    inputs: StudyInputs, spaces: dict[str, Space], site: Site, paths: StudyPaths, here: bool
+def train_models(
+    inputs: StudyInputs, spaces: Mapping[str, Space], site: Site, paths: StudyPaths, here: bool
 ) -> list[StudyModel]:
-    """Run the missing trials, and save the chosen models."""
+    """Fit the baselines, run the missing trials, and save the chosen models and link to them.
+
+    `spaces` has the search space of each model that is swept. `here` uses the current SLURM allocation.
+    """
     with lease.exclusive(paths.sweep_lease, "this study's sweep is already running"):
-        entries = _entries(inputs)
-        claim_links(paths, [entry.label for entry in entries])
-        _plan(entries, inputs, spaces, paths, fit_baselines=True)
-        # Those that an interrupted run left may since have been damaged.
-        shutil.rmtree(paths.sweeps / SAMPLES, ignore_errors=True)
-        for entry in entries:
-            if entry.sweep and entry.task:
-                entry.sweep.prepare(entry.task)
-        run_sweeps([entry.sweep for entry in entries if entry.sweep], site, paths.sweeps, here)
-        for entry in entries:
-            _collect(entry, save=True)
-            if entry.state == "skipped":
-                say(f"warning: {entry.label} is skipped: {entry.reason}")
-        link_models(paths, {entry.label: entry.folder for entry in entries if entry.folder})
-    return entries
+        study_models = _list_models(inputs)
+        prepare_links(paths, [study_model.label for study_model in study_models])
+        _plan_models(study_models, inputs, spaces, paths, fit_baselines=True)
+        sweeps = _prepare_sweeps(study_models, paths)
+        run_sweeps(sweeps, site, paths.sweeps, here)
+        model_folders = {}
+        for study_model in study_models:
+            _read_sweep_result(study_model, save=True)
+            if study_model.state == "skipped":
+                say(f"warning: {study_model.label} is skipped: {study_model.reason}")
+            if study_model.folder:
+                model_folders[study_model.label] = study_model.folder
+        link_models(paths, model_folders)
+    return study_models
 
 
-def failures(entries: Sequence[StudyModel]) -> list[str]:
+def inspect_models(inputs: StudyInputs, spaces: Mapping[str, Space], paths: StudyPaths) -> list[StudyModel]:
+    """Each model as far as it has got. This runs no trial, fits no baseline and writes nothing."""
+    study_models = _list_models(inputs)
+    _plan_models(study_models, inputs, spaces, paths, fit_baselines=False)
+    for study_model in study_models:
+        _read_sweep_result(study_model, save=False)
+    return study_models
+
+
+def failure_messages(study_models: Sequence[StudyModel]) -> list[str]:
     """A line for each model that failed or lacks seeds."""
     lines = []
-    for entry in entries:
-        if entry.state == "failed":
-            lines.append(f"{entry.label} failed: {entry.reason}")
-        elif entry.state == "done" and entry.reason:
-            lines.append(f"{entry.label} lacks seeds: {entry.reason}")
+    for study_model in study_models:
+        if study_model.state == "failed":
+            lines.append(f"{study_model.label} failed: {study_model.reason}")
+        elif study_model.state == "done" and study_model.reason:
+            lines.append(f"{study_model.label} lacks seeds: {study_model.reason}")
     return lines
 
 
-def _entries(inputs: StudyInputs) -> list[StudyModel]:
-    names = dict.fromkeys([*inputs.settings.models, *["cliper"] * inputs.corrects_cliper])
-    return [StudyModel(name, fold) for fold in inputs.folds() for name in names]
+def _list_models(inputs: StudyInputs) -> list[StudyModel]:
+    """Each model in each fold, with nothing done yet. CLIPER is added if it is the guidance."""
+    names = list(inputs.settings.models)
+    if inputs.settings.corrects_cliper and "cliper" not in names:
+        names.append("cliper")
+    return [StudyModel(name=name, fold=fold) for fold in inputs.folds() for name in names]
 
 
-def _plan(
-    entries: Sequence[StudyModel],
+def _plan_models(
+    study_models: Sequence[StudyModel],
     inputs: StudyInputs,
-    spaces: dict[str, Space],
+    spaces: Mapping[str, Space],
     paths: StudyPaths,
     fit_baselines: bool,
 ) -> None:
+    """Give each model its training set, and then its sweep or, for a baseline, its trained model."""
+    budget = Budget(**inputs.settings.sweep.model_dump(include=set(Budget._fields)))
     # CLIPER's last digits depend on the number of threads, and a corrector's trials would inherit them.
     with threadpool_limits(1, "blas"):
-        for _, of_fold in groupby(entries, key=lambda entry: entry.fold.number):
-            _plan_fold(list(of_fold), inputs, spaces, paths, fit_baselines)
+        for fold_models in _group_by_fold(study_models):
+            fold_data = _FoldData(inputs=inputs, fold=fold_models[0].fold, guidance=inputs.guidance)
+            baselines = [study_model for study_model in fold_models if study_model.name not in spaces]
+            swept_models = [study_model for study_model in fold_models if study_model.name in spaces]
+            # Baselines come first, since CLIPER may be the guidance.
+            for study_model in baselines:
+                _attach_training_set(study_model, fold_data)
+                _load_baseline(study_model, paths, fit_if_missing=fit_baselines)
+                if study_model.name == "cliper" and study_model.model and inputs.settings.corrects_cliper:
+                    fold_data.use_as_guidance(study_model.model)
+            for study_model in swept_models:
+                _attach_training_set(study_model, fold_data)
+                if study_model.task:
+                    space = spaces[study_model.name]
+                    study_model.sweep = Sweep.plan(paths.sweeps, study_model.task, space, budget)
 
 
-def _plan_fold(
-    entries: Sequence[StudyModel],
-    inputs: StudyInputs,
-    spaces: dict[str, Space],
-    paths: StudyPaths,
-    fit_baselines: bool,
-) -> None:
-    """Baselines come first, since CLIPER may be the guidance."""
-    settings, guidance = inputs.settings, inputs.guidance
-    fold = entries[0].fold
-    budget = Budget(**settings.sweep.model_dump(include=set(Budget._fields)))
-    shared: dict[object, tuple[ModelInputs, TrainingSet]] = {}
-    for entry in sorted(entries, key=lambda entry: entry.name in spaces):
-        spec = MODELS[entry.name]
-        if spec.corrects and (inputs.waiting or guidance is None):
-            entry.reason = inputs.waiting or "its guidance, cliper, is still to be fitted"
-            continue
-        try:
-            if (kind := (spec.corrects, spec.needs)) not in shared:
-                evidence, leads = inputs.evidence(spec, fold, guidance), spec.leads(settings.leads)
-                shared[kind] = (
-                    evidence,
-                    make_training_set(
-                        spec, evidence, leads, settings.split.validation_share, settings.intensity
-                    ),
-                )
-        except NoCubes as reason:
-            entry.state = "running" if isinstance(reason, NotExtracted) else "skipped"
-            entry.reason = str(reason)
-            continue
-        entry.evidence, entry.task = shared[kind][0], shared[kind][1]._replace(spec=spec)
-        if entry.name in spaces:
-            entry.sweep = Sweep.plan(paths.sweeps, entry.task, spaces[entry.name], budget)
-            continue
-        folder = (
-            paths.sweeps / f"{entry.name}-{work_key('model', digest(entry.task.data), entry.task.metadata)}"
-        )
-        if not whole_record(folder / RECORD):
-            if not fit_baselines:
-                entry.reason = "it is still to be fitted"
-                continue
-            fit(entry.task).write(folder)
-        entry.state = "done"
-        entry.model = TrainedModel.load(folder)
-        entry.folder = folder
-        entry.seeds = 1
-        if entry.name == "cliper" and inputs.corrects_cliper:
-            guidance = Prediction.of(entry.model, ModelInputs(pd.concat([fold.train, fold.test]))).table()
+def _group_by_fold(study_models: Sequence[StudyModel]) -> list[list[StudyModel]]:
+    groups: dict[int | None, list[StudyModel]] = {}
+    for study_model in study_models:
+        groups.setdefault(study_model.fold.number, []).append(study_model)
+    return list(groups.values())
 
 
-def _collect(entry: StudyModel, save: bool) -> None:
-    if not (entry.sweep and entry.task):
+@dataclass
+class _FoldData:
+    """One fold's guidance and training sets. Models that take the same kind of input share their samples."""
+
+    inputs: StudyInputs
+    fold: Fold
+    guidance: pd.DataFrame | None
+    _by_input_kind: dict[tuple[bool, str], tuple[ModelInputs, TrainingSet]] = field(default_factory=dict)
+
+    def use_as_guidance(self, cliper: TrainedModel) -> None:
+        """Make the guidance this model's forecasts of all the fold's storms."""
+        tracks = pd.concat([self.fold.train, self.fold.test])
+        self.guidance = Prediction.of(cliper, ModelInputs(tracks)).table()
+
+    def training_data(self, spec: ModelSpec) -> tuple[ModelInputs, TrainingSet]:
+        """What this model is trained on, as tables and as samples. Raises NoCubes."""
+        input_kind = (spec.corrects, spec.needs)
+        if input_kind not in self._by_input_kind:
+            settings = self.inputs.settings
+            model_inputs = self.inputs.training_inputs(spec, self.fold, self.guidance)
+            leads = spec.leads(settings.leads)
+            training_set = make_training_set(
+                spec, model_inputs, leads, settings.split.validation_share, settings.intensity
+            )
+            self._by_input_kind[input_kind] = (model_inputs, training_set)
+        model_inputs, training_set = self._by_input_kind[input_kind]
+        return model_inputs, training_set._replace(spec=spec)
+
+
+def _attach_training_set(study_model: StudyModel, fold_data: _FoldData) -> None:
+    """Give the model its inputs and training set, or else the reason why it cannot have them."""
+    spec = MODELS[study_model.name]
+    if spec.corrects and fold_data.inputs.guidance_pending:
+        study_model.reason = fold_data.inputs.guidance_pending
         return
-    entry.seeds = len(entry.sweep.chosen(entry.sweep.finished()))
-    if failure := entry.sweep.failure():
-        entry.state = "failed"
-        entry.reason = failure
-    elif left := entry.sweep.missing():
-        entry.reason = f"{left} trials are still to run"
+    if spec.corrects and fold_data.guidance is None:
+        study_model.reason = "its guidance, cliper, is still to be fitted"
+        return
+    try:
+        study_model.evidence, study_model.task = fold_data.training_data(spec)
+    except NotExtracted as error:
+        study_model.reason = str(error)
+    except NoCubes as error:
+        study_model.state = "skipped"
+        study_model.reason = str(error)
+
+
+def _load_baseline(study_model: StudyModel, paths: StudyPaths, fit_if_missing: bool) -> None:
+    """Give a model that has no settings to search the trained model that is stored for its training set."""
+    training_set = study_model.task
+    if training_set is None:
+        return
+    key = work_key("model", digest(training_set.data), training_set.metadata)
+    folder = paths.sweeps / f"{study_model.name}-{key}"
+    if not whole_record(folder / RECORD):
+        if not fit_if_missing:
+            study_model.reason = "it is still to be fitted"
+            return
+        fit(training_set).write(folder)
+    study_model.state = "done"
+    study_model.model = TrainedModel.load(folder)
+    study_model.folder = folder
+    study_model.seeds = 1
+
+
+def _prepare_sweeps(study_models: Sequence[StudyModel], paths: StudyPaths) -> list[Sweep]:
+    """Write what the nodes need for each model's sweep, and return the sweeps."""
+    # Samples that an interrupted run left may since have been damaged.
+    shutil.rmtree(paths.sweeps / SAMPLES_FOLDER, ignore_errors=True)
+    sweeps = []
+    for study_model in study_models:
+        if study_model.sweep and study_model.task:
+            study_model.sweep.prepare(study_model.task)
+            sweeps.append(study_model.sweep)
+    return sweeps
+
+
+def _read_sweep_result(study_model: StudyModel, save: bool) -> None:
+    """Set a swept model's state from its sweep's records. `save` writes the chosen model, if it is new."""
+    sweep = study_model.sweep
+    if sweep is None or study_model.task is None:
+        return
+    study_model.seeds = len(sweep.chosen_fits(sweep.finished_trials()))
+    if failure := sweep.failure_reason():
+        study_model.state = "failed"
+        study_model.reason = failure
+    elif missing_count := sweep.count_missing():
+        study_model.reason = f"{missing_count} trials are still to run"
     else:
-        entry.state = "done"
-        entry.model, entry.folder = entry.sweep.model(entry.task, save)
-        if entry.seeds != entry.seeds_wanted:
-            entry.reason = f"it has {entry.seeds} of its {entry.seeds_wanted} seeds, since the rest diverged"
+        study_model.state = "done"
+        study_model.model, study_model.folder = sweep.chosen_model(study_model.task, save)
+        if study_model.seeds != study_model.seeds_wanted:
+            study_model.reason = (
+                f"it has {study_model.seeds} of its {study_model.seeds_wanted} seeds, since the rest diverged"
+            )

@@ -9,16 +9,21 @@ from tcsys.core.storage import fingerprint
 
 @dataclass(frozen=True)
 class StudyPaths:
+    """`out` is the study's output folder. docs/architecture.md lists what it holds."""
+
     out: Path
 
     def campaign(self, scratch: Path | None, rehearsal: bool) -> CampaignPaths:
-        """A rehearsal has folders of its own, which no later stage reads."""
+        """The campaign's folders, given the site's `scratch`. A rehearsal has others, which no later stage reads."""
         folder = self.out / ("rehearsal" if rehearsal else "campaign")
-        own = scratch / f"tcsys-{fingerprint(folder.resolve())}" if scratch else folder / "scratch"
-        return CampaignPaths(folder=folder, scratch=own)
+        if scratch is None:
+            return CampaignPaths(folder=folder, scratch=folder / "scratch")
+        # Several campaigns may share the site's scratch.
+        return CampaignPaths(folder=folder, scratch=scratch / f"tcsys-{fingerprint(folder.resolve())}")
 
     @property
     def sweeps(self) -> Path:
+        """Holds a folder for each sweep, and one for each fitted baseline."""
         return self.out / "sweeps"
 
     @property
@@ -31,6 +36,7 @@ class StudyPaths:
 
     @property
     def models(self) -> Path:
+        """Holds a link to each chosen model."""
         return self.out / "models"
 
     @property
@@ -38,16 +44,14 @@ class StudyPaths:
         return self.out / "jobs"
 
     def submitted(self, rehearsal: bool) -> Path:
-        """Where the study's chain of jobs works. The queue is asked for jobs by this folder."""
+        """The working folder of the study's chain of SLURM jobs, by which they are found in the queue."""
         return self.jobs / "rehearsal" if rehearsal else self.jobs
 
     @property
     def guidance(self) -> Path:
+        """The campaign's tracks, as a forecast table."""
         return self.out / "guidance.csv"
 
     def result(self, name: str) -> Path:
+        """A table or another file of the report."""
         return self.out / "results" / name
-
-    @property
-    def trials(self) -> Path:
-        return self.result("trials.csv")

@@ -1,4 +1,4 @@
-"""The study file: what to compute."""
+"""The study file, which says what to compute. docs/settings.md describes each key."""
 
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -8,37 +8,48 @@ from pydantic import AfterValidator, Field, NonNegativeInt, PositiveInt, Validat
 from tcsys.campaign.plan import SeasonRange, Selection, SixHourly, WrfRun
 from tcsys.core.errors import unknown
 from tcsys.core.files import BUNDLED
-from tcsys.core.settings import KeyMistake, LocalPath, Settings, Several, resolve
+from tcsys.core.settings import KeyMistake, LocalPath, Settings, Several, resolve_path
 from tcsys.cubes.settings import CubeSettings
 from tcsys.models.plugins import load_plugin
 from tcsys.models.registry import CORRECTOR_LEADS, MODELS
 from tcsys.samples.splits import VALIDATION_SHARE
 from tcsys.tracks.tables import Seasons
 
-SITE_DATA = "site:"
+# A path such as `site:cma` stands for the folder of that name under `data` in site.yaml.
+SITE_DATA_PREFIX = "site:"
+_CAMPAIGN_SECTIONS = {"cases", "wrf"}
 
 
-def _data_path(text: str, info: ValidationInfo) -> str:
-    return text if text.startswith((SITE_DATA, BUNDLED)) else str(resolve(text, info))
+def _resolve_data_path(text: str, info: ValidationInfo) -> str:
+    if text.startswith((SITE_DATA_PREFIX, BUNDLED)):
+        return text
+    return str(resolve_path(text, info))
 
 
-def _loaded(plugin: Path) -> Path:
+def _register_plugin_models(plugin: Path) -> Path:
     load_plugin(plugin)
     return plugin
 
 
-def _model_name(name: str) -> str:
+def _check_model_name(name: str) -> str:
     if name not in MODELS:
         raise ValueError(unknown("model", name, MODELS))
     return name
 
 
-Seed = Annotated[NonNegativeInt, Field(lt=2**20)]
-DataPaths = Annotated[tuple[Annotated[str, AfterValidator(_data_path)], ...], Several]
+def _sort_leads(leads: tuple[int, ...]) -> tuple[int, ...]:
+    return tuple(sorted(set(leads)))
 
 
-class SeasonSplit(Settings):
-    """By season, or into folds of whole storms, each of which is tested once.
+_Seed = Annotated[NonNegativeInt, Field(lt=2**20)]
+_DataPath = Annotated[str, AfterValidator(_resolve_data_path)]
+_DataPaths = Annotated[tuple[_DataPath, ...], Several]
+_PluginPath = Annotated[LocalPath, AfterValidator(_register_plugin_models)]
+_ModelName = Annotated[str, AfterValidator(_check_model_name)]
+
+
+class SplitSettings(Settings):
+    """How the storms are split: by season, or into folds of whole storms, each of which is tested once.
 
     A study that trains no model needs no `train`, and without `test` it scores every season.
     """
@@ -47,21 +58,26 @@ class SeasonSplit(Settings):
     test: SeasonRange | None = None
     seasons: SeasonRange | None = None
     folds: Annotated[int, Field(ge=2, le=100)] | None = None
-    seed: Seed = 0
+    seed: _Seed = 0
     validation_share: Annotated[float, Field(gt=0, le=0.5)] = VALIDATION_SHARE
 
     @model_validator(mode="before")
     @classmethod
-    def _folds_share_their_seasons(cls, given: Any) -> Any:
-        if not isinstance(given, dict) or not (given.get("folds") or given.get("seasons")):
+    def _fill_in_seasons_of_folds(cls, given: Any) -> Any:
+        """With folds, `seasons` are both the training and the test seasons."""
+        if not isinstance(given, dict):
             return given
-        if not (given.get("folds") and given.get("seasons")) or given.keys() & {"train", "test"}:
-            key = "folds" if given.get("folds") else "seasons"
+        folds = given.get("folds")
+        seasons = given.get("seasons")
+        if not folds and not seasons:
+            return given
+        if not folds or not seasons or "train" in given or "test" in given:
+            key = "folds" if folds else "seasons"
             raise KeyMistake(key, "a split has either `train` and `test`, or `seasons` and `folds`")
-        return given | dict.fromkeys(("train", "test"), given["seasons"])
+        return given | {"train": seasons, "test": seasons}
 
     @model_validator(mode="after")
-    def _test_is_later(self) -> Self:
+    def _check_test_is_later(self) -> Self:
         if self.train and not self.test:
             raise KeyMistake("test", "this key is required")
         if self.train and self.test and not self.folds and self.test.first <= self.train.last:
@@ -70,63 +86,76 @@ class SeasonSplit(Settings):
 
     @property
     def span(self) -> Seasons | None:
-        return Seasons((self.train or self.test).first, self.test.last) if self.test else None
+        """From the first training season to the last test season. None means every season."""
+        if not self.test:
+            return None
+        first_season = self.train.first if self.train else self.test.first
+        return Seasons(first_season, self.test.last)
 
 
-class StudyCubes(CubeSettings):
-    paths: DataPaths = ()
+class StudyCubeSettings(CubeSettings):
+    """The cubes' layout, and the `paths` of the analyses that they are cut from."""
+
+    paths: _DataPaths = ()
 
 
-class Guidance(Settings):
-    """What the correctors correct."""
+class GuidanceSettings(Settings):
+    """The forecasts that the correctors take in: where they come from, the `aid` to correct, and those to `blend`."""
 
     source: Literal["wrf", "cliper", "files"]
-    paths: DataPaths = ()
+    paths: _DataPaths = ()
     aid: str | None = None
     blend: Annotated[tuple[str, ...], Several] = ()
 
     @model_validator(mode="after")
-    def _paths_are_for_files(self) -> Self:
+    def _check_paths(self) -> Self:
         if (self.source == "files") != bool(self.paths):
             raise KeyMistake("paths", "`paths` and `source: files` go together")
         return self
 
 
-class SweepBudget(Settings):
+class SweepSettings(Settings):
+    """The `tcsys.sweep.records.Budget` of each model's sweep, and a folder of the user's search `spaces`."""
+
     trials: Annotated[int, Field(gt=0, le=10_000)] = 16
     epochs: PositiveInt | None = None
     seeds: Annotated[int, Field(gt=0, le=100)] = 3
-    seed: Seed = 0
+    seed: _Seed = 0
     parallel: PositiveInt = 16
     spaces: LocalPath | None = None
 
 
 class StudySettings(Settings):
+    """A whole study file. Reading one runs its plug-ins."""
+
     title: str | None = None
     out: LocalPath | None = None
-    tracks: Annotated[DataPaths, Field(min_length=1)]
+    tracks: Annotated[_DataPaths, Field(min_length=1)]
     basin: str | None = None
     agency: str | None = None
-    split: SeasonSplit = SeasonSplit()
-    leads: Annotated[
-        tuple[SixHourly, ...], Several, AfterValidator(lambda leads: tuple(sorted({*leads})))
-    ] = CORRECTOR_LEADS
+    split: SplitSettings = SplitSettings()
+    leads: Annotated[tuple[SixHourly, ...], Several, AfterValidator(_sort_leads)] = CORRECTOR_LEADS
     cases: Selection = Selection()
     wrf: WrfRun = WrfRun()
-    guidance: Guidance | None = None
-    cubes: StudyCubes = StudyCubes()
+    guidance: GuidanceSettings | None = None
+    cubes: StudyCubeSettings = StudyCubeSettings()
     intensity: bool = False
-    # These come before `models`, whose names they add to.
-    plugins: Annotated[tuple[Annotated[LocalPath, AfterValidator(_loaded)], ...], Several] = ()
-    models: Annotated[tuple[Annotated[str, AfterValidator(_model_name)], ...], Several] = ()
-    sweep: SweepBudget = SweepBudget()
+    # These must come before `models`, which may name the models that they register.
+    plugins: Annotated[tuple[_PluginPath, ...], Several] = ()
+    models: Annotated[tuple[_ModelName, ...], Several] = ()
+    sweep: SweepSettings = SweepSettings()
 
     @property
     def runs_wrf(self) -> bool:
         return self.guidance is not None and self.guidance.source == "wrf"
 
     @property
+    def corrects_cliper(self) -> bool:
+        return self.guidance is not None and self.guidance.source == "cliper"
+
+    @property
     def wrf_name(self) -> str:
+        """The name of the campaign's aid in the tables."""
         return "wrf-idealised" if self.wrf.analyses == "idealised" else "wrf"
 
     @property
@@ -134,31 +163,42 @@ class StudySettings(Settings):
         return any(MODELS[name].needs == "cubes" for name in self.models)
 
     @model_validator(mode="after")
-    def _consistent(self) -> Self:
+    def _check_sections_agree(self) -> Self:
         if not self.leads:
             raise KeyMistake("leads", "give at least one lead")
-        if not (self.models or self.guidance or {"cases", "wrf"} & self.model_fields_set):
-            raise KeyMistake("models", "name at least one model, or some guidance to score")
-        if len(set(self.models)) < len(self.models):
-            raise KeyMistake("models", "a model is named twice")
-        if not self.guidance and (correctors := [name for name in self.models if MODELS[name].corrects]):
-            raise KeyMistake("models", f"{correctors[0]} needs a `guidance` section")
-        if not self.split.train and (self.models or (self.guidance and self.guidance.source == "cliper")):
-            raise KeyMistake("split", "models need `train` and `test` seasons, or `seasons` and `folds`")
-        if self.runs_wrf and not (
-            self.split.span or self.cases.seasons or self.cases.only or self.cases.starts
-        ):
-            raise KeyMistake(
-                "cases", "without a `split`, choose the cases with `seasons`, `only` or `starts`"
-            )
-        if not self.runs_wrf and (unused := sorted({"cases", "wrf"} & self.model_fields_set)):
-            raise KeyMistake(unused[0], "this section needs `guidance: {source: wrf}`")
-        if self.runs_wrf and self.leads[-1] > self.wrf.hours:
-            raise KeyMistake(
-                "leads", f"{self.leads[-1]} h is past the end of the runs, wrf.hours: {self.wrf.hours}"
-            )
-        if self.cubes.wrf and not self.runs_wrf:
-            raise KeyMistake("cubes.wrf", "WRF's own fields need `guidance: {source: wrf}`")
+        self._check_models()
+        if self.runs_wrf:
+            self._check_campaign()
+        else:
+            self._check_nothing_needs_wrf()
         if self.sweep.spaces and not self.sweep.spaces.is_dir():
             raise KeyMistake("sweep.spaces", f"{self.sweep.spaces} is not a folder")
         return self
+
+    def _check_models(self) -> None:
+        has_campaign_section = bool(_CAMPAIGN_SECTIONS & self.model_fields_set)
+        if not (self.models or self.guidance or has_campaign_section):
+            raise KeyMistake("models", "name at least one model, or some guidance to score")
+        if len(set(self.models)) < len(self.models):
+            raise KeyMistake("models", "a model is named twice")
+        correctors = [name for name in self.models if MODELS[name].corrects]
+        if correctors and not self.guidance:
+            raise KeyMistake("models", f"{correctors[0]} needs a `guidance` section")
+        if (self.models or self.corrects_cliper) and not self.split.train:
+            raise KeyMistake("split", "models need `train` and `test` seasons, or `seasons` and `folds`")
+
+    def _check_campaign(self) -> None:
+        if not (self.split.span or self.cases.seasons or self.cases.only or self.cases.starts):
+            raise KeyMistake(
+                "cases", "without a `split`, choose the cases with `seasons`, `only` or `starts`"
+            )
+        if self.leads[-1] > self.wrf.hours:
+            raise KeyMistake(
+                "leads", f"{self.leads[-1]} h is past the end of the runs, wrf.hours: {self.wrf.hours}"
+            )
+
+    def _check_nothing_needs_wrf(self) -> None:
+        if unused_sections := sorted(_CAMPAIGN_SECTIONS & self.model_fields_set):
+            raise KeyMistake(unused_sections[0], "this section needs `guidance: {source: wrf}`")
+        if self.cubes.wrf:
+            raise KeyMistake("cubes.wrf", "WRF's own fields need `guidance: {source: wrf}`")

@@ -1,6 +1,7 @@
-"""Many trials in one process, taking turns step by step. It needs no Ray.
+"""Train several trials in one process, alternating between them at each training step.
 
-Processes that share a GPU only take turns on it. Trials in one process each have a stream, and truly overlap.
+Separate processes on one GPU only take turns on it. Trials in one process each have a CUDA stream, so their work
+overlaps (benchmarks/gpu_trials.py). This module stands apart so that it imports without Ray or pydantic.
 """
 
 import asyncio
@@ -14,20 +15,25 @@ from tcsys.models.trained import Fit
 
 
 class SharedDevice:
+    """One GPU or CPU core and the trials in training on it, each under a key that the caller chooses."""
+
     def __init__(self, compute: Compute) -> None:
         self.compute = compute
-        self._trials: dict[Hashable, Iterator[Fit | None]] = {}
+        self._training_steps: dict[Hashable, Iterator[Fit | None]] = {}
 
-    def start(self, key: Hashable, task: TrainingSet, parameters: Parameters, seed: int) -> None:
-        self._trials[key] = fit_epochs(task, parameters, seed, self.compute)
+    def start(self, key: Hashable, training_set: TrainingSet, parameters: Parameters, seed: int) -> None:
+        """Add a trial. No training is done until its first epoch is asked for."""
+        self._training_steps[key] = fit_epochs(training_set, parameters, seed, self.compute)
 
     async def epoch(self, key: Hashable) -> Fit:
-        """Take a trial through its next epoch, and return its best fit so far."""
-        for best in self._trials[key]:
-            if best:
-                return best
+        """Train a trial for its next epoch, and return its best fit so far."""
+        for best_fit in self._training_steps[key]:
+            if best_fit is not None:
+                return best_fit
+            # Let the other trials take a step.
             await asyncio.sleep(0)
         raise ValueError("the model's fit ended before its last epoch")
 
     def drop(self, key: Hashable) -> None:
-        self._trials.pop(key, None)
+        """Free a trial's memory."""
+        self._training_steps.pop(key, None)

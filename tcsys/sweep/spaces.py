@@ -1,6 +1,7 @@
 """Search spaces, read from tune/*.yaml: for each setting a fixed value, a list of choices, or a range."""
 
 import math
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, Literal, NamedTuple
 
@@ -12,44 +13,48 @@ from tcsys.core.errors import UserError
 from tcsys.core.settings import Settings, load
 from tcsys.models.registry import CHOICES, MAY_BE_ZERO, ModelSpec, Parameters, Value
 
-# Exclusive upper limits, and inclusive lower ones above the usual.
-_BELOW = {"dropout": 1, "feature_share": 1 + 1e-9}
-_AT_LEAST = {"leaves": 2}
+# Limits on the built-in models' settings. A value may equal its lower limit, but must be below its upper one.
+_LOWER_LIMITS = {"leaves": 2}
+_UPPER_LIMITS = {"dropout": 1, "feature_share": 1 + 1e-9}
+
+DimensionKind = Literal["choice", "uniform", "log"]
 
 
 class Dimension(NamedTuple):
-    """`values` are the choices, or the two ends of a range."""
+    """The values that one setting may take. `values` are the choices, or the two ends of a range."""
 
-    kind: Literal["choice", "uniform", "log"]
+    kind: DimensionKind
     values: tuple[Value, ...]
 
     def nearest(self, value: Value) -> Value:
+        """The allowed value that is nearest to `value`. For a word that is not allowed, that is the first choice."""
         if isinstance(value, str):
             return value if value in self.values else self.values[0]
         if self.kind == "choice":
             return min(self.values, key=lambda choice: abs(float(choice) - value))
+        # The middle one of the three is the value, clipped to the range.
         return sorted([*self.values, value], key=float)[1]
 
 
+# By the setting's name.
 Space = dict[str, Dimension]
 
 
-def load_space(spec: ModelSpec, own: Path | None) -> Space:
-    """Read the model's own file in the folder `own`, or else its family's. A setting left out keeps its default."""
-    fields: dict[str, Any] = {
-        name: (
-            Annotated[Any, BeforeValidator(lambda given, name=name: _dimension(name, spec, given))],
-            None,
-        )
-        for name in spec.defaults
-        if name != "epochs"
-    }
-    mine = own / f"{spec.name}.yaml" if own else None
-    path = mine if mine and mine.is_file() else shipped.find("tune", f"{spec.space}.yaml", own)
-    if spec.own and path != mine:
+def load_space(spec: ModelSpec, user_folder: Path | None) -> Space:
+    """Read a model's search space. A setting that it leaves out keeps its default.
+
+    The file is the first that exists of: the model's in `user_folder`, its family's there, and its family's in the
+    shipped tune/. A plug-in has no family, so without a file of its name nothing is searched.
+    """
+    model_file = user_folder / f"{spec.name}.yaml" if user_folder else None
+    if model_file and model_file.is_file():
+        path = model_file
+    else:
+        path = shipped.find("tune", f"{spec.space}.yaml", user_folder)
+    if spec.own and path != model_file:
         return {}
-    read = load(path, create_model("Space", __base__=Settings, **fields))
-    space = {name: dimension for name, dimension in read if dimension}
+    settings = load(path, _file_schema(spec))
+    space = {name: dimension for name, dimension in settings if dimension is not None}
     if not space and yaml.load(path.read_bytes(), yaml.BaseLoader) != {}:
         raise UserError(
             f"{path} names no setting; remove it to use the usual space, or write {{}} in it to fit the defaults alone"
@@ -58,52 +63,88 @@ def load_space(spec: ModelSpec, own: Path | None) -> Space:
 
 
 def first_trial(space: Space, defaults: Parameters) -> dict[str, Value]:
-    """The point nearest to the defaults, so that a sweep never does worse than they do on validation."""
+    """The settings nearest to the defaults, so that a sweep never does worse than they do on validation."""
     return {name: dimension.nearest(defaults[name]) for name, dimension in space.items()}
 
 
-def _dimension(name: str, spec: ModelSpec, given: Any) -> Dimension:
-    default = spec.defaults[name]
-    if not isinstance(given, dict):
-        choices = given if isinstance(given, list) and given else [given]
-        return Dimension("choice", tuple(dict.fromkeys(_value(name, spec, text) for text in choices)))
-    kind, ends = next(iter(given.items()), (None, None))
-    if (
-        isinstance(default, str | bool)
-        or len(given) > 1
-        or kind not in ("uniform", "log")
-        or not isinstance(ends, list)
-    ):
-        raise ValueError("expected a value, a list of choices, {uniform: [low, high]} or {log: [low, high]}")
-    values = tuple(_value(name, spec, text) for text in ends)
-    if len(values) != 2 or float(values[0]) >= float(values[1]) or (kind == "log" and not values[0]):
-        raise ValueError(
-            f"{ends} is not a range from a lower to a higher value" + ", above 0" * (kind == "log")
-        )
-    return Dimension(kind, values)
+def count_points(space: Space) -> float:
+    """How many different settings the space holds: infinitely many if it has a range."""
+    if any(dimension.kind != "choice" for dimension in space.values()):
+        return math.inf
+    return math.prod(len(dimension.values) for dimension in space.values())
 
 
-def _value(name: str, spec: ModelSpec, text: Any) -> Value:
+def _file_schema(spec: ModelSpec) -> type[Settings]:
+    """A settings class with an optional key for each of the model's settings, but `epochs`, which the study gives."""
+    fields: dict[str, Any] = {}
+    for name in spec.defaults:
+        if name != "epochs":
+            parse = BeforeValidator(partial(_parse_dimension, name, spec))
+            fields[name] = (Annotated[Any, parse], None)
+    return create_model("Space", __base__=Settings, **fields)
+
+
+def _parse_dimension(name: str, spec: ModelSpec, given: Any) -> Dimension:
+    if isinstance(given, dict):
+        return _parse_range(name, spec, given)
+    texts = given if isinstance(given, list) and given else [given]
+    choices = [_parse_value(name, spec, text) for text in texts]
+    return Dimension(kind="choice", values=tuple(dict.fromkeys(choices)))
+
+
+def _parse_range(name: str, spec: ModelSpec, given: dict[Any, Any]) -> Dimension:
+    wrong_form = "expected a value, a list of choices, {uniform: [low, high]} or {log: [low, high]}"
+    if isinstance(spec.defaults[name], str | bool) or len(given) != 1:
+        raise ValueError(wrong_form)
+    kind, texts = next(iter(given.items()))
+    if kind not in ("uniform", "log") or not isinstance(texts, list):
+        raise ValueError(wrong_form)
+    ends = tuple(_parse_value(name, spec, text) for text in texts)
+    rises = len(ends) == 2 and float(ends[0]) < float(ends[1])
+    if kind == "log" and (not rises or ends[0] == 0):
+        raise ValueError(f"{texts} is not a range from a lower to a higher value, above 0")
+    if not rises:
+        raise ValueError(f"{texts} is not a range from a lower to a higher value")
+    return Dimension(kind=kind, values=ends)
+
+
+def _parse_value(name: str, spec: ModelSpec, text: Any) -> Value:
+    """Convert the file's text to the type of the setting's default."""
     default = spec.defaults[name]
     if isinstance(default, str):
-        if not isinstance(text, str):
-            raise ValueError(f"expected a word, not {text!r}")
-        if name in CHOICES and text not in CHOICES[name]:
-            raise ValueError(f"expected one of {', '.join(CHOICES[name])}, not {text!r}")
-        return str(text)
+        return _parse_word(name, text)
     if isinstance(default, bool):
-        try:
-            return TypeAdapter(bool).validate_python(text)
-        except ValueError:
-            raise ValueError(f"expected true or false, not {text!r}") from None
+        return _parse_switch(text)
     if not isinstance(default, int | float):
         raise ValueError(f"its default, {default!r}, is not a number, a word, true or false")
     try:
-        value = type(default)(text)
+        number = type(default)(text)
     except (TypeError, ValueError):
-        raise ValueError(f"expected a {'whole ' * isinstance(default, int)}number, not {text!r}") from None
-    if spec.own and math.isfinite(value):
-        return value
-    if not _AT_LEAST.get(name, 0) <= value < _BELOW.get(name, math.inf) or not (value or name in MAY_BE_ZERO):
+        expected = "a whole number" if isinstance(default, int) else "a number"
+        raise ValueError(f"expected {expected}, not {text!r}") from None
+    # tcsys knows no limits for a plug-in's settings.
+    is_allowed = math.isfinite(number) if spec.own else _is_within_limits(name, number)
+    if not is_allowed:
         raise ValueError(f"{text} is out of range")
-    return value
+    return number
+
+
+def _parse_word(name: str, text: Any) -> str:
+    if not isinstance(text, str):
+        raise ValueError(f"expected a word, not {text!r}")
+    if name in CHOICES and text not in CHOICES[name]:
+        raise ValueError(f"expected one of {', '.join(CHOICES[name])}, not {text!r}")
+    return text
+
+
+def _parse_switch(text: Any) -> bool:
+    try:
+        return TypeAdapter(bool).validate_python(text)
+    except ValueError:
+        raise ValueError(f"expected true or false, not {text!r}") from None
+
+
+def _is_within_limits(name: str, number: float) -> bool:
+    if number == 0 and name not in MAY_BE_ZERO:
+        return False
+    return _LOWER_LIMITS.get(name, 0) <= number < _UPPER_LIMITS.get(name, math.inf)
