@@ -1,4 +1,4 @@
-"""Seeded accidents for a running command: a full disk, and killed or frozen processes. It knows no study."""
+"""Seeded accidents for any running command: a full disk, and killed or frozen processes."""
 
 import random
 import subprocess
@@ -8,12 +8,11 @@ from contextlib import suppress
 import psutil
 from support import wait_for
 
-KINDS = ("fill", "kill", "freeze")
 # The longest that the command may take to end, with time to notice what is frozen.
-_PATIENCE_S = 400
+_TIMEOUT_S = 400
 
 
-class Unlucky:
+class UnluckyCommand:
     """Runs `command`, which writes on the small `disk`, and starts it again whenever it has ended.
 
     `progress` gives the share of its work that is done.
@@ -24,72 +23,81 @@ class Unlucky:
         self._disk = disk
         self._progress = progress
         self._log = log
-        self._draw = random.Random(seed)
-        self._run = None
+        self._random = random.Random(seed)
+        self._process = None
 
-    def suffer(self, accidents):
+    def run(self, accident_count):
         """Each accident comes soon after a random point of the work. Returns the last exit code."""
-        kinds = [KINDS[number % len(KINDS)] for number in range(accidents)]
-        self._draw.shuffle(kinds)
-        points = sorted(self._draw.random() for _ in kinds)
+        kinds = (self._fill_disk, self._kill_process, self._freeze_process)
+        accidents = [kinds[number % len(kinds)] for number in range(accident_count)]
+        self._random.shuffle(accidents)
+        shares_done = sorted(self._random.random() for _ in accidents)
         try:
-            for kind, point in zip(kinds, points, strict=True):
-                self._strike(kind, point)
-            return self._run.wait(_PATIENCE_S)
+            for accident, share_done in zip(accidents, shares_done, strict=True):
+                self._wait_until(share_done)
+                self._cause(accident)
+            return self._process.wait(_TIMEOUT_S)
         finally:
-            self._run.kill()
+            self._process.kill()
 
-    def _strike(self, kind, point):
+    def _wait_until(self, share_done):
+        """Wait until this share of the work is done, or the command has succeeded, and then a moment more."""
         # More work must be done first, or close points would all strike a command that is still starting.
-        point = max(point, self._progress() + 0.001)
-        wait_for(lambda: self._start_if_ended() == 0 or self._progress() >= point, _PATIENCE_S)
-        time.sleep(self._draw.uniform(0, self._draw.choice([0.1, 0.1, 3])))
+        share_done = max(share_done, self._progress() + 0.001)
+        wait_for(lambda: self._start_if_ended() == 0 or self._progress() >= share_done, _TIMEOUT_S)
+        longest_delay_s = self._random.choice([0.1, 0.1, 3])
+        time.sleep(self._random.uniform(0, longest_delay_s))
+
+    def _cause(self, accident):
+        """If the process that is chosen has just ended, another is chosen."""
         while True:
             self._start_if_ended()
             with suppress(psutil.NoSuchProcess):
-                return getattr(self, f"_{kind}")()
+                accident()
+                return
 
     def _start_if_ended(self):
-        """The exit code of the run that has ended, if one has."""
-        code = self._run and self._run.poll()
-        if self._run is None or code is not None:
+        """Returns the exit code of the run that has ended, if one has."""
+        exit_code = self._process.poll() if self._process else None
+        if self._process is None or exit_code is not None:
             with self._log.open("ab") as log:
-                self._run = subprocess.Popen(self._command, stdout=log, stderr=log)
-        return code
+                self._process = subprocess.Popen(self._command, stdout=log, stderr=log)
+        return exit_code
 
-    def _fill(self):
+    def _fill_disk(self):
         # With some room left, small records can be written and large files cannot.
-        left = self._draw.choice([0, 20, 200]) * 1024
-        self._tell(f"the disk has {left} bytes left")
+        free_bytes = self._random.choice([0, 20, 200]) * 1024
+        self._announce(f"the disk has {free_bytes} bytes left")
         filler = self._disk / "filler"
         with filler.open("wb", buffering=0) as file:
             with suppress(OSError):
                 while True:
                     file.write(bytes(2**20))
-            file.truncate(max(file.tell() - left, 0))
+            file.truncate(max(file.tell() - free_bytes, 0))
         with suppress(subprocess.TimeoutExpired):
-            self._run.wait(self._draw.uniform(0.5, 5))
+            self._process.wait(self._random.uniform(0.5, 5))
         filler.unlink()
 
-    def _kill(self):
-        self._victim("killed").kill()
+    def _kill_process(self):
+        self._choose_process("killed").kill()
 
-    def _freeze(self):
-        """Only the command itself is thawed. It must notice the others."""
-        victim = self._victim("frozen")
-        victim.suspend()
-        if victim.pid == self._run.pid:
-            time.sleep(self._draw.uniform(1, 5))
-            victim.resume()
+    def _freeze_process(self):
+        """Only the command itself is resumed. It must notice if any other process is frozen."""
+        process = self._choose_process("frozen")
+        process.suspend()
+        if process.pid == self._process.pid:
+            time.sleep(self._random.uniform(1, 5))
+            process.resume()
 
-    def _victim(self, fate):
+    def _choose_process(self, event):
         """The command, or a process that it started. Those that are at work are the likeliest."""
-        command = psutil.Process(self._run.pid)
+        command = psutil.Process(self._process.pid)
         processes = [command, *command.children(recursive=True)]
         weights = [10 if process.status() == psutil.STATUS_RUNNING else 1 for process in processes]
-        (victim,) = self._draw.choices(processes, weights)
-        self._tell(f"{fate}: {' '.join(victim.cmdline())[:150]}")
-        return victim
+        (process,) = self._random.choices(processes, weights)
+        command_line = " ".join(process.cmdline())
+        self._announce(f"{event}: {command_line[:150]}")
+        return process
 
-    def _tell(self, accident):
+    def _announce(self, accident):
         print(f"At {self._progress():.0%}, {accident}")

@@ -1,29 +1,28 @@
-"""Fixtures for the models and the study that release 0.1.0 made, and for finishing sweeps without Ray."""
+"""Fixtures for the models and the study that release 0.1.0 made."""
 
 import shutil
-from contextlib import contextmanager
 from pathlib import Path
-from unittest.mock import patch
 
+import pandas as pd
 import pytest
 import yaml
 
 from tcsys import Study
-from tcsys.models.api import fit_epochs
-from tcsys.models.base import Compute
 from tcsys.models.registry import MODELS
-from tcsys.study import learning
-from tcsys.sweep.search import next_trial
 
 RELEASE = Path(__file__).parents[1] / "data/release-0.1.0"
+# Where `copy_study` puts the released study's sweeps.
+SWEEPS = Path("out/sweeps")
+# A baseline and the study's plug-in, which need no learning library.
+QUICK_MODELS = ["persistence", "correct-shifted"]
 
 
 @pytest.fixture(autouse=True)
 def forget_plugins():
-    before = dict(MODELS)
+    models_before = dict(MODELS)
     yield
     MODELS.clear()
-    MODELS.update(before)
+    MODELS.update(models_before)
 
 
 def copy_study(follow_links=False, **changes):
@@ -33,45 +32,37 @@ def copy_study(follow_links=False, **changes):
 
 
 def open_study(**changes):
+    """Open the copy of the released study, with these settings changed."""
     settings = yaml.safe_load((RELEASE / "study/study.yaml").read_text())
     Path("study.yaml").write_text(yaml.safe_dump(settings | changes))
     return Study("study.yaml")
 
 
-@contextmanager
-def sweeps_without_ray():
-    """Sweeps run in this process, one trial after another. This lists those trials, as "MODEL TRIAL"."""
-    trials = []
-
-    def run_sweeps(sweeps, site, root, here):
-        for sweep in sweeps:
-            while sweep.missing():
-                trial = next_trial(sweep, ())
-                trials.append(f"{sweep.request['model']} {trial.name}")
-                _run_trial(sweep, trial)
-
-    with patch.object(learning, "run_sweeps", run_sweeps):
-        yield trials
+def shifted_sweep_folder():
+    """The sweep of the plug-in, correct-shifted, in the copy of the released study."""
+    (folder,) = SWEEPS.glob("correct-shifted-*")
+    return folder
 
 
-@pytest.fixture
-def ran():
-    with sweeps_without_ray() as trials:
-        yield trials
+def file_contents(folder):
+    return {path: path.read_bytes() for path in Path(folder).rglob("*") if path.is_file()}
 
 
-def _run_trial(sweep, trial):
-    curve = []
-    record = {"trial": trial.name, "settings": trial.settings, "curve": curve, "seconds": 1, "started": 0}
-    try:
-        fits = fit_epochs(sweep.task(), sweep.parameters(trial.settings), trial.seed, Compute(threads=1))
-        for best in filter(None, fits):
-            curve.append(best.validation_km_per_day)
-            if curve[-1] > trial.stop_thresholds.get(len(curve), float("inf")):
-                break
-        else:
-            sweep.save_fit(trial.name, best)
-        record |= {"validation_km_per_day": curve[-1], "epochs": len(curve), "failure": ""}
-    except FloatingPointError as error:
-        record |= {"validation_km_per_day": None, "failure": f"FloatingPointError: {error}"}
-    sweep.record(record)
+def assert_forecasts_as_released(forecasts, released_file, models):
+    """If this fails since a feature, a target or a network was changed, raise the model version in core/storage.py."""
+    released = pd.read_csv(RELEASE / released_file, parse_dates=["init"]).dropna(axis="columns", how="all")
+    released = released[released["model"].isin(models)].reset_index(drop=True)
+    assert set(released["model"]) == set(models)
+    matched = released[["storm", "init", "lead", "model"]].merge(forecasts, how="left")
+    matched = matched.reindex(columns=released.columns)
+    for column in ("lat", "lon"):
+        assert list(matched[column]) == pytest.approx(list(released[column]), abs=1e-4), column
+    for column in released.columns.intersection(["wind_kt", "pressure_hpa", "radius67_km"]):
+        assert list(matched[column]) == pytest.approx(list(released[column]), rel=1e-4, nan_ok=True), column
+
+
+def assert_study_forecasts_as_released(study, models):
+    """These models' test forecasts, as the means of their seeds, are those that the released study gave."""
+    forecasts = study.outcome().forecasts
+    final_forecasts = forecasts[(forecasts["split"] == "test") & forecasts["seed"].isna()]
+    assert_forecasts_as_released(final_forecasts, "study/forecasts.csv", models)

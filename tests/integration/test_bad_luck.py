@@ -1,6 +1,8 @@
 """Whatever befalls a study, it ends as a clean run does. These use the real Ray, on synthetic tracks.
 
-For a longer search: TCSYS_LUCK_SEEDS="1 2 3" TCSYS_ACCIDENTS=12 pytest -s tests/test_bad_luck.py -k random
+For a longer search:
+
+    TCSYS_LUCK_SEEDS="1 2 3" TCSYS_ACCIDENTS=12 pytest -s -k random tests/integration/test_bad_luck.py
 """
 
 import os
@@ -9,9 +11,10 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
-from accidents import Unlucky
+from accidents import UnluckyCommand
 from installs import stand_in_install
-from released import copy_study, forget_plugins, open_study, sweeps_without_ray  # noqa: F401
+from released import copy_study, forget_plugins, open_study  # noqa: F401
+from serial_sweeps import sweeps_without_ray
 from support import TCSYS, processes_in, tcsys, wait_for
 
 from tcsys import UserError
@@ -21,7 +24,7 @@ SEEDS = [int(seed) for seed in os.environ.get("TCSYS_LUCK_SEEDS", "217").split()
 ACCIDENTS = int(os.environ.get("TCSYS_ACCIDENTS", "5"))
 
 # Each line of troubles.txt is "N TROUBLE": it befalls the Nth fit that starts, between its first two epochs.
-TROUBLED = """
+TROUBLED_PLUGIN = """
 import os
 import signal
 from pathlib import Path
@@ -72,43 +75,53 @@ def test_random_accidents_leave_the_scores_of_a_clean_run(project, tmp_path, sma
     tcsys("run", project.study_file)
     out = small_disk / "out"
     arguments = ["run", project.study_file, "--out", out]
-    files = count_files(project.out)
-    unlucky = Unlucky(
-        [*TCSYS, *arguments], small_disk, lambda: count_files(out) / files, tmp_path / "unlucky.log", seed
+    final_count = count_files(project.out)
+    unlucky = UnluckyCommand(
+        command=[*TCSYS, *arguments],
+        disk=small_disk,
+        progress=lambda: count_files(out) / final_count,
+        log=tmp_path / "unlucky.log",
+        seed=seed,
     )
-    if unlucky.suffer(ACCIDENTS):
+    exit_code = unlucky.run(ACCIDENTS)
+    if exit_code != 0:
         tcsys(*arguments)
     for name in ("results/scores.csv", "results/forecasts.csv", "guidance.csv"):
         assert (out / name).read_bytes() == (project.out / name).read_bytes()
-    pd.testing.assert_frame_equal(trials_in(out), trials_in(project.out), check_exact=True)
+    pd.testing.assert_frame_equal(read_trials(out), read_trials(project.out), check_exact=True)
     wait_for(lambda: not processes_in(small_disk), 60)
 
 
 def count_files(out):
-    """Ray's own files and the scratch come and go, and the many files of the results come all at once."""
-    walk = ((Path(folder).parts, files) for folder, _, files in os.walk(out))
-    return sum(
-        len(files) / (5 if "results" in parts else 1)
-        for parts, files in walk
-        if not {"ray", "scratch"} & {*parts}
-    )
+    """The files in a study's output folder, as a measure of its progress."""
+    count = 0
+    for folder, _, files in os.walk(out):
+        parts = Path(folder).parts
+        # Ray's files and the scratch come and go.
+        if "ray" in parts or "scratch" in parts:
+            continue
+        # The many files of the results come all at once, so they count for less.
+        count += len(files) / 5 if "results" in parts else len(files)
+    return count
 
 
-def trials_in(out):
+def read_trials(out):
     return pd.read_csv(out / "results/trials.csv").drop(columns=["started", "seconds"])
 
 
 def test_an_accident_is_tried_again_and_teaches_the_search_nothing(monkeypatch, tmp_path, capfd):
     """Trial 0000 is killed, and 0001 frozen. 0002 meets a bug twice, so 0006, which learns from it, must wait."""
-    settings = {"models": ["persistence", "correct-shifted"]}
-    settings["sweep"] = {"trials": 7, "seeds": 2, "spaces": "spaces"}
+    settings = {
+        "models": ["persistence", "correct-shifted"],
+        "sweep": {"trials": 7, "seeds": 2, "spaces": "spaces"},
+    }
     Path("site.yaml").write_text("sweep: {cores: 1}")
-    clean = copy_study(**settings)
+    clean_study = copy_study(**settings)
     with sweeps_without_ray():
-        clean.sweep()
-    expected = clean.outcome()
+        clean_study.sweep()
+    expected = clean_study.outcome()
 
-    Path("shifted.py").write_text(Path("shifted.py").read_text() + TROUBLED)
+    Path("shifted.py").write_text(Path("shifted.py").read_text() + TROUBLED_PLUGIN)
     monkeypatch.setenv("TROUBLES", str(tmp_path))
     Path("troubles.txt").write_text("1 SIGKILL\n3 SIGSTOP\n5 bug\n6 bug")
     study = open_study(**settings)
@@ -120,6 +133,7 @@ def test_an_accident_is_tried_again_and_teaches_the_search_nothing(monkeypatch, 
     assert list(outcome.trials["failure"]) == ["", "", "KeyError: 'a bug'", "", "", ""]
 
     study.sweep()
+    # The search's trials, one further seed, and the starts that met an accident.
     assert len(Path("starts.txt").read_text()) == 7 + 1 + 4
     outcome = study.outcome()
     columns = ["trial", "settings", "validation_km_per_day", "epochs", "failure", "chosen"]

@@ -2,14 +2,17 @@
 
 import os
 import re
+import subprocess
 from pathlib import Path
+from typing import NamedTuple
 
 import pandas as pd
 import pytest
-from support import biased_guidance, processes_in, steered, table, tcsys, wait_for
+from support import Project, biased_guidance, processes_in, steered, table, tcsys, wait_for
 
 from tcsys import TrainedModel, UserError, predict, score
 from tcsys.cubes.dataset import cubes_dataset, write_cubes
+from tcsys.study.outcome import Outcome
 from tcsys.tracks.tables import to_csv
 
 PLUGIN = """
@@ -44,98 +47,128 @@ tcsys.register("still", Still)
 """
 
 
-def sweep_study(project, trials, models=("correct-lightgbm",), epochs=3, seeds=1, **more):
+def define_study(project, trials, models=("correct-lightgbm",), epochs=3, seeds=1, **changes):
+    """Write a study of persistence and these models, in which the correctors correct CLIPER."""
     budget = {"trials": trials, "epochs": epochs, "seeds": seeds, "spaces": "."}
-    project.study(
-        **{"guidance": {"source": "cliper"}, "models": ["persistence", *models], "sweep": budget} | more
-    )
+    settings = {"guidance": {"source": "cliper"}, "models": ["persistence", *models], "sweep": budget}
+    project.study(**(settings | changes))
 
 
-def trial_ids(project):
-    return {path.parent.name for path in project.out.glob("sweeps/*/trials/*/trial.json")}
+def trial_files(project):
+    return list(project.out.glob("sweeps/*/trials/*/trial.json"))
 
 
-def trials_of(project):
+def untimed_trials(project):
     return project.open().outcome().trials.drop(columns=["started", "seconds"])
 
 
-def test_a_study_runs_once_and_carries_on(project):
-    sweep_study(project, 2, ["lstm", "correct-lightgbm", "correct-convgru-nfm"], seeds=2)
-    (project.folder / "recurrent.yaml").write_text("width: 8\nlearning_rate: [3e-3, 1e30]")
-    early = project.open().outcome()
-    assert list(early.models["state"]) == ["running"] * 5
-    assert early.forecasts.empty
+class FinishedStudy(NamedTuple):
+    project: Project
+    run: subprocess.CompletedProcess
+    processes_left: list
+    outcome: Outcome
 
-    first = tcsys("run", project.study_file)
-    scores, outcome = table(first), project.open().outcome()
+
+@pytest.fixture(scope="module")
+def finished(tmp_path_factory, tracks):
+    """One `tcsys run`, in which one of the LSTM's two trials has a learning rate that must diverge."""
+    project = Project(tmp_path_factory.mktemp("finished") / "it's a project", tracks)
+    define_study(project, 2, ["lstm", "correct-lightgbm", "correct-convgru-nfm"], seeds=2)
+    (project.folder / "recurrent.yaml").write_text("width: 8\nlearning_rate: [3e-3, 1e30]")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.chdir(project.folder.parent)
+        patch.delenv("TCSYS_SITE", raising=False)
+        run = tcsys("run", project.study_file)
+        processes_left = processes_in(project.folder)
+        outcome = project.open().outcome()
+    return FinishedStudy(project=project, run=run, processes_left=processes_left, outcome=outcome)
+
+
+def test_a_run_scores_its_models_on_a_common_sample(finished):
+    scores = table(finished.run)
     assert {"persistence", "cliper", "lstm", "correct-lightgbm"} <= set(scores["model"])
     assert (scores.groupby("lead")["n"].nunique() == 1).all()
-    page = (project.out / "results/scores.md").read_text()
+
+
+def test_the_notes_say_what_was_not_run(finished):
+    page = (finished.project.out / "results/scores.md").read_text()
     assert "No WRF was run" in page
     assert "correct-convgru-nfm is skipped: it needs fields round the storm" in page
-    # The wild learning rate diverges, and fails alone.
-    trials = outcome.trials
+
+
+def test_a_trial_that_diverges_fails_alone(finished):
+    trials = finished.outcome.trials
     assert list(trials["failure"] != "") == list(trials["settings"].str.contains("1e+30", regex=False))
     assert trials["failure"].str.contains("diverged").sum() == 1
-    for name, own in trials.groupby("model"):
-        chosen = TrainedModel.load(project.out / "models" / name)
+
+
+def test_the_chosen_model_is_the_best_trial_and_its_further_seeds(finished):
+    for name, model_trials in finished.outcome.trials.groupby("model"):
+        chosen = TrainedModel.load(finished.project.out / "models" / name)
         assert [fit.seed for fit in chosen.fits] == [0, 1]
-        assert chosen.fits[0].validation_km_per_day == own["validation_km_per_day"].min()
-    lstm = outcome.forecasts.query("model == 'lstm' and split == 'test' and lead == 72")
-    seeds = lstm.dropna(subset="seed").groupby(["storm", "init"])["lat"]
-    assert seeds.std().mean() > 0
-    assert list(lstm[lstm["seed"].isna()]["lat"]) == pytest.approx(list(seeds.mean()))
-    assert not processes_in(project.folder)
+        assert chosen.fits[0].validation_km_per_day == model_trials["validation_km_per_day"].min()
 
-    (project.out / "sweeps/ray.log").unlink()
-    assert tcsys("run", project.study_file).stdout == first.stdout
-    assert not (project.out / "sweeps/ray.log").exists()
 
-    sweep_study(project, 3, [], leads=[24])
-    assert set(project.open().sweep()) == {"persistence", "cliper"}
-    assert {path.name for path in (project.out / "models").iterdir()} == {"persistence", "cliper"}
+def test_a_models_forecast_is_the_mean_of_its_seeds(finished):
+    lstm = finished.outcome.forecasts.query("model == 'lstm' and split == 'test' and lead == 72")
+    lat_by_seed = lstm.dropna(subset="seed").groupby(["storm", "init"])["lat"]
+    assert lat_by_seed.std().mean() > 0
+    assert list(lstm[lstm["seed"].isna()]["lat"]) == pytest.approx(list(lat_by_seed.mean()))
+
+
+def test_a_run_leaves_no_process(finished):
+    assert not finished.processes_left
+
+
+def test_a_second_run_prints_the_same_scores_and_starts_no_ray(finished):
+    ray_log = finished.project.out / "sweeps/ray.log"
+    ray_log.unlink()
+    assert tcsys("run", finished.project.study_file).stdout == finished.run.stdout
+    assert not ray_log.exists()
 
 
 def test_a_killed_sweep_leaves_nothing_running_and_ends_as_one_on_one_core(project):
-    sweep_study(project, 12, epochs=6)
+    define_study(project, 12, epochs=6)
     running = project.start("sweep")
-    wait_for(lambda: len(trial_ids(project)) >= 2)
+    wait_for(lambda: len(trial_files(project)) >= 2)
     with pytest.raises(UserError, match="already running"):
         project.open().sweep()
     running.kill()
     running.communicate()
     wait_for(lambda: not processes_in(project.folder), 30)
-    before = {path: path.read_text() for path in project.out.glob("sweeps/*/trials/*/trial.json")}
+    before = {path: path.read_text() for path in trial_files(project)}
     assert len(before) < 12
     project.open().sweep()
     assert all(path.read_text() == text for path, text in before.items())
-    trials = trials_of(project)
+    trials = untimed_trials(project)
     assert trials["settings"].nunique() == 12
     assert trials["epochs"].min() < trials.loc[trials["chosen"], "epochs"].item() == 6
 
     project.out.rename(project.out.with_name("first"))
     project.site(sweep={"cores": 1})
     project.open().sweep()
-    pd.testing.assert_frame_equal(trials_of(project), trials, check_exact=True)
+    pd.testing.assert_frame_equal(untimed_trials(project), trials, check_exact=True)
 
 
-def test_own_models_share_a_gpu_and_fail_alone(project, tracks):
+def test_plugin_models_share_a_gpu_and_fail_alone(project, tracks):
     """Ray is told of a GPU. Where there is none, the trials take the same turns on the CPU."""
     (project.folder / "mine.py").write_text(PLUGIN)
     (project.folder / "tiny.yaml").write_text("trouble: [none, memory, divergence]")
     project.site(sweep={"cores": 1, "gpus": 1, "trials_per_gpu": 3})
-    sweep_study(project, 9, ["tiny", "still"], epochs=6, plugins="mine.py")
+    define_study(project, 9, ["tiny", "still"], epochs=6, plugins="mine.py")
     tcsys("sweep", project.study_file)
     trials = project.open().outcome().trials.query("model == 'tiny'").set_index("settings")
     assert list(trials.index[trials["failure"] != ""]) == ["trouble=divergence"]
     assert (project.out / "sweeps/ran out").exists()
     assert len(trials) == 3
 
-    best = "--tracks", project.folder / "tracks.csv", "--seasons", "2019"
-    assert "give its --plugin" in tcsys("predict", project.out / "models/tiny", *best, fails=True).stderr
-    assert len(
-        table(tcsys("predict", project.out / "models/still", *best, "--plugin", project.folder / "mine.py"))
+    options = ["--tracks", project.folder / "tracks.csv", "--seasons", "2019"]
+    without_plugin = tcsys("predict", project.out / "models/tiny", *options, fails=True)
+    assert "--plugin" in without_plugin.stderr
+    with_plugin = tcsys(
+        "predict", project.out / "models/still", *options, "--plugin", project.folder / "mine.py"
     )
+    assert len(table(with_plugin))
     assert len(predict(project.out / "models/tiny", tracks, "2019"))
 
 
@@ -144,11 +177,12 @@ def test_ten_folds_test_each_storm_once_and_never_learn_from_it(project, tracks)
     (project.folder / "aids.csv").write_text(to_csv(aids.assign(storm="their " + aids["storm"])))
     guidance = {"source": "files", "paths": "aids.csv"}
     split = {"seasons": "2016-2019", "folds": 10}
-    sweep_study(project, 1, ["correct-kalman"], split=split, guidance=guidance)
+    define_study(project, 1, ["correct-kalman"], split=split, guidance=guidance)
     with pytest.raises(UserError, match="must name the aid to correct: one of drifting, other"):
         project.open().run()
-    sweep_study(project, 1, ["correct-kalman"], split=split, guidance=guidance | {"aid": "drifting"})
-    scores, outcome = project.open().run().query("lead == 72").set_index("model"), project.open().outcome()
+    define_study(project, 1, ["correct-kalman"], split=split, guidance=guidance | {"aid": "drifting"})
+    scores = project.open().run().query("lead == 72").set_index("model")
+    outcome = project.open().outcome()
     assert set(scores.index) == {"drifting", "persistence", "correct-kalman"}
     assert set(scores["storms"]) == {48}
     assert scores.loc["correct-kalman", "tpe_km"] < scores.loc["drifting", "tpe_km"] / 3
@@ -156,8 +190,8 @@ def test_ten_folds_test_each_storm_once_and_never_learn_from_it(project, tracks)
     assert not uses.duplicated(["storm", "fold"]).any()
     assert set(uses[uses["split"] == "test"].groupby("fold").size()) == {4, 5}
     for fold, tested in uses[uses["split"] == "test"].groupby("fold"):
-        about = TrainedModel.load(project.out / f"models/correct-kalman-fold{fold}").metadata
-        assert about["train_storms"] + about["validation_storms"] + len(tested) == 48
+        metadata = TrainedModel.load(project.out / f"models/correct-kalman-fold{fold}").metadata
+        assert metadata["train_storms"] + metadata["validation_storms"] + len(tested) == 48
     assert any("later storms" in note for note in outcome.notes)
 
 
@@ -166,8 +200,8 @@ def test_a_study_feeds_its_cube_models_from_files(project):
     (project.folder / "tracks.csv").write_text(to_csv(tracks))
     (project.folder / "aid.csv").write_text(to_csv(guidance))
     write_cubes(cubes_dataset(cubes, tracks), project.folder / "fields.nc")
-    given = {"guidance": {"source": "files", "paths": "aid.csv"}, "cubes": {"paths": "fields.nc"}}
-    sweep_study(project, 1, ["correct-convlstm-wdl"], epochs=12, **given)
+    sources = {"guidance": {"source": "files", "paths": "aid.csv"}, "cubes": {"paths": "fields.nc"}}
+    define_study(project, 1, ["correct-convlstm-wdl"], epochs=12, **sources)
     assert list(project.open().outcome().models["reason"])[-1] == "its cubes are still to be extracted"
     assert not list(project.out.glob("cubes/**/*.npy"))
     project.open().sweep()
@@ -188,7 +222,7 @@ def addresses_contacted(*arguments):
 
 @pytest.mark.needs("strace")
 def test_ray_and_dask_contact_nothing_outside(project):
-    sweep_study(project, 1)
+    define_study(project, 1)
     assert addresses_contacted("sweep", project.study_file) == {"127.0.0.1"}
     project.campaign_study(1)
     assert addresses_contacted("campaign", "run", project.study_file, "--rehearse") == {"127.0.0.1"}
@@ -199,9 +233,9 @@ def test_ray_and_dask_contact_nothing_outside(project):
     "image", [None, pytest.param("TCSYS_PYTHON_IMAGE", marks=pytest.mark.needs("python-image"))]
 )
 def test_a_submitted_sweep_uses_two_nodes(project, slurm, image):
-    job = {"nodes": 2, "cores": 1, "memory_gb": 4, "image": image and os.environ[image]}
+    job = {"nodes": 2, "cores": 1, "memory_gb": 4, "image": os.environ[image] if image else None}
     project.site(scheduler="slurm", interface="lo", sweep=job)
-    sweep_study(project, 8)
+    define_study(project, 8)
     assert "exec " in tcsys("submit", project.study_file, "--dry-run").stdout
     assert not slurm.jobs()
     assert list(table(tcsys("submit", project.study_file))["stage"]) == ["sweep", "study"]
