@@ -25,8 +25,8 @@ _MAX_FAILURES_AT_START = 10
 _TEMPORARY_REFUSALS = (HTTPStatus.REQUEST_TIMEOUT, HTTPStatus.TOO_MANY_REQUESTS)
 
 # The first byte, and the one after the last. An end of None is the end of the file.
-ByteRange = tuple[int, int | None]
-_WHOLE_FILE: list[ByteRange] = [(0, None)]
+HttpRange = tuple[int, int | None]
+_WHOLE_FILE: list[HttpRange] = [(0, None)]
 
 
 class Download(NamedTuple):
@@ -40,7 +40,7 @@ class Download(NamedTuple):
     urls: Sequence[str]
     target: Path
     check: Callable[[Path], object]
-    select: Callable[[str], list[ByteRange]] | None = None
+    select: Callable[[str], list[HttpRange]] | None = None
 
 
 class _DownloadFailure(Exception):
@@ -120,7 +120,7 @@ def _is_final_refusal(status: int) -> bool:
     return status < HTTPStatus.INTERNAL_SERVER_ERROR and status not in _TEMPORARY_REFUSALS
 
 
-def _wanted_ranges(session: requests.Session, url: str, download: Download) -> list[ByteRange]:
+def _wanted_ranges(session: requests.Session, url: str, download: Download) -> list[HttpRange]:
     """The parts that `download` selects from the file's index, or the whole file if it has no index."""
     if download.select is None:
         return _WHOLE_FILE
@@ -134,7 +134,7 @@ def _wanted_ranges(session: requests.Session, url: str, download: Download) -> l
     return _WHOLE_FILE
 
 
-def _transfer(session: requests.Session, url: str, ranges: list[ByteRange], partial_file: Path) -> None:
+def _transfer(session: requests.Session, url: str, ranges: list[HttpRange], partial_file: Path) -> None:
     """Make `partial_file` hold the `ranges`, or the whole file if the server sends that, resuming if it can."""
     version = _stored_version(partial_file, url, ranges)
     if not version:
@@ -183,7 +183,7 @@ def _served_version(response: requests.Response) -> str | None:
     return tag if is_strong else response.headers.get("Last-Modified")
 
 
-def _stored_version(partial_file: Path, url: str, ranges: list[ByteRange]) -> str | None:
+def _stored_version(partial_file: Path, url: str, ranges: list[HttpRange]) -> str | None:
     """The version of the file that `partial_file` is the beginning of, if it was begun for this same request."""
     origin = read_scratch_record(_origin_file(partial_file)) or {}
     if origin.get("request") != _request_as_json(url, ranges) or not partial_file.exists():
@@ -191,7 +191,7 @@ def _stored_version(partial_file: Path, url: str, ranges: list[ByteRange]) -> st
     return origin.get("version")
 
 
-def _request_as_json(url: str, ranges: list[ByteRange]) -> list[object]:
+def _request_as_json(url: str, ranges: list[HttpRange]) -> list[object]:
     return [url, *(list(byte_range) for byte_range in ranges)]
 
 

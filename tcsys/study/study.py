@@ -98,14 +98,13 @@ class Study:
                 self._refuse_to_overwrite_guidance()
             return self._cases
 
-        settings_digest = fingerprint(settings.model_dump(include=_CAMPAIGN_KEYS))
         return Campaign(
-            list_cases,
-            settings_digest,
-            self.site,
-            self.paths.campaign(self.site.scratch, rehearse),
-            rehearse,
-            lambda: plan.file_stamps(settings.wrf, self._track_paths),
+            plan=list_cases,
+            settings=fingerprint(settings.model_dump(include=_CAMPAIGN_KEYS)),
+            site=self.site,
+            paths=self.paths.campaign(self.site.scratch, rehearse),
+            rehearsal=rehearse,
+            stamps=lambda: plan.file_stamps(settings.wrf, self._track_paths),
         )
 
     def check(self) -> None:
