@@ -164,7 +164,7 @@ def test_plugin_models_share_a_gpu_and_fail_alone(project, tracks):
 
     options = ["--tracks", project.folder / "tracks.csv", "--seasons", "2019"]
     without_plugin = tcsys("predict", project.out / "models/tiny", *options, fails=True)
-    assert "--plugin" in without_plugin.stderr
+    assert "give its --plugin" in without_plugin.stderr
     with_plugin = tcsys(
         "predict", project.out / "models/still", *options, "--plugin", project.folder / "mine.py"
     )
