@@ -20,7 +20,7 @@ import pandas as pd
 import tcsys
 from tcsys.samples.features import corrector_features
 from tcsys.samples.samples import build_samples
-from tcsys.tracks.tables import synoptic, to_csv
+from tcsys.tracks.tables import select_synoptic, to_csv
 
 sys.path.append(str(Path(__file__).parents[1] / "tests" / "helpers"))
 from support import biased_guidance
@@ -45,7 +45,7 @@ def call(job):
 
 
 def measure(tracks):
-    guidance = biased_guidance(synoptic(tracks).query("lat < 60"))
+    guidance = biased_guidance(select_synoptic(tracks).query("lat < 60"))
     for name, text in {
         "tracks.csv": to_csv(tracks),
         "aid.csv": to_csv(guidance),

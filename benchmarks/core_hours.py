@@ -22,7 +22,7 @@ import unlike_cases
 
 from tcsys.campaign import preflight
 from tcsys.campaign.paths import CampaignPaths
-from tcsys.campaign.plan import WrfRun
+from tcsys.campaign.settings import WrfRun
 from tcsys.campaign.state import load_state
 from tcsys.core.sphere import distance_km
 from tcsys.core.storage import read_record, write_record
@@ -81,7 +81,7 @@ def make_case(name: str, stepping: str, **physics: int) -> Case:
 def write_plain_namelists(case: Case, step_s: int, folder: Path) -> None:
     """The case's physics and domain, with WRF's usual output, uncompressed, and no restart files."""
     namelists.write_wps(case, folder, case.init, case.times[-1])
-    dimensions = namelists.CaseInputs(levels=24, soil_levels=4, land_categories=21)
+    dimensions = namelists.MetgridDimensions(levels=24, soil_levels=4, land_categories=21)
     namelists.write_wrf(
         case, folder, dimensions, mesh=(1, 1), repairs=0, start=case.init, restart_hours=10 * case.hours
     )
@@ -106,15 +106,17 @@ def run_by_hand(case: Case, step_s: int, folder: Path) -> FinishedRun:
         command = ["bash", "-c", JOB, "job", WRF_DIR, WPS_DIR]
         subprocess.run(command, cwd=folder, stdout=log, stderr=log, check=True)
     outputs = sorted(folder.glob("wrfout_d01_*"))
-    track = tracker.follow(wrfout.frames(outputs), case.lat, case.lon, (case.east_km_h, case.north_km_h))
+    track = tracker.follow(wrfout.read_frames(outputs), case.lat, case.lon, (case.east_km_h, case.north_km_h))
     return FinishedRun(track=track, log_folder=folder)
 
 
 def run_with_tcsys(case: Case, site: Site, folder: Path) -> FinishedRun:
     """Run the process that a worker starts for a case: every stage, the checks, the restart files and the tracker."""
     paths = CampaignPaths(folder=folder, scratch=folder / "scratch")
-    (job,), _ = preflight.prepare([case], site, paths, rehearsal=False)
-    subprocess.run(python_module("tcsys.campaign.worker"), input=job.model_dump_json().encode(), check=True)
+    (task,), _ = preflight.prepare([case], site, paths, rehearsal=False)
+    subprocess.run(
+        python_module("tcsys.campaign.case_process"), input=task.model_dump_json().encode(), check=True
+    )
     state = load_state(paths.case(case.key))
     assert state.track, state
     return FinishedRun(track=state.track, log_folder=paths.case(case.key).logs(len(state.attempts)))

@@ -42,9 +42,9 @@ def time_tcsys(training_set, trial_count, site, root):
 
 def time_baseline(training_set, trials, site, root):
     """Returns the seconds taken, and the trials' mean validation error."""
-    from plain_training import Plain
+    from plain_training import PlainTrainer
 
-    (root / BASELINE_INPUT).write_bytes(pickle.dumps((Plain(training_set, "cpu"), trials)))
+    (root / BASELINE_INPUT).write_bytes(pickle.dumps((PlainTrainer(training_set, "cpu"), trials)))
     benchmarks_folder = Path(__file__).absolute().parent
     os.environ["PYTHONPATH"] = os.pathsep.join([str(benchmarks_folder), *sys.path[1:]])
     log = root / "baseline.log"

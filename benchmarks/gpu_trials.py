@@ -21,7 +21,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from plain_training import Plain
+from plain_training import PlainTrainer
 
 from tcsys import read_tracks
 from tcsys.models.base import Compute
@@ -60,7 +60,7 @@ class Runners:
 
     def __init__(self, training_set, device):
         self._training_set = training_set
-        self._plain_trainer = Plain(training_set, device)
+        self._plain_trainer = PlainTrainer(training_set, device)
         self._shared_device = SharedDevice(Compute(device, 1))
 
     def eager(self, trials):
@@ -77,7 +77,7 @@ class Runners:
     async def _train(self, number, parameters):
         self._shared_device.start(number, self._training_set, parameters, seed=0)
         for _ in range(parameters["epochs"]):
-            best_fit = await self._shared_device.epoch(number)
+            best_fit = await self._shared_device.run_epoch(number)
         self._shared_device.drop(number)
         return best_fit.validation_km_per_day
 

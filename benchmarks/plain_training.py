@@ -13,7 +13,7 @@ MIN_STEPS_PER_EPOCH = 10
 MAX_GRADIENT_NORM = 1.0
 
 
-class Plain:
+class PlainTrainer:
     """Trains on a training set that it has turned into whole tensors, once for all trials."""
 
     def __init__(self, training_set, device):

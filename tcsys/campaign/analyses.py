@@ -9,11 +9,11 @@ from typing import TypedDict
 from tcsys.campaign.paths import CampaignPaths
 from tcsys.core import grib
 from tcsys.core.errors import UserError
-from tcsys.core.grib import Piece
+from tcsys.core.grib import ByteRange
 from tcsys.core.settings import Settings
 from tcsys.core.storage import work_key
 from tcsys.site.settings import Site
-from tcsys.wrf.analyses.archives import Archive, Era5Archive, FnlArchive
+from tcsys.wrf.analyses.archives import Era5Archive, FnlArchive, GribArchive
 from tcsys.wrf.analyses.gfs import GfsArchive
 from tcsys.wrf.case import AnalysisTime, Case
 
@@ -27,7 +27,7 @@ class Conversion(Settings):
     `pieces` is empty for idealised analyses and in a rehearsal, where no archive is read.
     """
 
-    pieces: Sequence[Piece]
+    pieces: Sequence[ByteRange]
     folder: Path
 
 
@@ -38,7 +38,7 @@ class AnalysisRecord(TypedDict):
     checksum: str
 
 
-def open_archive(site: Site, case: Case) -> Archive:
+def open_archive(site: Site, case: Case) -> GribArchive:
     """Open the site's archive of this case's kind of analyses. A study's cases all have one kind, and one Vtable."""
     folder = site.data_folder(case.analyses)
     if not folder.is_dir():
@@ -51,7 +51,7 @@ def open_archive(site: Site, case: Case) -> Archive:
 
 
 def plan_conversions(
-    cases: Iterable[Case], pieces_by_time: Mapping[AnalysisTime, list[Piece]], paths: CampaignPaths
+    cases: Iterable[Case], pieces_by_time: Mapping[AnalysisTime, list[ByteRange]], paths: CampaignPaths
 ) -> dict[str, dict[datetime, Conversion]]:
     """Return the conversions that the cases need, by case key and then by valid time.
 
@@ -75,15 +75,15 @@ def plan_conversions(
     return conversions
 
 
-def piece_stamps(pieces: Sequence[Piece]) -> list[object]:
+def piece_stamps(pieces: Sequence[ByteRange]) -> list[object]:
     """Return the pieces with their files' sizes and dates, which change whenever the pieces' bytes may have."""
     files = {piece.path for piece in pieces}
     stats = {file: file.stat() for file in files}
     return [pieces, sorted((file, stat.st_size, stat.st_mtime_ns) for file, stat in stats.items())]
 
 
-def checksum_of_pieces(pieces: Iterable[Piece]) -> str:
+def checksum_of_pieces(pieces: Iterable[ByteRange]) -> str:
     digest = hashlib.sha256()
-    for block in grib.contents(pieces):
+    for block in grib.read_blocks(pieces):
         digest.update(block)
     return f"sha256:{digest.hexdigest()}"

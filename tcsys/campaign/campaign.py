@@ -147,7 +147,7 @@ class Campaign:
             self.paths.cancel_request.touch()
         lease.wait_until_free(self.paths.driver_lease)
         if self.site.scheduler == "slurm":
-            slurm.cancel(slurm.queued(self.site, self.paths.pool))
+            slurm.cancel(slurm.queued_jobs(self.site, self.paths.pool))
 
     @cached_property
     def _plan_fingerprint(self) -> str:

@@ -16,8 +16,8 @@ from tcsys.site import jobs, launch, slurm
 from tcsys.site.install import find_install
 from tcsys.site.settings import Site
 from tcsys.wrf import domain
-from tcsys.wrf.case import Analyses, Case
-from tcsys.wrf.synthetic import idealised
+from tcsys.wrf.case import AnalysisKind, Case
+from tcsys.wrf.synthetic.vortex import steered_position
 from tcsys.wrf.templates import load_templates
 
 # The idealised storm.
@@ -37,11 +37,11 @@ class Finding(NamedTuple):
     """The result of one check. `subject` is what was checked, usually a key of site.yaml."""
 
     subject: str
-    sound: bool
+    passed: bool
     text: str
 
 
-def examine(site: Site, site_folder: Path | None, storm_folder: Path | None) -> Iterator[Finding]:
+def run_checks(site: Site, site_folder: Path | None, storm_folder: Path | None) -> Iterator[Finding]:
     """Check the site. Given a `storm_folder`, also run the idealised storm in it."""
     yield from check_site(site, site_folder)
     if storm_folder:
@@ -81,7 +81,7 @@ def idealised_case() -> Case:
         analyses="idealised",
         templates=load_templates(None, "idealised", "fixed", _DX_KM),
     )
-    end_lat, end_lon = idealised.steered_position(case, _HOURS)
+    end_lat, end_lon = steered_position(case, _HOURS)
     whole_path = domain.around([_START_LAT, end_lat], [_START_LON, end_lon], _MARGIN_KM, _DX_KM)
     return case.model_copy(update={"domain": whole_path})
 
@@ -108,7 +108,7 @@ def _check_track(case: Case, state: CaseState) -> Finding:
     if state.track.ending != "complete":
         return _fault(_STORM_SUBJECT, f"WRF ran, but the tracker says: {state.track.ending}")
     last_fix = state.track.fixes[-1]
-    steered_lat, steered_lon = idealised.steered_position(case, _HOURS)
+    steered_lat, steered_lon = steered_position(case, _HOURS)
     moved_km = float(distance_km(case.lat, case.lon, last_fix.lat, last_fix.lon))
     error_km = float(distance_km(steered_lat, steered_lon, last_fix.lat, last_fix.lon))
     wrf_version = state.provenance["wrf"].removeprefix("OUTPUT FROM ")
@@ -129,14 +129,14 @@ def _check_slurm(site: Site, site_folder: Path | None) -> Iterator[Finding]:
         ("driver", jobs.job_options(site, site.driver_job), driver_script),
     ):
         yield _run_check(
-            section, partial(jobs.try_job, section, options, script), "SLURM would accept the job"
+            section, partial(jobs.check_job, section, options, script), "SLURM would accept the job"
         )
     yield _run_check("interface", partial(slurm.node_address, site.interface), "this node has an address")
 
 
 def _check_data(name: str, path: Path) -> Finding:
     subject = f"data.{name}"
-    if name != name.lower() and name.lower() in ("geog", *get_args(Analyses)):
+    if name != name.lower() and name.lower() in ("geog", *get_args(AnalysisKind)):
         return _fault(subject, f"{path} will not be used; write its name as {name.lower()}")
     if name == "geog" and not any(path.glob("*/index")):
         return _fault(
@@ -157,8 +157,8 @@ def _run_check(subject: str, check: Callable[[], object], text_if_passed: str) -
 
 
 def _success(subject: str, text: str) -> Finding:
-    return Finding(subject=subject, sound=True, text=text)
+    return Finding(subject=subject, passed=True, text=text)
 
 
 def _fault(subject: str, text: str) -> Finding:
-    return Finding(subject=subject, sound=False, text=text)
+    return Finding(subject=subject, passed=False, text=text)

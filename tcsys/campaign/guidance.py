@@ -4,7 +4,7 @@ from datetime import datetime
 
 import pandas as pd
 
-from tcsys.campaign.plan import MEAN
+from tcsys.campaign.settings import ENSEMBLE_MEAN
 from tcsys.campaign.status import States
 from tcsys.core.errors import UserError
 from tcsys.tracks.ensemble import mean_forecast
@@ -36,5 +36,5 @@ def guidance_table(states: States, name: str) -> pd.DataFrame:
     if not is_ensemble or table.empty:
         return table
     majority = len(members) // 2 + 1
-    mean = mean_forecast(table, f"{name}-{MEAN}", least=majority)
+    mean = mean_forecast(table, f"{name}-{ENSEMBLE_MEAN}", min_members=majority)
     return pd.concat([table, mean], ignore_index=True)

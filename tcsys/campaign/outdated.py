@@ -9,7 +9,7 @@ from tcsys.campaign import analyses
 from tcsys.campaign.paths import CampaignPaths
 from tcsys.campaign.state import CaseState, Provenance
 from tcsys.campaign.status import States
-from tcsys.core.grib import Piece
+from tcsys.core.grib import ByteRange
 from tcsys.core.storage import read_record, read_scratch_record, work_key, write_record
 from tcsys.site.settings import Site
 from tcsys.wrf.case import AnalysisTime, Case
@@ -26,7 +26,7 @@ class _UsedAnalysis(NamedTuple):
     checksum: str
 
 
-def builds(states: Sequence[CaseState]) -> list[tuple[str, int]]:
+def count_by_build(states: Sequence[CaseState]) -> list[tuple[str, int]]:
     """Return the name of each WRF build that finished some of these cases, and how many it finished."""
     provenances = [state.provenance for state in states if state.state == "done"]
     # Records with a checksum go first and start the groups, so that one without cannot merge two builds.
@@ -116,7 +116,7 @@ def _may_have_changed(file: Path, archive_folder: Path, since: float) -> bool:
 
 
 def _present_checksums(
-    pieces_by_time: Mapping[AnalysisTime, list[Piece]], paths: CampaignPaths
+    pieces_by_time: Mapping[AnalysisTime, list[ByteRange]], paths: CampaignPaths
 ) -> dict[AnalysisTime, str]:
     """Return the checksum of each time's messages. They are cached by the sizes and dates of their files."""
     old_cache = read_scratch_record(paths.checksums) or {}

@@ -7,18 +7,12 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from tcsys.campaign.settings import MEAN as MEAN
-from tcsys.campaign.settings import DomainRule as DomainRule
-from tcsys.campaign.settings import Member as Member
-from tcsys.campaign.settings import SeasonRange as SeasonRange
-from tcsys.campaign.settings import Selection as Selection
-from tcsys.campaign.settings import SixHourly as SixHourly
-from tcsys.campaign.settings import WrfRun as WrfRun
+from tcsys.campaign.settings import Selection, WrfRun
 from tcsys.core.console import say
-from tcsys.core.errors import UserError, unknown
+from tcsys.core.errors import UserError, describe_unknown
 from tcsys.core.files import find_files
 from tcsys.core.sphere import offset_km
-from tcsys.tracks.tables import HISTORY_HOURS, KNOTS_PER_M_S, STEP_HOURS, synoptic
+from tcsys.tracks.tables import HISTORY_HOURS, KNOTS_PER_M_S, STEP_HOURS, select_synoptic
 from tcsys.wrf import domain
 from tcsys.wrf.case import Case, Templates
 
@@ -100,7 +94,7 @@ def _select_storms(tracks: pd.DataFrame, selection: Selection, min_wind_kt: floa
     )
     for key in ("only", "include", "exclude"):
         if missing := [storm for storm in getattr(selection, key) if storm not in storms.index]:
-            problem = unknown("storm", missing[0], storms.index)
+            problem = describe_unknown("storm", missing[0], storms.index)
             raise UserError(f"cases.{key}: {problem}")
     meets_rule = (
         storms["first"].dt.month.isin(selection.months)
@@ -117,7 +111,7 @@ def _select_storms(tracks: pd.DataFrame, selection: Selection, min_wind_kt: floa
 
 def _named_starts(tracks: pd.DataFrame, starts: Mapping[str, Sequence[datetime]]) -> Iterator[_StormStart]:
     """Yield the starts that the study lists. Each must be the time of one of its storm's fixes."""
-    storms = synoptic(tracks[tracks["storm"].isin(starts)]).groupby("storm", sort=False)
+    storms = select_synoptic(tracks[tracks["storm"].isin(starts)]).groupby("storm", sort=False)
     if missing := [storm for storm in starts if storm not in storms.groups]:
         active_storms = tracks.loc[tracks["time"].isin(starts[missing[0]]), "storm"].unique()
         alternatives = ", ".join(active_storms) or "none"
@@ -141,7 +135,7 @@ def _starts_by_rule(
 ) -> Iterator[_StormStart]:
     """Yield the starts of every storm, and warn of the storms that have none."""
     storms_without_start = set(tracks["storm"])
-    for storm, track in synoptic(tracks).groupby("storm", sort=False):
+    for storm, track in select_synoptic(tracks).groupby("storm", sort=False):
         fixes = track.set_index("time")
         for init in _start_times(track, min_wind_kt, every_hours):
             storms_without_start.discard(storm)

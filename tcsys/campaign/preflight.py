@@ -13,13 +13,13 @@ from tcsys.campaign.state import Provenance
 from tcsys.campaign.task import CaseTask
 from tcsys.core.console import say
 from tcsys.core.errors import CaseFailure, UserError
-from tcsys.core.grib import Piece
+from tcsys.core.grib import ByteRange
 from tcsys.core.storage import checksum
 from tcsys.site import jobs
 from tcsys.site.install import InstalledFiles, find_install
 from tcsys.site.settings import Site
 from tcsys.wrf.case import AnalysisTime, Case
-from tcsys.wrf.synthetic import idealised
+from tcsys.wrf.synthetic.geography import DEFAULT_GEOGRAPHY, write_geography
 
 # Measured on studies/idealised.yaml; see docs/performance.md.
 CORE_SECONDS_PER_CELL_STEP = 4.4e-6
@@ -65,11 +65,13 @@ def prepare(
     paths.scratch.mkdir(parents=True, exist_ok=True)
     paths.folder.mkdir(parents=True, exist_ok=True)
     if site.scheduler == "slurm":
-        jobs.try_job("workers", [*jobs.worker_options(site), *jobs.working_in(paths.folder, "worker")])
+        jobs.check_job(
+            "workers", [*jobs.worker_options(site), *jobs.working_folder_options(paths.folder, "worker")]
+        )
     # A rehearsal needs no WRF, but it does enter the site's image if there is one.
     install = find_install(site) if site.wrf.image or not rehearsal else None
     links = dict(install.tables) if install else {}
-    pieces_by_time: dict[AnalysisTime, list[Piece]] = {}
+    pieces_by_time: dict[AnalysisTime, list[ByteRange]] = {}
     failures: dict[str, CaseFailure] = {}
     if not rehearsal:
         links["geog"] = _prepare_geography(cases[0], site, paths)
@@ -130,7 +132,7 @@ def _choose_ranks(case: Case, site: Site, steps_per_core: float) -> int:
     core_seconds_between_restarts = case.cell_steps * CORE_SECONDS_PER_CELL_STEP * share_between_restarts
     ranks_for_balance = _MIN_CASES_PER_CORE * case.cell_steps / steps_per_core
     ranks_for_memory = case.points * _MEMORY_BYTES_PER_POINT / (site.workers.memory_per_core_gb * 2**30)
-    ranks_for_walltime = _MIN_RESTARTS_PER_JOB * core_seconds_between_restarts / site.workers.seconds
+    ranks_for_walltime = _MIN_RESTARTS_PER_JOB * core_seconds_between_restarts / site.workers.walltime_seconds
     ranks_needed = max(1, ranks_for_balance, ranks_for_memory, ranks_for_walltime)
     power_of_two: int = 2 ** math.ceil(math.log2(ranks_needed))
     return min(power_of_two, site.wrf.ranks, site.cores_per_worker)
@@ -139,13 +141,13 @@ def _choose_ranks(case: Case, site: Site, steps_per_core: float) -> int:
 def _prepare_geography(case: Case, site: Site, paths: CampaignPaths) -> Path:
     """Return the folder of WPS's geography. It is written for idealised cases, and checked for the others."""
     if case.analyses == "idealised":
-        idealised.write_geography(paths.idealised_geography)
+        write_geography(paths.idealised_geography)
         return paths.idealised_geography
     folder = site.data_folder("geog")
     resolution = case.templates.wps.get("geogrid", {}).get("geog_data_res", "default")
     if resolution != "default":
         return folder
-    for name in idealised.DEFAULT_GEOGRAPHY:
+    for name in DEFAULT_GEOGRAPHY:
         data_set = folder / name
         # A data set is an index and its tiles, whose names start with a digit.
         if not ((data_set / "index").is_file() and any(data_set.glob("[0-9]*"))):
@@ -155,7 +157,7 @@ def _prepare_geography(case: Case, site: Site, paths: CampaignPaths) -> Path:
 
 def _find_analyses(
     cases: Sequence[Case], site: Site
-) -> tuple[dict[AnalysisTime, list[Piece]], dict[str, CaseFailure]]:
+) -> tuple[dict[AnalysisTime, list[ByteRange]], dict[str, CaseFailure]]:
     """Return the GRIB messages of each good time, and by case key the failure of that case's first bad time."""
     times = {time for case in cases for time in case.analysis_times}
     pieces_by_time, failures_by_time = open_archive(site, cases[0]).survey(times)

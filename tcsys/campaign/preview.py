@@ -7,7 +7,7 @@ from pathlib import Path
 
 from tcsys.campaign.task import CaseTask
 from tcsys.core import grib
-from tcsys.core.grib import Piece
+from tcsys.core.grib import ByteRange
 from tcsys.wrf import intermediate, namelists
 from tcsys.wrf.case import Case
 from tcsys.wrf.synthetic import idealised
@@ -27,14 +27,14 @@ def write_namelists(task: CaseTask, folder: Path) -> None:
         if not pieces:
             analysis = Path(temporary, "analysis.grib2")
             idealised.write_analysis(case, case.init, analysis)
-            pieces = [Piece(analysis, 0, analysis.stat().st_size)]
+            pieces = [ByteRange(analysis, 0, analysis.stat().st_size)]
         inputs = _expected_inputs(case, pieces)
     repairs = 0
     namelists.write_wps(case, folder, case.init, case.times[-1])
     namelists.write_wrf(case, folder, inputs, task.mesh, repairs, case.init, task.site.wrf.restart_hours)
 
 
-def _expected_inputs(case: Case, pieces: Sequence[Piece]) -> namelists.CaseInputs:
+def _expected_inputs(case: Case, pieces: Sequence[ByteRange]) -> namelists.MetgridDimensions:
     """Count the levels that metgrid would write from the first analysis."""
     vtable = Vtable(case.templates)
     pressures = set()
@@ -48,14 +48,14 @@ def _expected_inputs(case: Case, pieces: Sequence[Piece]) -> namelists.CaseInput
     # The surface is a level too.
     levels = len(pressures) + 1
     soil_levels = len(soil_tops)
-    return namelists.CaseInputs(levels, soil_levels, _land_categories(case))
+    return namelists.MetgridDimensions(levels, soil_levels, _land_categories(case))
 
 
-def _read_headers(pieces: Sequence[Piece]) -> Iterator[grib.Header]:
+def _read_headers(pieces: Sequence[ByteRange]) -> Iterator[grib.GribHeader]:
     for piece in pieces:
         with piece.path.open("rb", buffering=0) as file:
-            for _, message in grib.messages(*piece):
-                yield from grib.headers(grib.reader(file.fileno()), message)
+            for _, message in grib.scan_messages(*piece):
+                yield from grib.read_headers(grib.byte_reader(file.fileno()), message)
 
 
 def _land_categories(case: Case) -> int:

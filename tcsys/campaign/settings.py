@@ -8,13 +8,13 @@ from typing import Annotated, Literal, Self
 from pydantic import BeforeValidator, Field, NonNegativeFloat, NonNegativeInt, PositiveInt, model_validator
 
 from tcsys.core.errors import UserError
-from tcsys.core.settings import KeyMistake, LocalPath, Settings, Several
+from tcsys.core.settings import KeyMistake, LocalPath, OneOrMany, Settings
 from tcsys.tracks.tables import MAX_LEAD, STEP_HOURS, Seasons
-from tcsys.wrf.case import Analyses, Templates
+from tcsys.wrf.case import AnalysisKind, Templates
 from tcsys.wrf.templates import Stepping, load_templates
 
 # The ensemble mean's name, which no member may have.
-MEAN = "mean"
+ENSEMBLE_MEAN = "mean"
 
 SixHourly = Annotated[int, Field(gt=0, le=MAX_LEAD, multiple_of=STEP_HOURS)]
 
@@ -40,9 +40,9 @@ def _parse_seasons(given: object) -> object:
 
 SeasonRange = Annotated[Seasons, BeforeValidator(_parse_seasons)]
 _Month = Annotated[int, Field(ge=1, le=12)]
-_Storms = Annotated[tuple[str, ...], Several]
+_Storms = Annotated[tuple[str, ...], OneOrMany]
 _Start = Annotated[datetime, BeforeValidator(_parse_start)]
-_Starts = Annotated[tuple[_Start, ...], Several, Field(min_length=1)]
+_Starts = Annotated[tuple[_Start, ...], OneOrMany, Field(min_length=1)]
 
 
 class Selection(Settings):
@@ -53,7 +53,7 @@ class Selection(Settings):
     """
 
     seasons: SeasonRange | None = None
-    months: Annotated[tuple[_Month, ...], Several] = tuple(range(1, 13))
+    months: Annotated[tuple[_Month, ...], OneOrMany] = tuple(range(1, 13))
     min_wind_m_s: NonNegativeFloat = 17.2
     min_hours: NonNegativeInt = 72
     only: _Storms = ()
@@ -92,7 +92,7 @@ class Member(Settings):
 class WrfRun(Settings):
     """How each case is run."""
 
-    analyses: Analyses = "fnl"
+    analyses: AnalysisKind = "fnl"
     hours: SixHourly = 72
     dx_km: Annotated[float, Field(ge=1, le=120)] = 27
     levels: Annotated[int, Field(ge=33, le=200)] | None = None
@@ -104,9 +104,9 @@ class WrfRun(Settings):
     @model_validator(mode="after")
     def _check_members_and_templates(self) -> Self:
         names = [member.name for member in self.members]
-        if len(set(names)) < len(names) or MEAN in names:
+        if len(set(names)) < len(names) or ENSEMBLE_MEAN in names:
             raise KeyMistake(
-                "members", f"each member needs a different name, and {MEAN!r} is the ensemble mean's"
+                "members", f"each member needs a different name, and {ENSEMBLE_MEAN!r} is the ensemble mean's"
             )
         if self.templates and not Path(self.templates).is_dir():
             raise KeyMistake("templates", f"{self.templates} is not a folder")

@@ -10,8 +10,8 @@ import pandas as pd
 from tcsys.campaign.paths import CampaignPaths
 from tcsys.campaign.state import CaseState, load_state
 from tcsys.core import lease
-from tcsys.core.errors import UserError, unknown
-from tcsys.core.storage import read_record, tail, write_record
+from tcsys.core.errors import UserError, describe_unknown
+from tcsys.core.storage import read_record, read_tail, write_record
 from tcsys.wrf.case import Case
 from tcsys.wrf.diagnosis import CAUSES
 from tcsys.wrf.logs import first_rank_logs
@@ -144,7 +144,7 @@ def select_cases(states: States, names: Sequence[str]) -> States:
     """Return the cases that `names` pick out. A name is a storm, or the beginning of a case's key."""
     for name in names:
         if not any(_is_named(case, name) for case in states):
-            raise UserError(unknown("case", name, [case.key for case in states]))
+            raise UserError(describe_unknown("case", name, [case.key for case in states]))
     return {case: state for case, state in states.items() if any(_is_named(case, name) for name in names)}
 
 
@@ -162,7 +162,7 @@ def log_report(paths: CampaignPaths, case: PlannedCase, state: CaseState) -> str
     case_paths = paths.case(case.key)
     folder = case_paths.logs(len(state.attempts)) if state.finished else case_paths.work
     for log in [*first_rank_logs(state.stage or "wrf", folder), folder / "tcsys.stdout"]:
-        if text := tail(log, _LOG_BYTES).replace("\0", "").strip():
+        if text := read_tail(log, _LOG_BYTES).replace("\0", "").strip():
             lines.append(f"--- {log}")
             lines += text.splitlines()[-_LOG_LINES:]
     return "\n".join(lines)

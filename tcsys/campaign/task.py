@@ -71,7 +71,7 @@ def run_task(task_json: str) -> TaskExit:
     previous_beat = 0.0
     unsent_input: bytes | None = task_json.encode()
     with child_process(
-        python_module("tcsys.campaign.worker"), stdin=subprocess.PIPE, stderr=subprocess.PIPE
+        python_module("tcsys.campaign.case_process"), stdin=subprocess.PIPE, stderr=subprocess.PIPE
     ) as process:
         while worker.status == Status.running and polls_without_beat * _POLL_S < lease.EXPIRY_S:
             with suppress(subprocess.TimeoutExpired):
@@ -79,7 +79,7 @@ def run_task(task_json: str) -> TaskExit:
                 stderr_end = stderr.decode(errors="replace")[-_STDERR_CHARACTERS:]
                 return TaskExit(code=process.returncode, stderr=stderr_end)
             unsent_input = None
-            beat = lease.last_beat(lease_folder)
+            beat = lease.last_heartbeat(lease_folder)
             polls_without_beat = polls_without_beat + 1 if beat == previous_beat else 0
             previous_beat = beat
     return TaskExit(code=0, stderr="")

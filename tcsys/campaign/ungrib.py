@@ -12,8 +12,9 @@ from typing import cast
 from tcsys.campaign.analyses import TIME_KEY_FORMAT, AnalysisRecord
 from tcsys.campaign.task import CaseTask
 from tcsys.core import grib, lease
-from tcsys.core.storage import checksum, read_scratch_record, replacing, write_record
-from tcsys.wrf import checks, stages
+from tcsys.core.storage import checksum, read_scratch_record, write_atomically, write_record
+from tcsys.wrf import stages
+from tcsys.wrf.filenames import analysis_name
 from tcsys.wrf.synthetic import idealised
 
 _WAIT_S = 0.2
@@ -25,7 +26,7 @@ class _ConversionRecord(AnalysisRecord):
     bytes: int
 
 
-def convert_analyses(task: CaseTask, chain: stages.Chain) -> list[Path]:
+def convert_analyses(task: CaseTask, chain: stages.ProgramChain) -> list[Path]:
     """Return ungrib's file for each of the case's times, and record which analyses they came from.
 
     It converts the times that no other case has, and waits for those that another case is converting.
@@ -44,7 +45,7 @@ def convert_analyses(task: CaseTask, chain: stages.Chain) -> list[Path]:
 
 def link_or_copy(source: Path, target: Path) -> None:
     """Make `target` appear whole or not at all. `source` stays, for an attempt that has to resume."""
-    with replacing(target) as temporary:
+    with write_atomically(target) as temporary:
         try:
             os.link(source, temporary)
         except OSError:
@@ -64,7 +65,7 @@ def _claim_times(task: CaseTask, times: Sequence[datetime], leases: ExitStack) -
     return claimed_times
 
 
-def _convert(task: CaseTask, chain: stages.Chain, times: Sequence[datetime]) -> None:
+def _convert(task: CaseTask, chain: stages.ProgramChain, times: Sequence[datetime]) -> None:
     work = task.paths.case(task.case.key).work
     grib_files = {time: work / f"analysis-{number}.grib" for number, time in enumerate(times)}
     for time, grib_file in grib_files.items():
@@ -87,7 +88,7 @@ def _write_grib(task: CaseTask, time: datetime, path: Path) -> None:
         idealised.write_analysis(task.case, time, path)
     else:
         with path.open("wb") as file:
-            file.writelines(grib.contents(task.conversions[time].pieces))
+            file.writelines(grib.read_blocks(task.conversions[time].pieces))
 
 
 def _read_analysis_record(task: CaseTask, time: datetime) -> AnalysisRecord | None:
@@ -100,7 +101,7 @@ def _read_analysis_record(task: CaseTask, time: datetime) -> AnalysisRecord | No
 
 
 def _converted_path(task: CaseTask, time: datetime) -> Path:
-    return task.conversions[time].folder / checks.analysis_name(time)
+    return task.conversions[time].folder / analysis_name(time)
 
 
 def _record_path(task: CaseTask, time: datetime) -> Path:

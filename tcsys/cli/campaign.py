@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 import tcsys
-from tcsys.cli.common import OutFolder, OwnTracks, Rehearse, SiteFile, StudyFile, group, print_csv
+from tcsys.cli.common import OutFolder, Rehearse, SiteFile, StudyFile, TracksOverride, group, print_csv
 from tcsys.core.console import say
 
 commands = group("Run and watch a study's WRF cases.")
@@ -18,7 +18,7 @@ def run(
     study_file: StudyFile,
     site: SiteFile = None,
     out: OutFolder = None,
-    tracks: OwnTracks = None,
+    tracks: TracksOverride = None,
     rehearse: Rehearse = False,
 ) -> None:
     """Run the cases that are not finished."""
@@ -34,7 +34,7 @@ def status(
     study_file: StudyFile,
     site: SiteFile = None,
     out: OutFolder = None,
-    tracks: OwnTracks = None,
+    tracks: TracksOverride = None,
     rehearse: Rehearse = False,
 ) -> None:
     """Show the running and failed cases. Piped, print a row for every case."""
@@ -62,7 +62,7 @@ def logs(
     cases: Cases = None,
     site: SiteFile = None,
     out: OutFolder = None,
-    tracks: OwnTracks = None,
+    tracks: TracksOverride = None,
     rehearse: Rehearse = False,
 ) -> None:
     """Print each attempt of some cases, with the end of their logs."""
@@ -76,7 +76,7 @@ def retry(
     cases: Cases = None,
     site: SiteFile = None,
     out: OutFolder = None,
-    tracks: OwnTracks = None,
+    tracks: TracksOverride = None,
     rehearse: Rehearse = False,
     outdated: Annotated[
         bool,
@@ -105,7 +105,7 @@ def cancel(
     study_file: StudyFile,
     site: SiteFile = None,
     out: OutFolder = None,
-    tracks: OwnTracks = None,
+    tracks: TracksOverride = None,
     rehearse: Rehearse = False,
 ) -> None:
     """Stop the driver and the study's jobs. Finished work is kept."""

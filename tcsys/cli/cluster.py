@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 import tcsys
-from tcsys.cli.common import OutFolder, OwnTracks, Rehearse, SiteFile, StudyFile
+from tcsys.cli.common import OutFolder, Rehearse, SiteFile, StudyFile, TracksOverride
 from tcsys.core.console import say
 
 commands = typer.Typer()
@@ -21,7 +21,7 @@ class ImageKind(StrEnum):
 
 
 @commands.command()
-def fetch(study_file: StudyFile, site: SiteFile = None, tracks: OwnTracks = None) -> None:
+def fetch(study_file: StudyFile, site: SiteFile = None, tracks: TracksOverride = None) -> None:
     """Download the tracks and analyses that the study needs and the site lacks."""
     from tcsys.study.fetch import fetch
 
@@ -33,7 +33,7 @@ def submit(
     study_file: StudyFile,
     site: SiteFile = None,
     out: OutFolder = None,
-    tracks: OwnTracks = None,
+    tracks: TracksOverride = None,
     rehearse: Rehearse = False,
     dry_run: Annotated[
         bool,

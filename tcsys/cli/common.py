@@ -15,13 +15,13 @@ SiteFile = Annotated[
     typer.Option("--site", help="The site file. By default, the site.yaml beside or above the study."),
 ]
 OutFolder = Annotated[Path | None, typer.Option("--out", help="The output folder, in place of the study's.")]
-OwnTracks = Annotated[
+TracksOverride = Annotated[
     list[str] | None, typer.Option("--tracks", metavar="PATH", help="Best tracks, in place of the study's.")
 ]
 Tracks = Annotated[
     list[str], typer.Option("--tracks", metavar="PATH", help="Best tracks: a file, folder or archive.")
 ]
-SomeSeasons = Annotated[str | None, typer.Option(metavar="A-B", help="Only these seasons.")]
+SeasonFilter = Annotated[str | None, typer.Option(metavar="A-B", help="Only these seasons.")]
 Basin = Annotated[str | None, typer.Option(help="Only storms that form in this IBTrACS basin, such as WP.")]
 Agency = Annotated[
     str | None, typer.Option(help="From IBTrACS, the tracks of this agency, such as usa, tokyo or cma.")

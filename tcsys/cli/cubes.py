@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from tcsys.cli.common import Agency, Basin, SomeSeasons, Tracks
+from tcsys.cli.common import Agency, Basin, SeasonFilter, Tracks
 from tcsys.core.console import say
 from tcsys.core.errors import UserError
 
@@ -20,7 +20,7 @@ def cubes(
     paths: Annotated[list[str], typer.Argument(metavar="FILES...")],
     tracks: Tracks,
     out: Annotated[Path, typer.Option(metavar="FILE.nc", help="The netCDF file to write.")],
-    seasons: SomeSeasons = None,
+    seasons: SeasonFilter = None,
     basin: Basin = None,
     agency: Agency = None,
     variables: Annotated[str | None, typer.Option(metavar="z,u,v", help="By default z.")] = None,

@@ -2,15 +2,15 @@
 
 import sys
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
 import tcsys
-from tcsys.cli.common import Agency, Basin, SomeSeasons, Tracks
+from tcsys.cli.common import Agency, Basin, SeasonFilter, Tracks
 from tcsys.core.console import say
 from tcsys.core.errors import UserError
 from tcsys.core.storage import read_record
@@ -18,7 +18,7 @@ from tcsys.core.storage import read_record
 if TYPE_CHECKING:
     import pandas as pd
 
-    from tcsys.cubes.cubes import Cubes
+    from tcsys.cubes.cubes import CubeLayout, Cubes
 
 commands = typer.Typer()
 
@@ -106,7 +106,7 @@ def predict(
     tracks: Tracks,
     guidance: GuidancePaths = None,
     fields: FieldPaths = None,
-    seasons: SomeSeasons = None,
+    seasons: SeasonFilter = None,
     latest: Annotated[
         bool, typer.Option("--latest", help="For a live storm: start only from the last fix, at any hour.")
     ] = False,
@@ -155,13 +155,13 @@ def _load_plugins(paths: list[Path] | None) -> None:
 
 def _check_out_folder(out: Path, model: str) -> None:
     """Refuse, before any time is spent on training, a folder in which the model may not be saved."""
-    from tcsys.models.trained import RECORD, replaceable_files
+    from tcsys.models.trained import MODEL_RECORD, replaceable_files
 
     if out.exists() and not out.is_dir():
         raise UserError(f"{out} is a file; --out takes a folder")
     # This raises an error if another program's file is in the way.
     replaceable_files(out, state={})
-    earlier_model = read_record(out / RECORD)
+    earlier_model = read_record(out / MODEL_RECORD)
     # A study's models/ folder holds links, and saving through one would overwrite the study's model.
     if earlier_model and (earlier_model["name"] != model or out.is_symlink()):
         raise UserError(f"{out} holds a trained {earlier_model['name']}; remove it, or name another folder")
@@ -169,7 +169,7 @@ def _check_out_folder(out: Path, model: str) -> None:
 
 @contextmanager
 def _temporary_cubes(
-    paths: list[str] | None, tracks: "pd.DataFrame", layout: Mapping[str, Any] | None
+    paths: list[str] | None, tracks: "pd.DataFrame", layout: "CubeLayout | None"
 ) -> Iterator["Cubes | None"]:
     """Extract cubes at the synoptic fixes into a temporary folder, or yield None if there are no `paths`.
 
@@ -180,8 +180,8 @@ def _temporary_cubes(
         return
     from tcsys.cubes.analysis import analysis_cubes
     from tcsys.cubes.settings import CubeSettings
-    from tcsys.tracks.tables import synoptic
+    from tcsys.tracks.tables import select_synoptic
 
     settings = CubeSettings.like(**layout) if layout else CubeSettings()
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as store:
-        yield analysis_cubes(paths, synoptic(tracks), settings, Path(store))
+        yield analysis_cubes(paths, select_synoptic(tracks), settings, Path(store))

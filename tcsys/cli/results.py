@@ -10,10 +10,10 @@ import tcsys
 from tcsys.cli.common import (
     Agency,
     Basin,
-    OwnTracks,
+    SeasonFilter,
     SiteFile,
-    SomeSeasons,
     Tracks,
+    TracksOverride,
     print_csv,
     print_table,
 )
@@ -48,7 +48,7 @@ def verify(
         list[str], typer.Argument(metavar="FORECASTS...", help="Forecast tables or a-decks.")
     ],
     tracks: Tracks,
-    seasons: SomeSeasons = None,
+    seasons: SeasonFilter = None,
     model: Annotated[list[str] | None, typer.Option(help="Compare only this model; repeat for each.")] = None,
     lead: Annotated[
         list[int] | None, typer.Option(help="Score only this lead, in hours; repeat for each.")
@@ -115,7 +115,7 @@ def report(
             "default `combined`, beside the first one's."
         ),
     ] = None,
-    tracks: OwnTracks = None,
+    tracks: TracksOverride = None,
 ) -> None:
     """Write the tables and the report from all that has finished, and run nothing."""
     if len(studies) == 1:

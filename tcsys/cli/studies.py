@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 import tcsys
-from tcsys.cli.common import OutFolder, OwnTracks, SiteFile, StudyFile, print_csv
+from tcsys.cli.common import OutFolder, SiteFile, StudyFile, TracksOverride, print_csv
 from tcsys.cli.results import print_scores
 from tcsys.core.console import say
 from tcsys.core.errors import UserError
@@ -37,7 +37,7 @@ def doctor(
     ] = _DOCTOR_FOLDER,
 ) -> None:
     """Check the site."""
-    from tcsys.campaign.doctor import examine
+    from tcsys.campaign.doctor import run_checks
     from tcsys.site.settings import find_site, load_site
 
     site_path = find_site(site)
@@ -45,10 +45,10 @@ def doctor(
     site_folder = site_path.parent if site_path else None
     storm_folder = out.absolute() if wrf else None
     fault_count = 0
-    for finding in examine(load_site(site_path), site_folder, storm_folder):
-        verdict = "ok" if finding.sound else "FAULT"
+    for finding in run_checks(load_site(site_path), site_folder, storm_folder):
+        verdict = "ok" if finding.passed else "FAULT"
         print(f"{verdict:5}  {finding.subject}: {finding.text}", flush=True)
-        if not finding.sound:
+        if not finding.passed:
             fault_count += 1
     if fault_count:
         raise UserError(f"{fault_count} of the checks failed")
@@ -56,7 +56,7 @@ def doctor(
 
 @commands.command()
 def run(
-    study_file: StudyFile, site: SiteFile = None, out: OutFolder = None, tracks: OwnTracks = None
+    study_file: StudyFile, site: SiteFile = None, out: OutFolder = None, tracks: TracksOverride = None
 ) -> None:
     """Run every stage that is not up to date, and print the scores."""
     study = tcsys.Study(study_file, site, out, tracks or ())
@@ -65,7 +65,7 @@ def run(
 
 @commands.command()
 def cases(
-    study_file: StudyFile, site: SiteFile = None, out: OutFolder = None, tracks: OwnTracks = None
+    study_file: StudyFile, site: SiteFile = None, out: OutFolder = None, tracks: TracksOverride = None
 ) -> None:
     """Print the study's WRF cases."""
     study = tcsys.Study(study_file, site, out, tracks or ())
@@ -77,7 +77,7 @@ def sweep(
     study_file: StudyFile,
     site: SiteFile = None,
     out: OutFolder = None,
-    tracks: OwnTracks = None,
+    tracks: TracksOverride = None,
     here: Annotated[
         bool, typer.Option("--here", help="Use the SLURM job that this runs in, not a new one.")
     ] = False,

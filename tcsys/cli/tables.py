@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 import tcsys
-from tcsys.cli.common import Agency, Basin, SomeSeasons, Tracks, print_csv
+from tcsys.cli.common import Agency, Basin, SeasonFilter, Tracks, print_csv
 from tcsys.core.errors import UserError
 
 commands = typer.Typer()
@@ -15,7 +15,7 @@ commands = typer.Typer()
 @commands.command()
 def tracks(
     paths: Annotated[list[str], typer.Argument(metavar="PATH...")],
-    seasons: SomeSeasons = None,
+    seasons: SeasonFilter = None,
     basin: Basin = None,
     agency: Agency = None,
 ) -> None:

@@ -26,7 +26,7 @@ class CaseFailure(Exception):
         self.detail = detail
 
 
-def unknown(kind: str, value: str, choices: Iterable[str]) -> str:
+def describe_unknown(kind: str, value: str, choices: Iterable[str]) -> str:
     """The message for a `value` that is not among `choices`. It suggests the nearest one, or else lists them."""
     choices = list(choices)
     problem = f"unknown {kind} {value!r}"

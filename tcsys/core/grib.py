@@ -50,7 +50,7 @@ _ECMWF_SPREAD_TYPE = 18
 ReadBytes = Callable[[int, int], bytes]
 
 
-class Piece(NamedTuple):
+class ByteRange(NamedTuple):
     """The bytes `start` to `end` of a file, as in a slice."""
 
     path: Path
@@ -58,7 +58,7 @@ class Piece(NamedTuple):
     end: int
 
 
-class Header(NamedTuple):
+class GribHeader(NamedTuple):
     """What one field of a GRIB message holds.
 
     start: where the field is described in the file: at its message in GRIB1, and its product section in GRIB2.
@@ -92,11 +92,13 @@ def is_grib(start: bytes) -> bool:
     return mark >= 0 and edition in (b"\x01", b"\x02")
 
 
-def reader(descriptor: int) -> ReadBytes:
+def byte_reader(descriptor: int) -> ReadBytes:
     return lambda start, count: os.pread(descriptor, count, start)
 
 
-def messages(path: Path, start: int = 0, stop: int | None = None) -> Iterator[tuple[datetime, Piece]]:
+def scan_messages(
+    path: Path, start: int = 0, stop: int | None = None
+) -> Iterator[tuple[datetime, ByteRange]]:
     """Yield the reference time, to the hour, and the bytes of each message between two bytes of a file.
 
     Raises CaseFailure at a message that is cut short or damaged.
@@ -104,7 +106,7 @@ def messages(path: Path, start: int = 0, stop: int | None = None) -> Iterator[tu
     if stop is None:
         stop = path.stat().st_size
     with path.open("rb", buffering=0) as file:
-        read = reader(file.fileno())
+        read = byte_reader(file.fileno())
         while True:
             # Messages may be padded with a few bytes.
             padding = read(start, min(_MAX_PADDING_BYTES, stop - start)).find(_START_MARK)
@@ -124,11 +126,11 @@ def messages(path: Path, start: int = 0, stop: int | None = None) -> Iterator[tu
             else:
                 year = int.from_bytes(head[28:30])
                 month, day, hour = head[30:33]
-            yield datetime(year, month, day, hour), Piece(path, start, end)
+            yield datetime(year, month, day, hour), ByteRange(path, start, end)
             start = end
 
 
-def headers(read: ReadBytes, message: Piece) -> Iterator[Header]:
+def read_headers(read: ReadBytes, message: ByteRange) -> Iterator[GribHeader]:
     """Yield the header of each field in a message; in GRIB2, of each that holds at one instant.
 
     Raises ValueError if the message is damaged.
@@ -145,7 +147,7 @@ def headers(read: ReadBytes, message: Piece) -> Iterator[Header]:
                 yield _grib2_header(start, head, section, template)
 
 
-def _grib1_header(start: int, product: bytes) -> Header:
+def _grib1_header(start: int, product: bytes) -> GribHeader:
     centre = product[4]
     level_type = product[9]
     level = int.from_bytes(product[10:12])
@@ -158,7 +160,7 @@ def _grib1_header(start: int, product: bytes) -> Header:
         # An ensemble's spread is no more the control than a perturbed member is.
         if member == 0 and product[42] == _ECMWF_SPREAD_TYPE:
             member = 1
-    return Header(
+    return GribHeader(
         start=start,
         centre=centre,
         process=product[5],
@@ -173,12 +175,12 @@ def _grib1_header(start: int, product: bytes) -> Header:
     )
 
 
-def _grib2_header(start: int, message_head: bytes, product: bytes, template: int) -> Header:
+def _grib2_header(start: int, message_head: bytes, product: bytes, template: int) -> GribHeader:
     # The level is stored as a whole number, and a power of ten whose first bit is its sign.
     power = product[23] & 0x7F
     if product[23] & 0x80:
         power = -power
-    return Header(
+    return GribHeader(
         start=start,
         centre=int.from_bytes(message_head[21:23]),
         process=product[13],
@@ -212,7 +214,7 @@ def _grib2_sections(read: ReadBytes, message_start: int, end: int) -> Iterator[t
         start += length
 
 
-def grid_step(read: ReadBytes, message: Piece) -> float:
+def grid_step(read: ReadBytes, message: ByteRange) -> float:
     """The degrees between the columns of a message on a regular grid of latitudes and longitudes."""
     head = read(message.start, _GRIB1_INDICATOR_BYTES + 3)
     edition = head[7]
@@ -247,9 +249,9 @@ def isolate_field(message: bytes, product_start: int) -> bytes:
     return message[:8] + new_length.to_bytes(8) + body + _END_MARK
 
 
-def joined(pieces: Iterable[Piece]) -> list[Piece]:
+def join_adjacent(pieces: Iterable[ByteRange]) -> list[ByteRange]:
     """The same bytes, with each run of adjacent pieces as one piece."""
-    runs: list[Piece] = []
+    runs: list[ByteRange] = []
     for piece in pieces:
         if runs and runs[-1].path == piece.path and runs[-1].end == piece.start:
             runs[-1] = runs[-1]._replace(end=piece.end)
@@ -258,7 +260,7 @@ def joined(pieces: Iterable[Piece]) -> list[Piece]:
     return runs
 
 
-def contents(pieces: Iterable[Piece]) -> Iterator[bytes]:
+def read_blocks(pieces: Iterable[ByteRange]) -> Iterator[bytes]:
     """Yield the bytes of the pieces, in blocks that fit in memory."""
     for piece in pieces:
         with piece.path.open("rb") as file:

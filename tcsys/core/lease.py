@@ -25,7 +25,7 @@ import psutil
 
 from tcsys.core.errors import UserError
 
-BEAT_S = 3
+HEARTBEAT_S = 3
 EXPIRY_S = 90
 # The modification time of a lease file that was released.
 _RELEASED = 0
@@ -76,14 +76,14 @@ class Lease:
     def __init__(self, path: Path) -> None:
         self._path = path
 
-    def held(self) -> bool:
+    def is_held(self) -> bool:
         """Whether this process still holds it. Another takes it over if the heartbeat stops for too long."""
         next_number = int(self._path.name) + 1
         return not self._path.with_name(str(next_number)).exists()
 
     def must_stop(self) -> bool:
         """Whether the lease was taken over, or another process called `ask_to_stop`."""
-        return not self.held() or _stop_request_path(self._path).exists()
+        return not self.is_held() or _stop_request_path(self._path).exists()
 
 
 @contextmanager
@@ -116,7 +116,7 @@ def exclusive(folder: Path, refusal: str) -> Iterator[None]:
 
     A holder on another machine may have died, so this waits until its heartbeat is seen or its lease expires.
     """
-    first_heartbeat = last_beat(folder)
+    first_heartbeat = last_heartbeat(folder)
     while True:
         with acquire(folder) as lease:
             if lease:
@@ -133,7 +133,7 @@ def holder(folder: Path) -> Holder | None:
     return _read_state(folder).holder
 
 
-def last_beat(folder: Path) -> float:
+def last_heartbeat(folder: Path) -> float:
     """The time of the last heartbeat, which changes for as long as the holder's process runs."""
     return _read_state(folder).heartbeat
 
@@ -159,7 +159,7 @@ def wait_until_free(folder: Path) -> None:
 
 def _send_heartbeats(path: Path, block_ended: threading.Event) -> None:
     lease = Lease(path)
-    while not block_ended.wait(BEAT_S):
+    while not block_ended.wait(HEARTBEAT_S):
         with suppress(OSError):
             path.touch()
             if lease.must_stop():

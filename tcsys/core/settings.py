@@ -17,7 +17,7 @@ from pydantic import (
 )
 from pydantic_core import ErrorDetails
 
-from tcsys.core.errors import UserError, unknown
+from tcsys.core.errors import UserError, describe_unknown
 
 _MAX_FILE_BYTES = 2**20
 # YAML's aliases can make a small file into billions of values.
@@ -62,7 +62,7 @@ class Settings(BaseModel):
         values = {}
         for key, value in given.items():
             if key not in cls.model_fields:
-                raise KeyMistake(key, unknown("key", key, cls.model_fields))
+                raise KeyMistake(key, describe_unknown("key", key, cls.model_fields))
             if value is not None:
                 values[key] = _lower_case_if_choice(value, cls.model_fields[key].annotation)
         return values
@@ -99,10 +99,10 @@ def _as_list(given: Any) -> Any:
 
 LocalPath = Annotated[Path, AfterValidator(resolve_path)]
 # Annotates a list, so that a list of one may be written as its one item.
-Several = BeforeValidator(_as_list)
+OneOrMany = BeforeValidator(_as_list)
 
 
-def load(path: Path, schema: type[_Schema]) -> _Schema:
+def load_settings(path: Path, schema: type[_Schema]) -> _Schema:
     """Read a YAML file as an instance of `schema`. Raises UserError, with a line for each mistake.
 
     Every scalar reaches `schema` as text, so YAML never turns 12:00:00, 0123 or `no` into something else.

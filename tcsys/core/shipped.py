@@ -7,7 +7,7 @@ import shutil
 from pathlib import Path
 
 from tcsys.core.errors import UserError
-from tcsys.core.storage import replacing
+from tcsys.core.storage import write_atomically
 
 PACKAGE = Path(__file__).parents[1]
 # A wheel carries the files inside the package; a checkout has them beside it.
@@ -30,7 +30,7 @@ def init(folder: Path) -> list[Path]:
     for source in _shipped_files():
         target = folder / source.relative_to(ROOT)
         if not target.exists():
-            with replacing(target) as temporary:
+            with write_atomically(target) as temporary:
                 shutil.copyfile(source, temporary)
             written.append(target)
     return written

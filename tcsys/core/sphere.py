@@ -26,7 +26,7 @@ def wrap_180(angle: ArrayLike) -> Floats:
     return wrap_360(np.asarray(angle, dtype=float) + 180) - 180
 
 
-def unbroken(lon: ArrayLike) -> Floats:
+def unwrap_longitudes(lon: ArrayLike) -> Floats:
     """The same longitudes in the narrowest range that holds them all, so 350 and 10 become 350 and 370."""
     wrapped = wrap_360(lon)
     ordered = np.sort(wrapped, axis=None)

@@ -54,7 +54,7 @@ def checksum(path: Path) -> str:
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[Path]:
+def write_atomically(path: Path) -> Iterator[Path]:
     """Yield a temporary name that becomes `path` if the block succeeds, so readers never see half a file."""
     path.parent.mkdir(parents=True, exist_ok=True)
     temporary = path.with_name(f".{path.name}.{secrets.token_hex(4)}")
@@ -79,7 +79,7 @@ def is_disk_full(error: BaseException) -> bool:
 
 def write_text(path: Path, text: str) -> None:
     """Write a UTF-8 file atomically."""
-    with replacing(path) as temporary:
+    with write_atomically(path) as temporary:
         temporary.write_text(text, encoding="utf-8")
 
 
@@ -129,7 +129,7 @@ def _read_with_retries(path: Path) -> bytes:
     return path.read_bytes()
 
 
-def tail(path: Path, size: int = 200_000) -> str:
+def read_tail(path: Path, size: int = 200_000) -> str:
     """The last `size` bytes of a log as text, or "" if there is no such file."""
     try:
         with path.open("rb") as file:

@@ -35,7 +35,7 @@ from tcsys.cubes.store import (
     read_cubes_record,
     save_cubes,
 )
-from tcsys.tracks.tables import TIME_TYPE, joined_basis
+from tcsys.tracks.tables import TIME_TYPE, join_basis
 from tcsys.wrf.analyses.archives import FNL_NAME
 
 # A storm-centred field serves the fixes this near its centre, since agencies place a weak storm this far apart.
@@ -242,7 +242,7 @@ def _assemble_cubes(
     fix_rows = np.unique(chosen["fix"]).tolist()
     cubes_file = save_cubes(store, (len(fix_rows), channel_count, size, size), fill)
     labels = {files[number].inventory.basis for number in chosen["file"].unique()}
-    return _AnalysisCubesRecord(file=cubes_file.name, fixes=fix_rows, basis=joined_basis(sorted(labels)))
+    return _AnalysisCubesRecord(file=cubes_file.name, fixes=fix_rows, basis=join_basis(sorted(labels)))
 
 
 def _describe_passed_over(files: Sequence[CataloguedFile]) -> str:

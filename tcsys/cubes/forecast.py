@@ -33,8 +33,8 @@ from tcsys.cubes.store import (
     save_cubes,
     save_part,
 )
-from tcsys.tracks.tables import TIME_TYPE, joined_basis
-from tcsys.wrf.tracking.wrfout import latest_copies, scan
+from tcsys.tracks.tables import TIME_TYPE, join_basis
+from tcsys.wrf.tracking.wrfout import index_frames, scan_wrfout
 
 # Why a run has no cube at a lead.
 _NO_STORM = "no tracked storm or output at that lead"
@@ -43,7 +43,7 @@ _PAST_OBSERVED_EDGE = "a cube past the edge of a domain drawn round the observed
 
 
 @dataclass(frozen=True)
-class WrfOutput:
+class TrackedRun:
     """One WRF run's wrfout files, and the storm that was tracked in them.
 
     track: the storm's `time`, `lat` and `lon`, as `tcsys.locate` gives them.
@@ -63,7 +63,7 @@ class _RunPart(NamedTuple):
     """The part at `path`, which stores a run's cube for each lead of `centres`, in order of lead."""
 
     path: Path
-    run: WrfOutput
+    run: TrackedRun
     centres: dict[int, WrfoutCentre]
     basis: str
 
@@ -76,7 +76,7 @@ class _UsableCube(NamedTuple):
 
 
 def wrf_cubes(
-    runs: Sequence[WrfOutput],
+    runs: Sequence[TrackedRun],
     leads: Iterable[int],
     settings: CubeSettings,
     store: Path,
@@ -114,20 +114,20 @@ def wrf_cubes(
         file=_assemble_cubes(cubes, len(channels), size, store),
         channels=channels,
         step_degrees=step,
-        basis=joined_basis(sorted({cube.part.basis for cube in cubes})),
+        basis=join_basis(sorted({cube.part.basis for cube in cubes})),
     )
 
 
-def _plan_part(run: WrfOutput, leads: Sequence[int], settings: CubeSettings, store: Path) -> _RunPart:
+def _plan_part(run: TrackedRun, leads: Sequence[int], settings: CubeSettings, store: Path) -> _RunPart:
     """The run's part, with a centre for each of `leads` at which it has both a tracked storm and output."""
-    outputs = [scan(Path(path).absolute()) for path in sorted(run.files) if Path(path).exists()]
+    outputs = [scan_wrfout(Path(path).absolute()) for path in sorted(run.files) if Path(path).exists()]
     basis = run.basis
     if not basis and any(output.synthetic for output in outputs):
         basis = "synthetic"
 
     # A nest is smaller than a cube, so each time keeps its coarsest grid, which sorts last.
     file_and_index_by_time = {}
-    for (time, *_), (output, index) in sorted(latest_copies(outputs).items()):
+    for (time, *_), (output, index) in sorted(index_frames(outputs).items()):
         file_and_index_by_time[time] = (output.path, index)
 
     centres = {}

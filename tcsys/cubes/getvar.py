@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tcsys.core.errors import NoCubes
-from tcsys.core.storage import tail
+from tcsys.core.storage import read_tail
 from tcsys.cubes.calm_wrfout import write_calm_wrfout
 from tcsys.cubes.grids import cube_offsets
 from tcsys.cubes.settings import CubeSettings, WrfField
@@ -76,7 +76,7 @@ def getvar_cubes(
                     data = child.stdout.read(cube_bytes)
                     if len(data) < cube_bytes:
                         status = child.wait()
-                        reason = _explain_failure(interpreter, centre.path, status, tail(Path(log.name)))
+                        reason = _explain_failure(interpreter, centre.path, status, read_tail(Path(log.name)))
                         raise NoCubes(f"cubes.wrf: {reason}")
                     yield np.frombuffer(data, _OUTPUT_TYPE).reshape(shape)
 

@@ -62,7 +62,7 @@ _ROW_BY_GRIB2_CODE: dict[tuple[int, ...] | None, int] = {
 }
 
 
-def _parameter_row(header: grib.Header) -> int | None:
+def _parameter_row(header: grib.GribHeader) -> int | None:
     """The field's row of `PARAMETERS`, if it has one."""
     if header.table is None:
         return _ROW_BY_GRIB2_CODE.get(header.parameter)
@@ -73,7 +73,7 @@ def _parameter_row(header: grib.Header) -> int | None:
     return None
 
 
-def _channel(variable: str, header: grib.Header) -> str | None:
+def _channel(variable: str, header: grib.GribHeader) -> str | None:
     """The field's channel, if it is at a level that a cube can have."""
     hpa = header.level / 100
     if VARIABLES[variable].on_levels:
@@ -92,7 +92,7 @@ class GribReader:
     def __init__(self, path: Path) -> None:
         self._path = path
         self._descriptor = os.open(path, os.O_RDONLY)
-        self._read = grib.reader(self._descriptor)
+        self._read = grib.byte_reader(self._descriptor)
 
     def close(self) -> None:
         os.close(self._descriptor)
@@ -122,10 +122,10 @@ class GribReader:
             inventory.passed_over.append("it holds forecasts, means or perturbed members, not analyses")
         return inventory
 
-    def _scan_fields(self) -> Iterator[tuple[datetime, grib.Piece, grib.Header]]:
+    def _scan_fields(self) -> Iterator[tuple[datetime, grib.ByteRange, grib.GribHeader]]:
         try:
-            for hour, message in grib.messages(self._path):
-                for header in grib.headers(self._read, message):
+            for hour, message in grib.scan_messages(self._path):
+                for header in grib.read_headers(self._read, message):
                     yield hour, message, header
         except CaseFailure as failure:
             raise UserError(f"{failure.detail}; download it again or remove it") from None

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Self, TypeVar
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from tcsys.core.settings import KeyMistake, Settings, Several
+from tcsys.core.settings import KeyMistake, OneOrMany, Settings
 from tcsys.cubes.variables import parse_variable, split_channel
 
 DEFAULT_VARIABLES = ("z",)
@@ -28,7 +28,7 @@ def _drop_repeats(items: tuple[_Item, ...]) -> tuple[_Item, ...]:
 
 
 _Level = Annotated[int, Field(ge=1, le=1100)]
-_Levels = Annotated[tuple[_Level, ...], AfterValidator(_drop_repeats), Several]
+_Levels = Annotated[tuple[_Level, ...], AfterValidator(_drop_repeats), OneOrMany]
 _Variable = Annotated[str, AfterValidator(parse_variable)]
 
 
@@ -49,7 +49,7 @@ def _expand_bare_name(entry: Any) -> Any:
     return {"name": entry} if isinstance(entry, str) else entry
 
 
-_Variables = Annotated[tuple[_Variable, ...], AfterValidator(_drop_repeats), Several]
+_Variables = Annotated[tuple[_Variable, ...], AfterValidator(_drop_repeats), OneOrMany]
 _WrfEntry = Annotated[WrfField, BeforeValidator(_expand_bare_name)]
 
 
@@ -65,7 +65,7 @@ class CubeSettings(Settings):
     levels: _Levels | None = Field(None, min_length=1)
     size: int | None = Field(None, ge=MIN_SIZE, le=MAX_SIZE)
     step: float | None = Field(None, ge=0.01, le=10)
-    wrf: Annotated[tuple[_WrfEntry, ...], Several] = ()
+    wrf: Annotated[tuple[_WrfEntry, ...], OneOrMany] = ()
 
     @property
     def grid(self) -> tuple[int, float]:

@@ -16,7 +16,7 @@ from typing import TypedDict, cast
 import numpy as np
 from numpy.typing import NDArray
 
-from tcsys.core.storage import checksum, read_scratch_record, replacing, work_key
+from tcsys.core.storage import checksum, read_scratch_record, work_key, write_atomically
 
 # This is in every part's key. The second format of parts is the one that version 1 of the stage "cubes" stores.
 _PART_FORMAT = 2
@@ -40,7 +40,7 @@ def save_part(path: Path, values: CubeValues) -> None:
     """Write a .npy file, followed by its SHA-256."""
     content = io.BytesIO()
     np.save(content, values)
-    with replacing(path) as aside, aside.open("wb") as file:
+    with write_atomically(path) as aside, aside.open("wb") as file:
         file.write(content.getbuffer())
         file.write(hashlib.sha256(content.getbuffer()).digest())
 
@@ -92,7 +92,7 @@ def save_cubes(store: Path, shape: tuple[int, ...], fill: Callable[[CubeValues],
     """Let `fill` write an array that may be larger than memory, and name its file for its contents."""
     draft = store / f".cubes.{secrets.token_hex(4)}"
     try:
-        with replacing(draft) as aside:
+        with write_atomically(draft) as aside:
             values = np.lib.format.open_memmap(aside, "w+", np.float32, shape)
             # A full disk is then an error here, and not a bus error in the middle of filling.
             with aside.open("r+b") as file:

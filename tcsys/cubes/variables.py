@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
-from tcsys.core.errors import unknown
+from tcsys.core.errors import describe_unknown
 
 # The value that defines the geopotential metre.
 STANDARD_GRAVITY = 9.80665
@@ -92,7 +92,7 @@ def parse_variable(name: str) -> str:
     """The key in `VARIABLES` for a name that a user gave. Raises ValueError if it is unknown."""
     if key := variable_called(name.replace(" ", "_")):
         return key
-    raise ValueError(unknown("variable", name, _KEY_BY_NAME))
+    raise ValueError(describe_unknown("variable", name, _KEY_BY_NAME))
 
 
 def unit_conversion(file_unit: str, cube_unit: str) -> UnitConversion | None:

@@ -20,9 +20,9 @@ from tcsys.models.trained import Fit, TrainedModel, build_model
 from tcsys.samples.extras import ANALYSES
 from tcsys.samples.features import velocity_km_h
 from tcsys.samples.samples import Samples
-from tcsys.tracks.checked import checked_forecasts, checked_tracks, refuse_doubled_storms
 from tcsys.tracks.identity.matching import match_storms
 from tcsys.tracks.tables import MAX_LEAD, STEP_HOURS, Seasons, in_seasons
+from tcsys.tracks.validation import refuse_doubled_storms, validate_forecasts, validate_tracks
 
 # A 90% radius needs this many validation storms.
 _MIN_VALIDATION_STORMS = 9
@@ -84,7 +84,7 @@ def train(
         inputs = inputs._replace(aids=choose_aids(spec, inputs.guidance, named_aids, inputs.tracks))
     wanted_leads = tuple(sorted(set(leads)))
     training_set = make_training_set(spec, inputs, spec.leads(wanted_leads), intensity=intensity)
-    trained_model = fit(training_set, seed, seeds)
+    trained_model = fit_with_defaults(training_set, seed, seeds)
 
     storm_count = training_set.metadata["validation_storms"]
     if storm_count < _MIN_VALIDATION_STORMS:
@@ -133,13 +133,13 @@ def predict(
     if not isinstance(model, TrainedModel):
         model = TrainedModel.load(model)
     inputs = _check_inputs(model_spec(model.name), tracks, seasons, guidance, cubes)
-    prediction = Prediction.of(model, inputs, latest)
+    prediction = Prediction.from_inputs(model, inputs, latest)
     for warning in _input_warnings(prediction, latest):
         say(f"warning: {warning}")
     return prediction.table()
 
 
-def fit(
+def fit_with_defaults(
     training_set: TrainingSet, seed: int = 0, seeds: int | None = None, device: str | None = None
 ) -> TrainedModel:
     """Fit `seeds` seeds, from `seed` on, with the default settings, and show the progress."""
@@ -211,12 +211,12 @@ def _check_inputs(
     cubes: Cubes | Mapping[str, Cubes] | None,
 ) -> ModelInputs:
     """Check a user's tables, keep the tracks of `seasons`, and give the guidance the tracks' storm identifiers."""
-    all_tracks = checked_tracks(tracks)
+    all_tracks = validate_tracks(tracks)
     season_tracks = in_seasons(all_tracks, seasons)
     refuse_doubled_storms(season_tracks)
     matched_guidance = None
     if spec.corrects and guidance is not None:
-        matched_guidance = match_storms(checked_forecasts(guidance), all_tracks)
+        matched_guidance = match_storms(validate_forecasts(guidance), all_tracks)
     if isinstance(cubes, Cubes):
         cubes = {ANALYSES: cubes}
     return ModelInputs(tracks=season_tracks, guidance=matched_guidance, cubes=cubes or {})

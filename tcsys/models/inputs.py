@@ -2,18 +2,18 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple, TypedDict
+from typing import NamedTuple, TypedDict
 
 import pandas as pd
 
-from tcsys.core.errors import NoCubes, UserError, unknown
-from tcsys.cubes.cubes import Cubes
+from tcsys.core.errors import NoCubes, UserError, describe_unknown
+from tcsys.cubes.cubes import CubeLayout, Cubes
 from tcsys.models.spec import ModelSpec
 from tcsys.samples import extras
 from tcsys.samples.samples import Samples, build_samples, label
 from tcsys.samples.splits import MIN_STORMS, VALIDATION_SHARE, Split, hold_out
 from tcsys.tracks.ensemble import mean_forecast
-from tcsys.tracks.tables import joined_basis, seasons_of
+from tcsys.tracks.tables import join_basis, seasons_of
 
 MEAN_OF_AIDS = "mean-of-aids"
 _MAX_AIDS = 100
@@ -42,21 +42,21 @@ class ModelInputs(NamedTuple):
         is_used_storm = self.guidance["storm"].isin(self.tracks["storm"].unique())
         return self.guidance[is_used_aid & is_used_storm]
 
-    def to_correct(self) -> pd.DataFrame | None:
+    def guidance_to_correct(self) -> pd.DataFrame | None:
         """The forecasts that a corrector starts from: its one aid, or the plain mean of several."""
         guidance = self.used_guidance()
         if guidance is None or len(self.aids) == 1:
             return guidance
-        return mean_forecast(guidance, MEAN_OF_AIDS).assign(basis=joined_basis(guidance.get("basis", ())))
+        return mean_forecast(guidance, MEAN_OF_AIDS).assign(basis=join_basis(guidance.get("basis", ())))
 
     def basis(self) -> str:
         """The labels of hindsight or synthetic data that the guidance and the cubes carry."""
         guidance = self.used_guidance()
-        guidance_basis = "" if guidance is None else joined_basis(guidance.get("basis", ()))
+        guidance_basis = "" if guidance is None else join_basis(guidance.get("basis", ()))
         cube_bases = [cubes.basis for cubes in self.cubes.values()]
-        return joined_basis([guidance_basis, *cube_bases])
+        return join_basis([guidance_basis, *cube_bases])
 
-    def cube_layouts(self) -> dict[str, Mapping[str, Any]]:
+    def cube_layouts(self) -> dict[str, CubeLayout]:
         return {name: cubes.layout for name, cubes in self.cubes.items()}
 
 
@@ -75,7 +75,7 @@ class TrainingMetadata(TypedDict):
     area: list[int]
     intensity: bool
     aids: list[str]
-    cubes: dict[str, Mapping[str, Any]]
+    cubes: dict[str, CubeLayout]
     basis: str
     train_samples: int
     train_storms: int
@@ -101,7 +101,7 @@ def choose_aids(
     all_aids = sorted(guidance["model"].unique())
     for aid in named:
         if aid not in all_aids:
-            raise UserError(unknown("aid", aid, all_aids))
+            raise UserError(describe_unknown("aid", aid, all_aids))
     if spec.needs != "aids":
         aids = list(named or all_aids)
         if len(aids) > 1:
@@ -139,7 +139,7 @@ def build_model_samples(
 ) -> Samples:
     """`build_samples`, with the extras that the model needs. `inputs` come from `select_inputs`."""
     tracks = inputs.tracks
-    base_guidance = inputs.to_correct()
+    base_guidance = inputs.guidance_to_correct()
     samples = build_samples(tracks, leads, base_guidance, latest)
     if inputs.guidance is None or base_guidance is None:
         # Only a forecaster predicts intensity.

@@ -65,7 +65,7 @@ def load_plugin(path: Path) -> None:
     if not new_specs:
         raise UserError(f"{path} does not call tcsys.register")
     for spec in new_specs:
-        MODELS[spec.name] = replace(spec, source=path)
+        MODELS[spec.name] = replace(spec, plugin_file=path)
 
 
 def _locate_error(error: Exception, plugin: Path) -> str:

@@ -15,7 +15,7 @@ from tcsys.models.registry import model_spec
 from tcsys.models.trained import TrainedModel
 from tcsys.samples.samples import LAT, Samples
 from tcsys.tracks.ensemble import mean_position
-from tcsys.tracks.tables import joined_basis
+from tcsys.tracks.tables import join_basis
 
 
 @dataclass(frozen=True)
@@ -27,7 +27,7 @@ class Prediction:
     samples: Samples
 
     @classmethod
-    def of(cls, model: TrainedModel, inputs: ModelInputs, latest: bool = False) -> "Prediction":
+    def from_inputs(cls, model: TrainedModel, inputs: ModelInputs, latest: bool = False) -> "Prediction":
         """Forecast from every possible start in `inputs`, or with `latest` from each storm's last."""
         spec = model_spec(model.name)
         aids = model.metadata["aids"]
@@ -81,7 +81,7 @@ class Prediction:
     @cached_property
     def _basis(self) -> str:
         """The labels of what the model learned from, and of what it is given now."""
-        return joined_basis([self.model.metadata["basis"], self.inputs.basis()])
+        return join_basis([self.model.metadata["basis"], self.inputs.basis()])
 
     def _to_table(self, forecast: Floats, radii: Floats | None = None) -> pd.DataFrame:
         """A row for each sample and lead at which `forecast`, (n, leads, quantities), has a position."""

@@ -6,13 +6,8 @@ function that imports the class. The imports are inside functions so that this m
 
 from functools import partial
 
-from tcsys.core.errors import UserError, unknown
-from tcsys.models.spec import CORRECTOR_LEADS, ModelSpec, Parameters, Value
-
-# BEGIN names that other packages still use
-__all__ = ["CORRECTOR_LEADS", "ModelSpec", "Parameters", "Value"]
-NEURAL = "neural"
-# END
+from tcsys.core.errors import UserError, describe_unknown
+from tcsys.models.spec import ModelSpec, Parameters, Value
 
 # The settings that are words, and those that may be 0. Every other setting must be positive.
 CHOICES = {"sparsity": ("keys", "queries"), "target": ("residual", "absolute")}
@@ -188,5 +183,5 @@ MODELS = {spec.name: spec for spec in _BUILT_IN}
 
 def model_spec(name: str) -> ModelSpec:
     if name not in MODELS:
-        raise UserError(unknown("model", name, MODELS))
+        raise UserError(describe_unknown("model", name, MODELS))
     return MODELS[name]

@@ -27,7 +27,7 @@ class ModelSpec:
     architecture: a network's fixed options. It is built as `load_class()(shape, parameters, **architecture)`.
     temporal_norm: whether a network is wrapped in `WithTemporalNorm`.
     is_plugin: whether a user added it with `tcsys.register`.
-    source: the plug-in file that did so, if tcsys ran one.
+    plugin_file: the plug-in file that did so, if tcsys ran one.
     """
 
     name: str
@@ -41,7 +41,7 @@ class ModelSpec:
     architecture: Mapping[str, Value] = field(default_factory=dict)
     temporal_norm: bool = False
     is_plugin: bool = False
-    source: Path | None = None
+    plugin_file: Path | None = None
 
     def leads(self, wanted: tuple[int, ...] = ()) -> tuple[int, ...]:
         """The leads that it forecasts where `wanted` are asked for. A forecaster gives every 6 h up to the last."""
@@ -49,14 +49,3 @@ class ModelSpec:
             return wanted or CORRECTOR_LEADS
         last_lead = max([_FORECASTER_LAST_LEAD, *wanted])
         return tuple(range(_FORECASTER_STEP_HOURS, last_lead + 1, _FORECASTER_STEP_HOURS))
-
-    # BEGIN names that other packages still use
-    @property
-    def engine(self) -> str:
-        return "neural" if self.is_network else ""
-
-    @property
-    def own(self) -> bool:
-        return self.is_plugin
-
-    # END

@@ -10,7 +10,7 @@ import numpy as np
 import safetensors.numpy
 
 from tcsys.core.errors import UserError
-from tcsys.core.storage import checksum, read_record, replacing, write_record, write_text
+from tcsys.core.storage import checksum, read_record, write_atomically, write_record, write_text
 from tcsys.models.base import State
 
 _WEIGHTS_FILE = "weights.safetensors"
@@ -25,7 +25,7 @@ def save_state(path: Path, record: Mapping[str, Any], state: State) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=".", dir=path.parent) as staging_name:
         staging = Path(staging_name)
-        with replacing(staging / _WEIGHTS_FILE) as file:
+        with write_atomically(staging / _WEIGHTS_FILE) as file:
             file.write_bytes(safetensors.numpy.save(arrays))
         for name, text in _text_files(state).items():
             write_text(staging / name, text)
@@ -55,7 +55,7 @@ def load_state(path: Path) -> tuple[dict[str, Any], State]:
     return record, state
 
 
-def whole_record(path: Path) -> dict[str, Any] | None:
+def read_intact_record(path: Path) -> dict[str, Any] | None:
     """Read the record, or give None if it or a file that it lists is missing or damaged."""
     # Damage means that the work is done again. A record of a newer format is still refused, by `read_record`.
     try:

@@ -23,7 +23,7 @@ from tcsys.models.state_files import listed_files, load_state, save_state, state
 from tcsys.samples.samples import POSITION, Labelled, Samples
 from tcsys.tracks.ensemble import mean_position
 
-RECORD = "model.json"
+MODEL_RECORD = "model.json"
 # This many training samples are enough to learn which forecasts have the larger errors.
 _MAX_RADIUS_SAMPLES = 5000
 
@@ -170,7 +170,7 @@ class TrainedModel:
 
     def write(self, folder: Path) -> None:
         """Save the model without the checks of `save`, in a folder that only tcsys writes to."""
-        save_state(folder / RECORD, self._to_record(), self._to_state())
+        save_state(folder / MODEL_RECORD, self._to_record(), self._to_state())
 
     @classmethod
     def load(cls, folder: str | Path) -> "TrainedModel":
@@ -178,7 +178,7 @@ class TrainedModel:
 
         Raises `UserError` if the folder holds no model, a damaged one, or one of another model version.
         """
-        path = Path(folder) / RECORD
+        path = Path(folder) / MODEL_RECORD
         _refuse_foreign_record(path)
         stored, state = load_state(path)
         record = cast(ModelRecord, stored)
@@ -240,7 +240,7 @@ def _choose_fallback_leads(validation: Labelled, forecast: Floats) -> tuple[int,
 
 def replaceable_files(folder: Path, state: State) -> list[Path]:
     """The files of the model that tcsys saved in `folder`. Refuses any other that saving `state` would replace."""
-    path = folder / RECORD
+    path = folder / MODEL_RECORD
     _refuse_foreign_record(path)
     model_files = list(listed_files(path, read_record(path) or {}))
     for name in state_file_names(state):

@@ -11,7 +11,7 @@ from tcsys.core.sphere import Floats, offset_km, wrap_180
 from tcsys.cubes.cubes import Cubes
 from tcsys.samples.samples import LAT, LON, REQUIRED_STEPS, Samples
 from tcsys.tracks.index import at_rows, find_rows, look_up
-from tcsys.tracks.tables import STEP_HOURS, TIME_TYPE, synoptic
+from tcsys.tracks.tables import STEP_HOURS, TIME_TYPE, select_synoptic
 
 # The keys of `Samples.extras`.
 AIDS = "aids"
@@ -109,10 +109,10 @@ def _errors_at_lead(
     return storm[has_fix], init[has_fix] + np.timedelta64(lead, "h"), error_km[has_fix]
 
 
-def history_fixes(tracks: pd.DataFrame, guidance: pd.DataFrame | None) -> pd.DataFrame:
+def fixes_needing_analyses(tracks: pd.DataFrame, guidance: pd.DataFrame | None) -> pd.DataFrame:
     """The fixes at which `with_cubes` looks for ANALYSES: those of the day up to each start of the guidance."""
     if guidance is None:
-        return synoptic(tracks)
+        return select_synoptic(tracks)
     starts = guidance[["storm", "init"]].drop_duplicates()
     storm = starts["storm"].to_numpy(str)
     init = starts["init"].to_numpy(TIME_TYPE)

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from tcsys.core.errors import UserError
 from tcsys.core.sphere import Floats, distance_km, wrap_180, wrap_360
 from tcsys.tracks.index import look_up
-from tcsys.tracks.tables import HISTORY_HOURS, STEP_HOURS, TIME_TYPE, synoptic
+from tcsys.tracks.tables import HISTORY_HOURS, STEP_HOURS, TIME_TYPE, select_synoptic
 
 # A history holds up to 48 h of fixes, of which the last 24 h must exist.
 WINDOW_STEPS = 9
@@ -112,7 +112,7 @@ def build_samples(
         storm, init = _latest_starts(tracks, guidance)
         history = _interpolate_histories(tracks, storm, init)
     else:
-        fixes = synoptic(tracks)
+        fixes = select_synoptic(tracks)
         storm = fixes["storm"].to_numpy(str)
         init = fixes["time"].to_numpy(TIME_TYPE)
         history = look_up(fixes, QUANTITIES, storm, init, _HISTORY_OFFSET_HOURS)

@@ -15,7 +15,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from tcsys.core.errors import UserError
-from tcsys.core.storage import replacing
+from tcsys.core.storage import write_atomically
 from tcsys.samples.samples import WIND, Labelled, Samples
 
 VALIDATION_SHARE = 0.1
@@ -50,7 +50,7 @@ def hold_out(data: Labelled, share: float = VALIDATION_SHARE) -> Split:
     return Split(train=data.take(~is_validation), validation=data.take(is_validation))
 
 
-def deal_folds(storms: Iterable[str], count: int, seed: int) -> list[list[str]]:
+def split_into_folds(storms: Iterable[str], count: int, seed: int) -> list[list[str]]:
     """Divide the storms at random into `count` folds of nearly one size."""
     shuffled = np.random.default_rng(seed).permutation(sorted(set(storms)))
     storms_needed = count + MIN_STORMS
@@ -59,7 +59,7 @@ def deal_folds(storms: Iterable[str], count: int, seed: int) -> list[list[str]]:
     return [sorted(shuffled[fold::count].tolist()) for fold in range(count)]
 
 
-def digest(data: Split) -> str:
+def split_digest(data: Split) -> str:
     """A digest that is the same for the same samples on any machine. Stored sweeps are found by it."""
     cube_names = " ".join(file.name for file in data.train.samples.cubes.values())
     sha256 = hashlib.sha256(cube_names.encode())
@@ -76,7 +76,7 @@ def save_split(data: Split, path: Path) -> None:
     arrays = _split_to_arrays(data)
     for name, cube_file in data.train.samples.cubes.items():
         arrays[f"cubes.{name}"] = np.array(os.path.relpath(cube_file, path.parent))
-    with replacing(path) as temporary, temporary.open("wb") as file:
+    with write_atomically(path) as temporary, temporary.open("wb") as file:
         np.savez(file, allow_pickle=False, **arrays)
 
 

@@ -65,7 +65,7 @@ def sweep_options(site: Site) -> list[str]:
     return options
 
 
-def working_in(folder: Path, log_name: str) -> list[str]:
+def working_folder_options(folder: Path, log_name: str) -> list[str]:
     """Return the options that start a batch job in `folder`, with its log there."""
     if re.search(r"[\\\x00-\x1f]", str(folder)):
         raise UserError(
@@ -87,7 +87,7 @@ def wrapper_text(site: Site, job: Job, stage: str, site_folder: Path | None) -> 
     return text if _requests_memory(site, job) else _MEMORY_DIRECTIVE.sub("", text)
 
 
-def try_job(section: str, options: Sequence[str], script: str = EMPTY_SCRIPT) -> None:
+def check_job(section: str, options: Sequence[str], script: str = EMPTY_SCRIPT) -> None:
     """Raise UserError, with the remedy, unless SLURM would accept this job of the site file's `section`."""
     refusal = _refusal(options, script)
     if not refusal:

@@ -96,7 +96,7 @@ def wrf_command(site: Site, command: Sequence[str], folders: Iterable[Path], ran
     if ranks and launcher == "srun":
         command = [*_srun_step(site, ranks), *install.launcher_options, *command]
     # Hidden from SLURM, any MPI's mpirun starts its ranks here, inside the job's limits and the container.
-    environment = dict(os.environ) if launcher == "srun" else slurm.outside_job()
+    environment = dict(os.environ) if launcher == "srun" else slurm.environment_outside_job()
     return Command(
         arguments=with_modules(site, command), environment=_MPI_DEFAULTS | _MALLOC_SETTINGS | environment
     )

@@ -24,7 +24,7 @@ from tcsys.core.console import say
 from tcsys.core.errors import UserError
 from tcsys.core.lease import EXPIRY_S
 from tcsys.site import slurm
-from tcsys.site.jobs import worker_options, working_in
+from tcsys.site.jobs import worker_options, working_folder_options
 from tcsys.site.settings import Site
 
 _JOB_NAME = "tcsys-worker"
@@ -154,7 +154,7 @@ class SlurmPool(Pool):
             return set()
         self._polled_at = time.monotonic()
         try:
-            queued_ids = {job.id for job in slurm.queued(self.site, self.folder)}
+            queued_ids = {job.id for job in slurm.queued_jobs(self.site, self.folder)}
         except UserError:
             return set()  # A busy controller must not end the campaign.
         ended_workers = {name for name in awaited_workers if job_ids[name] not in queued_ids}
@@ -187,7 +187,7 @@ def open_pool(site: Site, folder: Path) -> Iterator[Pool]:
                 yield Pool(cluster, client, cores)
         else:
             # A driver that was killed leaves its workers in the queue.
-            slurm.cancel(slurm.queued(site, folder))
+            slurm.cancel(slurm.queued_jobs(site, folder))
             with (
                 # Dask checks this often for workers that have been silent this long, so it may take twice as long.
                 dask.config.set(_DASK_CONFIG | {_WORKER_TTL: f"{EXPIRY_S // 2}s"}),
@@ -198,7 +198,7 @@ def open_pool(site: Site, folder: Path) -> Iterator[Pool]:
     finally:
         if site.scheduler == "slurm":
             with suppress(UserError):
-                slurm.cancel(slurm.queued(site, folder))
+                slurm.cancel(slurm.queued_jobs(site, folder))
         shutil.rmtree(key_folder, ignore_errors=True)
 
 
@@ -225,9 +225,13 @@ def _slurm_cluster(site: Site, folder: Path, key_folder: Path, options: _Cluster
     signal.signal(signal.SIGINT, interrupt_handler)
 
     # A worker must not inherit the variables that describe the driver's job.
-    job_variables = sorted(os.environ.keys() - slurm.outside_job().keys())
+    job_variables = sorted(os.environ.keys() - slurm.environment_outside_job().keys())
     unset_options = [f"-u{name}" for name in job_variables]
-    sbatch_options = [f"--job-name={_JOB_NAME}", *worker_options(site), *working_in(folder, "worker")]
+    sbatch_options = [
+        f"--job-name={_JOB_NAME}",
+        *worker_options(site),
+        *working_folder_options(folder, "worker"),
+    ]
 
     class WorkerJob(SLURMCluster.job_cls):  # type: ignore[misc]
         # Options go on the command line, where a quoted path is safe and no SBATCH_ variable overrides them.

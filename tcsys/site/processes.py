@@ -57,7 +57,7 @@ def _kill_session(session_id: int) -> None:
 
 
 @contextmanager
-def reaping_descendants() -> Iterator[None]:
+def kill_descendants_on_exit() -> Iterator[None]:
     """After the block, kill all that this process started, even daemons.
 
     Use it only in a process that tcsys started: in a user's Python it would kill the user's processes too.

@@ -9,7 +9,7 @@ from typing import Annotated, Literal, Self
 from pydantic import AfterValidator, Field, PositiveFloat, PositiveInt, model_validator
 
 from tcsys.core.errors import UserError
-from tcsys.core.settings import KeyMistake, LocalPath, Settings, Several, load
+from tcsys.core.settings import KeyMistake, LocalPath, OneOrMany, Settings, load_settings
 
 
 def _must_match(pattern: str, expected: str) -> AfterValidator:
@@ -40,7 +40,7 @@ class Job(Settings):
     account: Name | None = None
     qos: Name | None = None
     walltime: Walltime = "12:00:00"
-    options: Annotated[tuple[Option, ...], Several] = ()
+    options: Annotated[tuple[Option, ...], OneOrMany] = ()
 
     def has_option(self, *names: str) -> bool:
         return any(option.partition("=")[0] in names for option in self.options)
@@ -57,7 +57,7 @@ class Job(Settings):
         return (f"--clusters={cluster}",) if cluster else ()
 
     @property
-    def seconds(self) -> int:
+    def walltime_seconds(self) -> int:
         """The time limit in seconds."""
         days, _, clock = self.walltime.rpartition("-")
         hours, minutes, seconds = map(int, clock.split(":"))
@@ -119,9 +119,9 @@ class WrfInstall(Settings):
     wrf_dir: LocalPath | None = None
     wps_dir: LocalPath | None = None
     image: LocalPath | None = None
-    setup: Annotated[tuple[str, ...], Several] = ()
+    setup: Annotated[tuple[str, ...], OneOrMany] = ()
     launcher: Literal["mpirun", "srun", "none"] = "mpirun"
-    launcher_options: Annotated[tuple[str, ...], Several] = ()
+    launcher_options: Annotated[tuple[str, ...], OneOrMany] = ()
     ranks: PositiveInt = 4
     restart_hours: Annotated[int, Field(gt=0, multiple_of=6)] = 12
     keep: Literal["track", "output", "everything"] = "output"
@@ -139,7 +139,7 @@ class Downloads(Settings):
 
     parallel: Annotated[int, Field(ge=1, le=32)] = 6
     fnl: Address = "https://data.gdex.ucar.edu/d083002/grib{edition}/{time:%Y}/{time:%Y.%m}/fnl_{time:%Y%m%d_%H}_00.grib{edition}"
-    gfs: Annotated[tuple[Address, ...], Several, Field(min_length=1)] = (
+    gfs: Annotated[tuple[Address, ...], OneOrMany, Field(min_length=1)] = (
         f"{_NOAA_GFS}/atmos/{_NOAA_GFS_FILE}",
         # NOAA's layout before March 2021.
         f"{_NOAA_GFS}/{_NOAA_GFS_FILE}",
@@ -175,7 +175,7 @@ class Site(Settings):
     scheduler: Literal["local", "slurm"] = "local"
     account: Name | None = None
     interface: Name | None = None
-    modules: Annotated[tuple[Name, ...], Several] = ()
+    modules: Annotated[tuple[Name, ...], OneOrMany] = ()
     apptainer: Name = "apptainer"
     request_memory: bool = True
     scratch: LocalPath | None = None
@@ -247,4 +247,4 @@ def find_site(given: Path | None, study: Path | None = None) -> Path | None:
 
 def load_site(path: Path | None) -> Site:
     """Read a site file. With none, everything runs on this machine."""
-    return load(path, Site) if path else Site()
+    return load_settings(path, Site) if path else Site()

@@ -27,7 +27,7 @@ class QueuedJob(NamedTuple):
     cluster_options: tuple[str, ...]
 
 
-def outside_job() -> dict[str, str]:
+def environment_outside_job() -> dict[str, str]:
     """Return the environment without this job's allocation, which a new job or an MPI library would inherit."""
     return {
         name: value
@@ -39,7 +39,9 @@ def outside_job() -> dict[str, str]:
 def call(*command: str) -> str:
     """Run one of SLURM's commands and return its output. Raises UserError if it fails."""
     try:
-        result = subprocess.run(command, input="", capture_output=True, text=True, env=outside_job())
+        result = subprocess.run(
+            command, input="", capture_output=True, text=True, env=environment_outside_job()
+        )
     except FileNotFoundError:
         raise UserError(f"the site says `scheduler: slurm`, but {command[0]} is not on the PATH") from None
     if result.returncode:
@@ -57,7 +59,7 @@ def submit(*command: str) -> str:
     return match["job_id"]
 
 
-def queued(site: Site, folder: Path) -> list[QueuedJob]:
+def queued_jobs(site: Site, folder: Path) -> list[QueuedJob]:
     """Return tcsys's pending and running jobs that start in `folder`, so never those of a copy of the study."""
     jobs = []
     states = "--states=PENDING,CONFIGURING,RUNNING,SUSPENDED"

@@ -12,9 +12,9 @@ from tcsys.campaign.campaign import Campaign
 from tcsys.core.errors import NoCubes, UserError
 from tcsys.cubes.analysis import analysis_cubes
 from tcsys.cubes.cubes import Cubes
-from tcsys.cubes.forecast import WrfOutput, wrf_cubes
+from tcsys.cubes.forecast import TrackedRun, wrf_cubes
 from tcsys.cubes.getvar import check_wrf_fields
-from tcsys.samples.extras import ANALYSES, MODEL_FIELDS, history_fixes
+from tcsys.samples.extras import ANALYSES, MODEL_FIELDS, fixes_needing_analyses
 from tcsys.site.settings import Site
 from tcsys.study import labels
 from tcsys.study.paths import StudyPaths
@@ -37,7 +37,7 @@ def study_cubes(
     """
     cubes = {}
     if analysis_paths:
-        fixes = history_fixes(tracks, guidance)
+        fixes = fixes_needing_analyses(tracks, guidance)
         cubes[ANALYSES] = analysis_cubes(analysis_paths, fixes, settings.cubes, paths.cubes, may_extract)
     if campaign and settings.cubes.wrf:
         runs = _wrf_runs(settings, campaign)
@@ -55,7 +55,7 @@ def check_wrf_cubes(settings: StudySettings, site: Site, case: Case) -> None:
     check_wrf_fields(settings.cubes, case.templates.output_fields)
 
 
-def _wrf_runs(settings: StudySettings, campaign: Campaign) -> list[WrfOutput]:
+def _wrf_runs(settings: StudySettings, campaign: Campaign) -> list[TrackedRun]:
     """The output of each tracked case of the ensemble member whose fields are used."""
     member = _member_with_fields(settings)
     runs = []
@@ -63,7 +63,7 @@ def _wrf_runs(settings: StudySettings, campaign: Campaign) -> list[WrfOutput]:
         if case.member != member or not state.track:
             continue
         fixes = [(fix.time, fix.lat, fix.lon) for fix in state.track.fixes]
-        run = WrfOutput(
+        run = TrackedRun(
             storm=case.storm,
             init=datetime.fromisoformat(case.init),
             files=list(campaign.paths.case(case.key).output.glob("wrfout*")),

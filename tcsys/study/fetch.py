@@ -132,7 +132,7 @@ def _fnl_download(site: Site, folder: Path, when: AnalysisTime) -> Download:
     return Download(
         urls=[site.downloads.fnl.format(time=time, edition=edition)],
         target=folder / f"{time:%Y}" / f"fnl_{time:%Y%m%d_%H}_00.grib{edition}",
-        check=_as_download_check(partial(archives.analysis_in, when=when)),
+        check=_as_download_check(partial(archives.find_analysis, when=when)),
     )
 
 
@@ -143,7 +143,7 @@ def _gfs_download(site: Site, folder: Path, when: AnalysisTime, templates: Templ
         urls=[address.format(cycle=cycle, hour=when.hour) for address in site.downloads.gfs],
         # No producer uses this name, so a file of some messages never replaces a whole one.
         target=folder / f"{cycle:%Y/%Y%m%d%H}" / f"gfs.{cycle:%Y%m%d%H}.f{when.hour:03}.wps.grib2",
-        check=_as_download_check(partial(gfs.hour_in, when=when, templates=templates)),
+        check=_as_download_check(partial(gfs.find_hour, when=when, templates=templates)),
         select=partial(gfs_index.byte_ranges, vtable=Vtable(templates)),
     )
 

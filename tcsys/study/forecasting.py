@@ -56,7 +56,7 @@ class _ModelOutcome(NamedTuple):
     notes: list[str]
 
 
-def outcome(
+def make_outcome(
     inputs: StudyInputs, study_models: Sequence[StudyModel], cases: pd.DataFrame | None, title: str
 ) -> VerificationInput:
     """All that a study has computed so far. `study_models` has each model once for each fold."""
@@ -94,13 +94,13 @@ def _guidance_tables(inputs: StudyInputs, study_models: Sequence[StudyModel]) ->
         for study_model in study_models:
             if study_model.fold.number != fold.number:
                 continue
-            if study_model.evidence and len(study_model.evidence.aids) > 1:
+            if study_model.model_inputs and len(study_model.model_inputs.aids) > 1:
                 all_tracks = pd.concat([fold.train, fold.test])
-                mean_of_aids = study_model.evidence._replace(tracks=all_tracks).to_correct()
+                mean_of_aids = study_model.model_inputs._replace(tracks=all_tracks).guidance_to_correct()
                 if mean_of_aids is not None:
                     tables.append(mean_of_aids)
-            if study_model.task:
-                validation_storms.update(study_model.task.data.validation.samples.storm)
+            if study_model.training_set:
+                validation_storms.update(study_model.training_set.data.validation.samples.storm)
         storms_by_split = {"test": set(fold.test["storm"]), "validation": validation_storms}
         for table in tables:
             for split, storms in storms_by_split.items():
@@ -114,8 +114,8 @@ def _scored_guidance(inputs: StudyInputs, study_models: Sequence[StudyModel]) ->
         return guidance
     aids = {*inputs.aid, *inputs.blend}
     for study_model in study_models:
-        if study_model.evidence and len(study_model.evidence.aids) == 1:
-            aids.update(study_model.evidence.aids)
+        if study_model.model_inputs and len(study_model.model_inputs.aids) == 1:
+            aids.update(study_model.model_inputs.aids)
     has_corrector = any(MODELS[study_model.name].corrects for study_model in study_models)
     if aids or has_corrector:
         return guidance[guidance["model"].isin(aids)]
@@ -135,10 +135,12 @@ def _model_outcome(folds: Sequence[StudyModel], leads: Sequence[int]) -> _ModelO
     forecasts = []
     notes = []
     for study_model in folds:
-        assert study_model.model and study_model.evidence
+        assert study_model.model and study_model.model_inputs
         fold = study_model.fold
         try:
-            test = Prediction.of(study_model.model, study_model.evidence._replace(tracks=fold.test))
+            test = Prediction.from_inputs(
+                study_model.model, study_model.model_inputs._replace(tracks=fold.test)
+            )
         except NoCubes as reason:
             return _without_forecasts(folds, "skipped", str(reason))
         forecasts.append(_fold_forecasts(study_model, test, leads, has_fallback=bool(fallback_leads)))
@@ -192,13 +194,15 @@ def _fold_forecasts(
     The finished model's test forecasts are at every lead. Those without the fallback, those of each seed and those
     of the validation storms are only at `leads`.
     """
-    assert study_model.evidence and study_model.task
+    assert study_model.model_inputs and study_model.training_set
     others = []
     if has_fallback:
         others.append(test.table_without_fallback().assign(model=study_model.name + NO_FALLBACK_SUFFIX))
     if len(test.model.fits) > 1:
         others.extend(test.seed_tables())
-    validation = Prediction(test.model, study_model.evidence, study_model.task.data.validation.samples)
+    validation = Prediction(
+        test.model, study_model.model_inputs, study_model.training_set.data.validation.samples
+    )
     others.append(validation.table().assign(split="validation"))
     others = [table[table["lead"].isin(leads)] for table in others]
     forecasts = pd.concat([test.table(), *others], ignore_index=True)

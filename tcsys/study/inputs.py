@@ -8,8 +8,8 @@ import pandas as pd
 from tcsys.core.errors import NoCubes
 from tcsys.cubes.cubes import Cubes
 from tcsys.models.inputs import ModelInputs, choose_aids
-from tcsys.models.registry import ModelSpec
-from tcsys.samples.splits import deal_folds
+from tcsys.models.spec import ModelSpec
+from tcsys.samples.splits import split_into_folds
 from tcsys.study.settings import StudySettings
 from tcsys.tracks.tables import in_seasons
 
@@ -71,7 +71,7 @@ class StudyInputs(NamedTuple):
             train = in_seasons(self.tracks, split.train) if split.train else no_tracks
             return [Fold(number=None, train=train, test=in_seasons(self.tracks, split.test))]
         tracks = in_seasons(self.tracks, split.span)
-        storms_by_fold = deal_folds(tracks["storm"].unique(), split.folds, split.seed)
+        storms_by_fold = split_into_folds(tracks["storm"].unique(), split.folds, split.seed)
         folds = []
         for number, test_storms in enumerate(storms_by_fold, start=1):
             is_test = tracks["storm"].isin(test_storms)

@@ -4,7 +4,7 @@ import pandas as pd
 
 from tcsys.campaign import outdated
 from tcsys.campaign.campaign import Campaign
-from tcsys.campaign.plan import WrfRun
+from tcsys.campaign.settings import WrfRun
 from tcsys.study.settings import StudySettings
 from tcsys.tracks.tables import in_seasons, seasons_of
 
@@ -44,7 +44,7 @@ def campaign_notes(campaign: Campaign) -> list[str]:
     """Notes if the finished cases came from several builds of WRF, or from analyses that have since been replaced."""
     lines = []
     states = list(campaign.planned_states().values())
-    case_counts = outdated.builds(states)
+    case_counts = outdated.count_by_build(states)
     if len(case_counts) > 1:
         counts_text = "; ".join(f"{count} from {name}" for name, count in case_counts)
         lines.append(

@@ -17,13 +17,14 @@ from tcsys.core.console import say
 from tcsys.core.errors import NoCubes
 from tcsys.core.storage import work_key
 from tcsys.cubes.cubes import NotExtracted
-from tcsys.models.api import fit
+from tcsys.models.api import fit_with_defaults
 from tcsys.models.inputs import ModelInputs, TrainingSet, make_training_set
 from tcsys.models.prediction import Prediction
-from tcsys.models.registry import MODELS, ModelSpec
-from tcsys.models.state_files import whole_record
-from tcsys.models.trained import RECORD, TrainedModel
-from tcsys.samples.splits import digest
+from tcsys.models.registry import MODELS
+from tcsys.models.spec import ModelSpec
+from tcsys.models.state_files import read_intact_record
+from tcsys.models.trained import MODEL_RECORD, TrainedModel
+from tcsys.samples.splits import split_digest
 from tcsys.site.settings import Site
 from tcsys.study.inputs import Fold, StudyInputs
 from tcsys.study.model_links import link_models, prepare_links
@@ -48,8 +49,8 @@ class StudyModel:
     fold: Fold
     state: Literal["done", "running", "skipped", "failed"] = "running"
     reason: str = ""
-    evidence: ModelInputs | None = None
-    task: TrainingSet | None = None
+    model_inputs: ModelInputs | None = None
+    training_set: TrainingSet | None = None
     sweep: Sweep | None = None
     model: TrainedModel | None = None
     folder: Path | None = None
@@ -65,7 +66,7 @@ class StudyModel:
         """How many fits it should be the mean of. None until there is a training set."""
         if self.sweep:
             return self.sweep.request["seeds"]
-        return 1 if self.task else None
+        return 1 if self.training_set else None
 
 
 def train_models(
@@ -143,9 +144,9 @@ def _plan_models(
                     fold_data.use_as_guidance(study_model.model)
             for study_model in swept_models:
                 _attach_training_set(study_model, fold_data)
-                if study_model.task:
+                if study_model.training_set:
                     space = spaces[study_model.name]
-                    study_model.sweep = Sweep.plan(paths.sweeps, study_model.task, space, budget)
+                    study_model.sweep = Sweep.plan(paths.sweeps, study_model.training_set, space, budget)
 
 
 def _group_by_fold(study_models: Sequence[StudyModel]) -> list[list[StudyModel]]:
@@ -167,7 +168,7 @@ class _FoldData:
     def use_as_guidance(self, cliper: TrainedModel) -> None:
         """Make the guidance this model's forecasts of all the fold's storms."""
         tracks = pd.concat([self.fold.train, self.fold.test])
-        self.guidance = Prediction.of(cliper, ModelInputs(tracks)).table()
+        self.guidance = Prediction.from_inputs(cliper, ModelInputs(tracks)).table()
 
     def training_data(self, spec: ModelSpec) -> tuple[ModelInputs, TrainingSet]:
         """What this model is trained on, as tables and as samples. Raises NoCubes."""
@@ -194,7 +195,7 @@ def _attach_training_set(study_model: StudyModel, fold_data: _FoldData) -> None:
         study_model.reason = "its guidance, cliper, is still to be fitted"
         return
     try:
-        study_model.evidence, study_model.task = fold_data.training_data(spec)
+        study_model.model_inputs, study_model.training_set = fold_data.training_data(spec)
     except NotExtracted as error:
         study_model.reason = str(error)
     except NoCubes as error:
@@ -204,16 +205,16 @@ def _attach_training_set(study_model: StudyModel, fold_data: _FoldData) -> None:
 
 def _load_baseline(study_model: StudyModel, paths: StudyPaths, fit_if_missing: bool) -> None:
     """Give a model that has no settings to search the trained model that is stored for its training set."""
-    training_set = study_model.task
+    training_set = study_model.training_set
     if training_set is None:
         return
-    key = work_key("model", digest(training_set.data), training_set.metadata)
+    key = work_key("model", split_digest(training_set.data), training_set.metadata)
     folder = paths.sweeps / f"{study_model.name}-{key}"
-    if not whole_record(folder / RECORD):
+    if not read_intact_record(folder / MODEL_RECORD):
         if not fit_if_missing:
             study_model.reason = "it is still to be fitted"
             return
-        fit(training_set).write(folder)
+        fit_with_defaults(training_set).write(folder)
     study_model.state = "done"
     study_model.model = TrainedModel.load(folder)
     study_model.folder = folder
@@ -226,8 +227,8 @@ def _prepare_sweeps(study_models: Sequence[StudyModel], paths: StudyPaths) -> li
     shutil.rmtree(paths.sweeps / SAMPLES_FOLDER, ignore_errors=True)
     sweeps = []
     for study_model in study_models:
-        if study_model.sweep and study_model.task:
-            study_model.sweep.prepare(study_model.task)
+        if study_model.sweep and study_model.training_set:
+            study_model.sweep.prepare(study_model.training_set)
             sweeps.append(study_model.sweep)
     return sweeps
 
@@ -235,7 +236,7 @@ def _prepare_sweeps(study_models: Sequence[StudyModel], paths: StudyPaths) -> li
 def _read_sweep_result(study_model: StudyModel, save: bool) -> None:
     """Set a swept model's state from its sweep's records. `save` writes the chosen model, if it is new."""
     sweep = study_model.sweep
-    if sweep is None or study_model.task is None:
+    if sweep is None or study_model.training_set is None:
         return
     study_model.seeds = len(sweep.chosen_fits(sweep.finished_trials()))
     if failure := sweep.failure_reason():
@@ -245,7 +246,7 @@ def _read_sweep_result(study_model: StudyModel, save: bool) -> None:
         study_model.reason = f"{missing_count} trials are still to run"
     else:
         study_model.state = "done"
-        study_model.model, study_model.folder = sweep.chosen_model(study_model.task, save)
+        study_model.model, study_model.folder = sweep.chosen_model(study_model.training_set, save)
         if study_model.seeds != study_model.seeds_wanted:
             study_model.reason = (
                 f"it has {study_model.seeds} of its {study_model.seeds_wanted} seeds, since the rest diverged"

@@ -5,13 +5,14 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, Field, NonNegativeInt, PositiveInt, ValidationInfo, model_validator
 
-from tcsys.campaign.plan import SeasonRange, Selection, SixHourly, WrfRun
-from tcsys.core.errors import unknown
+from tcsys.campaign.settings import SeasonRange, Selection, SixHourly, WrfRun
+from tcsys.core.errors import describe_unknown
 from tcsys.core.files import BUNDLED
-from tcsys.core.settings import KeyMistake, LocalPath, Settings, Several, resolve_path
+from tcsys.core.settings import KeyMistake, LocalPath, OneOrMany, Settings, resolve_path
 from tcsys.cubes.settings import CubeSettings
 from tcsys.models.plugins import load_plugin
-from tcsys.models.registry import CORRECTOR_LEADS, MODELS
+from tcsys.models.registry import MODELS
+from tcsys.models.spec import CORRECTOR_LEADS
 from tcsys.samples.splits import VALIDATION_SHARE
 from tcsys.tracks.tables import Seasons
 
@@ -33,7 +34,7 @@ def _register_plugin_models(plugin: Path) -> Path:
 
 def _check_model_name(name: str) -> str:
     if name not in MODELS:
-        raise ValueError(unknown("model", name, MODELS))
+        raise ValueError(describe_unknown("model", name, MODELS))
     return name
 
 
@@ -43,7 +44,7 @@ def _sort_leads(leads: tuple[int, ...]) -> tuple[int, ...]:
 
 _Seed = Annotated[NonNegativeInt, Field(lt=2**20)]
 _DataPath = Annotated[str, AfterValidator(_resolve_data_path)]
-_DataPaths = Annotated[tuple[_DataPath, ...], Several]
+_DataPaths = Annotated[tuple[_DataPath, ...], OneOrMany]
 _PluginPath = Annotated[LocalPath, AfterValidator(_register_plugin_models)]
 _ModelName = Annotated[str, AfterValidator(_check_model_name)]
 
@@ -105,7 +106,7 @@ class GuidanceSettings(Settings):
     source: Literal["wrf", "cliper", "files"]
     paths: _DataPaths = ()
     aid: str | None = None
-    blend: Annotated[tuple[str, ...], Several] = ()
+    blend: Annotated[tuple[str, ...], OneOrMany] = ()
 
     @model_validator(mode="after")
     def _check_paths(self) -> Self:
@@ -134,15 +135,15 @@ class StudySettings(Settings):
     basin: str | None = None
     agency: str | None = None
     split: SplitSettings = SplitSettings()
-    leads: Annotated[tuple[SixHourly, ...], Several, AfterValidator(_sort_leads)] = CORRECTOR_LEADS
+    leads: Annotated[tuple[SixHourly, ...], OneOrMany, AfterValidator(_sort_leads)] = CORRECTOR_LEADS
     cases: Selection = Selection()
     wrf: WrfRun = WrfRun()
     guidance: GuidanceSettings | None = None
     cubes: StudyCubeSettings = StudyCubeSettings()
     intensity: bool = False
     # These must come before `models`, which may name the models that they register.
-    plugins: Annotated[tuple[_PluginPath, ...], Several] = ()
-    models: Annotated[tuple[_ModelName, ...], Several] = ()
+    plugins: Annotated[tuple[_PluginPath, ...], OneOrMany] = ()
+    models: Annotated[tuple[_ModelName, ...], OneOrMany] = ()
     sweep: SweepSettings = SweepSettings()
 
     @property

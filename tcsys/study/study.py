@@ -9,26 +9,28 @@ import pandas as pd
 from tcsys.campaign import outdated, plan
 from tcsys.campaign.campaign import Campaign
 from tcsys.campaign.guidance import guidance_table
+from tcsys.campaign.settings import ENSEMBLE_MEAN
 from tcsys.campaign.status import status_table, summary
 from tcsys.core.console import say
-from tcsys.core.errors import UserError, unknown
-from tcsys.core.settings import load
+from tcsys.core.errors import UserError, describe_unknown
+from tcsys.core.settings import load_settings
 from tcsys.core.storage import fingerprint, write_text
 from tcsys.cubes.cubes import Cubes
-from tcsys.models.registry import MODELS, ModelSpec
+from tcsys.models.registry import MODELS
+from tcsys.models.spec import ModelSpec
 from tcsys.models.trained import TrainedModel
 from tcsys.site.settings import find_site, load_site
 from tcsys.study import forecasting, labels, learning, results
 from tcsys.study.inputs import Fold, LazyCubes, StudyInputs
 from tcsys.study.learning import StudyModel
-from tcsys.study.outcome import Outcome
 from tcsys.study.paths import StudyPaths
 from tcsys.study.settings import SITE_DATA_PREFIX, StudySettings
 from tcsys.sweep.spaces import load_space
-from tcsys.tracks.checked import refuse_doubled_storms
 from tcsys.tracks.identity.matching import match_storms
 from tcsys.tracks.read import read_forecasts, read_tracks
 from tcsys.tracks.tables import in_seasons, seasons_of, to_csv
+from tcsys.tracks.validation import refuse_doubled_storms
+from tcsys.verify.inputs import VerificationInput
 from tcsys.wrf.case import Case
 
 # The keys of the study file that decide which cases its campaign has.
@@ -57,7 +59,7 @@ class Study:
         tracks: Iterable[str | Path] = (),
     ) -> None:
         self.path = Path(path)
-        self.settings = load(self.path, StudySettings)
+        self.settings = load_settings(self.path, StudySettings)
         self.site_path = find_site(Path(site) if site else None, self.path)
         self.site = load_site(self.site_path)
         default_out = self.path.parent / "runs" / self.path.stem
@@ -174,7 +176,7 @@ class Study:
         """
         return self._write_results(self.outcome())
 
-    def outcome(self) -> Outcome:
+    def outcome(self) -> VerificationInput:
         """The forecasts of all that has finished, with the state of each model, trial and case.
 
         This is what `report` scores. It runs no WRF, trains nothing and extracts no cubes.
@@ -215,7 +217,7 @@ class Study:
         for key, named_aids in (("aid", inputs.aid), ("blend", inputs.blend)):
             for aid in named_aids:
                 if aid not in aids:
-                    raise UserError(f"{self.path}: guidance.{key}: {unknown('aid', aid, aids)}")
+                    raise UserError(f"{self.path}: guidance.{key}: {describe_unknown('aid', aid, aids)}")
         corrects_one_aid = any(spec.corrects and spec.needs != "aids" for spec in self._model_specs)
         if corrects_one_aid and len(aids) > 1 and not inputs.aid:
             raise UserError(
@@ -269,7 +271,7 @@ class Study:
         members = [member.name for member in self.settings.wrf.members]
         if len(members) == 1:
             return [wrf_name]
-        return [f"{wrf_name}-{member}" for member in (*members, plan.MEAN)]
+        return [f"{wrf_name}-{member}" for member in (*members, ENSEMBLE_MEAN)]
 
     # What the models take in.
 
@@ -359,21 +361,21 @@ class Study:
 
     # The results.
 
-    def _make_outcome(self, inputs: StudyInputs, study_models: list[StudyModel]) -> Outcome:
+    def _make_outcome(self, inputs: StudyInputs, study_models: list[StudyModel]) -> VerificationInput:
         """Forecast the test storms, and add what a reader must know of the campaign if there is one."""
         title = self.settings.title or self.path.stem
         if not self.settings.runs_wrf:
-            return forecasting.outcome(inputs, study_models, None, title)
+            return forecasting.make_outcome(inputs, study_models, None, title)
         campaign = self.campaign()
         states = campaign.planned_states()
-        outcome = forecasting.outcome(inputs, study_models, status_table(states), title)
-        cases_by_build = dict(outdated.builds(list(states.values())))
+        outcome = forecasting.make_outcome(inputs, study_models, status_table(states), title)
+        cases_by_build = dict(outdated.count_by_build(list(states.values())))
         return outcome._replace(
             notes=[*outcome.notes, *labels.campaign_notes(campaign)],
             provenance=outcome.provenance | {"cases_by_wrf_build": cases_by_build},
         )
 
-    def _write_results(self, outcome: Outcome) -> pd.DataFrame:
+    def _write_results(self, outcome: VerificationInput) -> pd.DataFrame:
         return results.write(outcome, self.paths, self.input_paths)
 
     def _raise_if_models_failed(self, study_models: list[StudyModel]) -> None:

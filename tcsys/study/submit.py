@@ -96,7 +96,7 @@ def _submit_chain(submissions: list[Submission]) -> dict[str, str]:
 def _queued_jobs(study: Study, rehearse: bool) -> list[slurm.QueuedJob]:
     if study.site.scheduler != "slurm":
         return []
-    return slurm.queued(study.site, study.paths.submitted(rehearse))
+    return slurm.queued_jobs(study.site, study.paths.submitted(rehearse))
 
 
 def _check_and_list_stages(study: Study, rehearse: bool, preview: bool) -> list[JobStage]:
@@ -137,15 +137,15 @@ def _make_submission(study: Study, stage: JobStage, rehearse: bool) -> Submissio
         job = site.driver_job
         resource_options = jobs.job_options(site, job)
     folder = study.paths.submitted(rehearse)
-    warning_s = min(_WARNING_S, job.seconds // 4)
+    warning_s = min(_WARNING_S, job.walltime_seconds // 4)
     options = [
         f"--job-name=tcsys-{stage}",
-        *jobs.working_in(folder, stage),
+        *jobs.working_folder_options(folder, stage),
         f"--signal=B:USR1@{warning_s}",
         *resource_options,
     ]
     script_text = jobs.wrapper_text(site, job, stage, study.site_path.parent)
-    jobs.try_job(site_section, options, script_text)
+    jobs.check_job(site_section, options, script_text)
     return Submission(
         stage=stage,
         sbatch_options=options,

@@ -17,18 +17,19 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Any, NamedTuple, NotRequired, TypedDict, cast
+from typing import NamedTuple, NotRequired, TypedDict, cast
 
 import pandas as pd
 
-from tcsys.core.storage import checksum, read_record, replacing, work_key, write_record
-from tcsys.models.imports import own_modules
-from tcsys.models.inputs import TrainingSet
+from tcsys.core.storage import checksum, read_record, work_key, write_atomically, write_record
+from tcsys.models.inputs import TrainingMetadata, TrainingSet
+from tcsys.models.plugin_imports import find_user_modules
 from tcsys.models.plugins import load_plugin
-from tcsys.models.registry import MODELS, NEURAL, Parameters, Value
-from tcsys.models.state_files import load_state, save_state, whole_record
-from tcsys.models.trained import RECORD, Fit, TrainedModel
-from tcsys.samples.splits import digest, load_split, save_split
+from tcsys.models.registry import MODELS
+from tcsys.models.spec import Parameters, Value
+from tcsys.models.state_files import load_state, read_intact_record, save_state
+from tcsys.models.trained import MODEL_RECORD, Fit, TrainedModel
+from tcsys.samples.splits import load_split, save_split, split_digest
 from tcsys.sweep.spaces import Dimension, DimensionKind, Space, count_points
 
 SAMPLES_FOLDER = "samples"
@@ -71,7 +72,7 @@ class SweepDefinition(TypedDict):
     space: Mapping[str, tuple[DimensionKind, Sequence[Value]]]
     seed: int
     parallel: int
-    about: dict[str, Any]
+    about: TrainingMetadata
     samples: str
     plugin: str | None
     imports: NotRequired[dict[str, str]]
@@ -169,9 +170,9 @@ class Sweep:
         if not self._samples_file.exists():
             save_split(training_set.data, self._samples_file)
         spec = training_set.spec
-        if spec.source:
-            with replacing(self.folder / _PLUGIN_FILE) as aside:
-                shutil.copyfile(spec.source, aside)
+        if spec.plugin_file:
+            with write_atomically(self.folder / _PLUGIN_FILE) as aside:
+                shutil.copyfile(spec.plugin_file, aside)
 
     # What a trial needs, and what it leaves.
 
@@ -238,7 +239,7 @@ class Sweep:
         # The weights of the trials are needed only until the model of all the seeds has been saved.
         if chosen_fits and (names_to_fit or not self._model_is_saved(chosen_fits)):
             for record in chosen_fits:
-                if not whole_record(self._trial_file(record["trial"], _FIT_FILE)):
+                if not read_intact_record(self._trial_file(record["trial"], _FIT_FILE)):
                     names_to_fit.add(record["trial"])
         return {name: seed for name, seed in seeds.items() if name in names_to_fit}
 
@@ -311,7 +312,7 @@ class Sweep:
         """None if the file is damaged. A running sweep is polled twice a second, so an unchanged file is not read."""
         file_status = path.stat()
         if path not in self._file_cache or self._file_cache[path].file_status != file_status:
-            record = cast(TrialRecord | None, whole_record(path))
+            record = cast(TrialRecord | None, read_intact_record(path))
             self._file_cache[path] = _CachedRecord(file_status=file_status, record=record)
         return self._file_cache[path].record
 
@@ -354,7 +355,7 @@ class Sweep:
 
     def _model_is_saved(self, chosen_fits: Sequence[TrialRecord]) -> bool:
         """Whether the model of these fits is stored undamaged, and has their settings."""
-        model_record = whole_record(self._model_folder(chosen_fits) / RECORD)
+        model_record = read_intact_record(self._model_folder(chosen_fits) / MODEL_RECORD)
         if model_record is None:
             return False
         saved_parameters: Parameters = model_record["parameters"]
@@ -368,16 +369,16 @@ def _define(training_set: TrainingSet, space: Space, budget: Budget) -> SweepDef
         defaults["epochs"] = budget.epochs
     definition = SweepDefinition(
         model=spec.name,
-        network=spec.engine == NEURAL,
+        network=spec.is_network,
         defaults=defaults,
         space=space,
         seed=budget.seed,
         parallel=budget.parallel,
         about=training_set.metadata,
-        samples=digest(training_set.data),
-        plugin=checksum(spec.source) if spec.source else None,
+        samples=split_digest(training_set.data),
+        plugin=checksum(spec.plugin_file) if spec.plugin_file else None,
     )
-    imported_files = own_modules(spec.source) if spec.source else {}
+    imported_files = find_user_modules(spec.plugin_file) if spec.plugin_file else {}
     if imported_files:
         definition["imports"] = {name: checksum(file) for name, file in imported_files.items()}
     return definition

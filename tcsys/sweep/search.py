@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 import optuna
 
-from tcsys.models.registry import Parameters, Value
+from tcsys.models.spec import Parameters, Value
 from tcsys.sweep.records import Sweep, TrialRecord, TrialRecords, validation_error
 from tcsys.sweep.spaces import Dimension, Space, first_trial
 

@@ -10,7 +10,7 @@ from collections.abc import Hashable, Iterator
 from tcsys.models.api import fit_epochs
 from tcsys.models.base import Compute
 from tcsys.models.inputs import TrainingSet
-from tcsys.models.registry import Parameters
+from tcsys.models.spec import Parameters
 from tcsys.models.trained import Fit
 
 
@@ -25,7 +25,7 @@ class SharedDevice:
         """Add a trial. No training is done until its first epoch is asked for."""
         self._training_steps[key] = fit_epochs(training_set, parameters, seed, self.compute)
 
-    async def epoch(self, key: Hashable) -> Fit:
+    async def run_epoch(self, key: Hashable) -> Fit:
         """Train a trial for its next epoch, and return its best fit so far."""
         for best_fit in self._training_steps[key]:
             if best_fit is not None:

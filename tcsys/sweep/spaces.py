@@ -10,8 +10,9 @@ from pydantic import BeforeValidator, TypeAdapter, create_model
 
 from tcsys.core import shipped
 from tcsys.core.errors import UserError
-from tcsys.core.settings import Settings, load
-from tcsys.models.registry import CHOICES, MAY_BE_ZERO, ModelSpec, Parameters, Value
+from tcsys.core.settings import Settings, load_settings
+from tcsys.models.registry import CHOICES, MAY_BE_ZERO
+from tcsys.models.spec import ModelSpec, Parameters, Value
 
 # Limits on the built-in models' settings. A value may equal its lower limit, but must be below its upper one.
 _LOWER_LIMITS = {"leaves": 2}
@@ -51,9 +52,9 @@ def load_space(spec: ModelSpec, user_folder: Path | None) -> Space:
         path = model_file
     else:
         path = shipped.find("tune", f"{spec.space}.yaml", user_folder)
-    if spec.own and path != model_file:
+    if spec.is_plugin and path != model_file:
         return {}
-    settings = load(path, _file_schema(spec))
+    settings = load_settings(path, _file_schema(spec))
     space = {name: dimension for name, dimension in settings if dimension is not None}
     if not space and yaml.load(path.read_bytes(), yaml.BaseLoader) != {}:
         raise UserError(
@@ -123,7 +124,7 @@ def _parse_value(name: str, spec: ModelSpec, text: Any) -> Value:
         expected = "a whole number" if isinstance(default, int) else "a number"
         raise ValueError(f"expected {expected}, not {text!r}") from None
     # tcsys knows no limits for a plug-in's settings.
-    is_allowed = math.isfinite(number) if spec.own else _is_within_limits(name, number)
+    is_allowed = math.isfinite(number) if spec.is_plugin else _is_within_limits(name, number)
     if not is_allowed:
         raise ValueError(f"{text} is out of range")
     return number

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from tcsys.models.api import best_device
 from tcsys.models.base import Compute
-from tcsys.models.registry import Parameters
+from tcsys.models.spec import Parameters
 from tcsys.sweep.records import EpochReport, Sweep, TrialRecord
 from tcsys.sweep.search import Trial
 from tcsys.sweep.sharing import SharedDevice
@@ -51,7 +51,7 @@ class TrialRunner:
         try:
             if epoch == 1:
                 self._device.start(key, sweep.load_training_set(), sweep.parameters(settings), seed)
-            best_fit = await self._device.epoch(key)
+            best_fit = await self._device.run_epoch(key)
             if epoch == sweep.epochs:
                 sweep.save_fit(trial_name, best_fit)
         except Exception as error:

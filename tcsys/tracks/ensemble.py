@@ -20,10 +20,10 @@ def mean_position(positions: Floats) -> Floats:
     return np.asarray(mean)
 
 
-def mean_forecast(forecasts: pd.DataFrame, name: str, least: int = 1) -> pd.DataFrame:
+def mean_forecast(forecasts: pd.DataFrame, name: str, min_members: int = 1) -> pd.DataFrame:
     """The mean of all the models in a forecast table, as the forecast table of one model called `name`.
 
-    It has a row for each storm, start and lead at which `least` or more models have a position.
+    It has a row for each storm, start and lead at which `min_members` or more models have a position.
     `spread_km` is their root-mean-square distance from the mean position.
     """
     intensities = forecasts.columns.intersection(INTENSITY_COLUMNS)
@@ -35,7 +35,7 @@ def mean_forecast(forecasts: pd.DataFrame, name: str, least: int = 1) -> pd.Data
     members["squared_km"] = distance_km(members["lat"], members["lon"], centre["lat"], centre["lon"]) ** 2
 
     groups = members.groupby(_KEY)
-    mean = groups.mean()[groups.size() >= least].reset_index()
+    mean = groups.mean()[groups.size() >= min_members].reset_index()
     mean.insert(len(_KEY), "model", name)
     mean["lon"] = wrap_360(mean["lon"])
     mean["spread_km"] = np.sqrt(mean.pop("squared_km"))

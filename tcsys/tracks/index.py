@@ -6,10 +6,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
-from tcsys.core.sphere import Floats
+from tcsys.core.sphere import Floats, Ints
 from tcsys.tracks.tables import storm_time_keys
 
-Ints = NDArray[np.int64]
 # The row number of what a table does not hold.
 ABSENT = -1
 _SECONDS_PER_HOUR = 3600

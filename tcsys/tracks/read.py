@@ -15,8 +15,8 @@ import numpy as np
 import pandas as pd
 
 from tcsys.core.console import say
-from tcsys.core.errors import UserError, unknown
-from tcsys.core.files import Source, open_sources
+from tcsys.core.errors import UserError, describe_unknown
+from tcsys.core.files import SourceFile, open_sources
 from tcsys.core.sphere import Bools
 from tcsys.tracks.formats import atcf, ibtracs
 from tcsys.tracks.formats.agency import is_cma, is_hurdat, is_jma, read_cma, read_hurdat, read_jma
@@ -34,7 +34,7 @@ from tcsys.tracks.tables import (
 )
 
 Paths = str | Path | Iterable[str | Path]
-Reader = Callable[[Sequence[Source]], pd.DataFrame]
+Reader = Callable[[Sequence[SourceFile]], pd.DataFrame]
 
 
 class TableFormat(NamedTuple):
@@ -42,7 +42,7 @@ class TableFormat(NamedTuple):
 
     # What messages call the format.
     name: str
-    recognises: Callable[[Source], bool]
+    recognises: Callable[[SourceFile], bool]
     read: Reader
     # Who numbers the storms. Where two origins hold one storm, only the first one's track is kept. Without an
     # origin, each file counts as a source of its own, as a CSV file does.
@@ -51,10 +51,10 @@ class TableFormat(NamedTuple):
     if_no_rows: str = ""
 
 
-def one_by_one(read: Callable[[Source], pd.DataFrame]) -> Reader:
+def one_by_one(read: Callable[[SourceFile], pd.DataFrame]) -> Reader:
     """Make a `Reader` from a function that reads a single file. This adds the `file` column."""
 
-    def read_all(sources: Sequence[Source]) -> pd.DataFrame:
+    def read_all(sources: Sequence[SourceFile]) -> pd.DataFrame:
         tables = [read(source).assign(file=file) for file, source in enumerate(sources)]
         return pd.concat(tables, ignore_index=True)
 
@@ -174,9 +174,9 @@ def _read_rows(
 
 def _batches(
     paths: list[str | Path], formats: list[TableFormat], kind: str
-) -> Iterator[tuple[TableFormat, list[Source]]]:
+) -> Iterator[tuple[TableFormat, list[SourceFile]]]:
     """Group neighbouring files of one format, up to `_BATCH_BYTES` at a time."""
-    batch: list[Source] = []
+    batch: list[SourceFile] = []
     batch_format = formats[0]
     batch_bytes = 0
     for table_format, source in _recognise_files(paths, formats, kind):
@@ -193,7 +193,7 @@ def _batches(
 
 def _recognise_files(
     paths: list[str | Path], formats: list[TableFormat], kind: str
-) -> Iterator[tuple[TableFormat, Source]]:
+) -> Iterator[tuple[TableFormat, SourceFile]]:
     """Each data file under the paths, with its format. A file of no format, or an empty one, is refused."""
     empty_files = []
     for path in paths:
@@ -211,7 +211,7 @@ def _recognise_files(
         raise UserError(f"{', '.join(empty_files)}: the file is empty; get it again or remove it")
 
 
-def _find_format(source: Source, formats: list[TableFormat]) -> TableFormat | None:
+def _find_format(source: SourceFile, formats: list[TableFormat]) -> TableFormat | None:
     for table_format in formats:
         if table_format.recognises(source):
             return table_format
@@ -291,5 +291,5 @@ def _is_in_basin(basins: "pd.Series[str]", basin: str) -> Bools:
     if basin not in choices:
         basin = basin.upper()
     if basin not in choices:
-        raise UserError(unknown("basin", basin, choices))
+        raise UserError(describe_unknown("basin", basin, choices))
     return (basins == basin).to_numpy()

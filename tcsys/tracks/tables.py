@@ -110,7 +110,7 @@ def in_seasons(tracks: pd.DataFrame, seasons: Seasons | str | int | None) -> pd.
     return fixes
 
 
-def synoptic(tracks: pd.DataFrame) -> pd.DataFrame:
+def select_synoptic(tracks: pd.DataFrame) -> pd.DataFrame:
     """The fixes at 00, 06, 12 and 18 UTC."""
     is_synoptic: pd.Series[bool] = tracks["time"] == tracks["time"].dt.floor(f"{STEP_HOURS}h")
     return tracks[is_synoptic]
@@ -133,7 +133,7 @@ def storm_time_keys(storm: ArrayLike, time: ArrayLike) -> Ints:
     return (np.asarray(storm, np.int64) << _TIME_BITS) + middle + seconds
 
 
-def joined_basis(labels: Iterable[object]) -> str:
+def join_basis(labels: Iterable[object]) -> str:
     """One `basis` that holds each label of the given ones once. Empty and missing values add nothing."""
     parts: list[str] = []
     for basis in pd.Series(labels, dtype="str").dropna().unique():

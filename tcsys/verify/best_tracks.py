@@ -4,12 +4,10 @@ from functools import cached_property
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
-from tcsys.core.sphere import Floats, offset_km, wrap_180
-from tcsys.tracks.index import FixIndex, Ints, at_rows, shift_keys
+from tcsys.core.sphere import Bools, Floats, Ints, offset_km, wrap_180
+from tcsys.tracks.index import FixIndex, at_rows, shift_keys
 
-Bools = NDArray[np.bool_]
 # A sharp turn is a bend of at least this angle, between the legs of this duration before and after a fix.
 SHARP_TURN_DEGREES = 45
 LEG_HOURS = 12

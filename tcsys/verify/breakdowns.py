@@ -6,9 +6,8 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 import pandas as pd
 
-from tcsys.core.sphere import Floats
+from tcsys.core.sphere import Bools, Floats
 from tcsys.tracks.index import ABSENT, at_rows
-from tcsys.verify.best_tracks import Bools
 from tcsys.verify.lead_errors import LeadErrors
 from tcsys.verify.metrics import mean_error
 from tcsys.verify.rules import ComparisonRules

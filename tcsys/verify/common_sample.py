@@ -7,7 +7,7 @@ from statistics import median_low
 
 import numpy as np
 
-from tcsys.verify.best_tracks import Bools
+from tcsys.core.sphere import Bools
 from tcsys.verify.lead_errors import LeadErrors
 from tcsys.verify.rules import ComparisonRules
 

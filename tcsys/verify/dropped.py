@@ -5,8 +5,8 @@ from collections.abc import Collection, Iterator, Sequence
 import numpy as np
 import pandas as pd
 
+from tcsys.core.sphere import Bools
 from tcsys.tracks.index import ABSENT
-from tcsys.verify.best_tracks import Bools
 from tcsys.verify.common_sample import Comparison
 from tcsys.verify.lead_errors import ForecastIndex
 

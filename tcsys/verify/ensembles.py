@@ -10,7 +10,7 @@ import pandas as pd
 from tcsys.core.errors import UserError
 from tcsys.core.sphere import distance_km
 from tcsys.tracks.ensemble import mean_forecast
-from tcsys.tracks.tables import joined_basis
+from tcsys.tracks.tables import join_basis
 from tcsys.verify.lead_errors import LeadErrors
 from tcsys.verify.metrics import nan_mean
 
@@ -60,7 +60,7 @@ def ensemble_mean(forecasts: pd.DataFrame, name: str, members: Sequence[str]) ->
     member_rows = forecasts[forecasts["model"].isin(members)]
     majority = len(members) // 2 + 1
     mean = mean_forecast(member_rows, name, majority)
-    return mean.assign(basis=joined_basis(member_rows.get("basis", ())))
+    return mean.assign(basis=join_basis(member_rows.get("basis", ())))
 
 
 def ensemble_scores(mean: LeadErrors, members: LeadErrors) -> dict[str, float]:

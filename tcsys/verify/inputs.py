@@ -5,10 +5,10 @@ from typing import NamedTuple, TypedDict, Unpack
 
 import pandas as pd
 
-from tcsys.core.errors import UserError, unknown
-from tcsys.tracks.checked import checked_forecasts, checked_tracks
+from tcsys.core.errors import UserError, describe_unknown
 from tcsys.tracks.identity.matching import match_storms
 from tcsys.tracks.tables import in_seasons
+from tcsys.tracks.validation import validate_forecasts, validate_tracks
 from tcsys.verify.ensembles import ensemble_mean, find_ensembles
 from tcsys.verify.rules import ComparisonRules, make_rules
 
@@ -96,8 +96,8 @@ def prepare_input(
     history = options.get("history")
     against = options.get("against")
 
-    forecasts = checked_forecasts(forecasts)
-    tracks = checked_tracks(tracks)
+    forecasts = validate_forecasts(forecasts)
+    tracks = validate_tracks(tracks)
     forecasts = forecasts.drop(columns=SPLIT_COLUMNS, errors="ignore").astype({"model": "str"})
     forecasts = match_storms(forecasts, tracks)
 
@@ -139,7 +139,7 @@ def prepare_input(
 def _refuse_unknown(kind: str, names: Sequence[str], known: Sequence[str]) -> None:
     for name in names:
         if name not in known:
-            raise UserError(unknown(kind, name, known))
+            raise UserError(describe_unknown(kind, name, known))
 
 
 def _refuse_unknown_leads(leads: Sequence[int], known: Sequence[int]) -> None:

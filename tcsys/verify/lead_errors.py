@@ -7,10 +7,10 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from tcsys.core.sphere import Floats, offset_km
-from tcsys.tracks.index import ABSENT, Ints, at_rows
+from tcsys.core.sphere import Bools, Floats, Ints, offset_km
+from tcsys.tracks.index import ABSENT, at_rows
 from tcsys.tracks.tables import storm_time_keys
-from tcsys.verify.best_tracks import BestTracks, Bools
+from tcsys.verify.best_tracks import BestTracks
 
 
 class ForecastIndex:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tcsys.core.sphere import Floats, unbroken, wrap_180
+from tcsys.core.sphere import Floats, unwrap_longitudes, wrap_180
 from tcsys.tracks.index import at_rows
 from tcsys.verify.bootstrap import positive_ratio
 from tcsys.verify.common_sample import select_models
@@ -55,7 +55,7 @@ def along_and_cross_track_errors(sample: LeadErrors) -> ScoreColumns:
 
 def coordinates(sample: LeadErrors) -> dict[str, Coordinate]:
     """The sample's `lat` and `lon`. Longitudes do not jump at 0, so some may pass 360."""
-    observed_lon = unbroken(sample.observed("lon"))
+    observed_lon = unwrap_longitudes(sample.observed("lon"))
     forecast_lon = observed_lon + wrap_180(sample.forecast("lon") - observed_lon)
     return {
         "lat": Coordinate(forecast=sample.forecast("lat"), observed=sample.observed("lat")),

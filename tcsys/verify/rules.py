@@ -6,7 +6,7 @@ from itertools import chain
 
 import pandas as pd
 
-from tcsys.tracks.tables import joined_basis
+from tcsys.tracks.tables import join_basis
 
 # A corrector that falls back to its guidance is also scored without the fallback, under its name and this.
 NO_FALLBACK_SUFFIX = " (own)"
@@ -105,4 +105,4 @@ def basis_by_model(forecasts: pd.DataFrame) -> dict[str, str]:
         return {}
     pairs = forecasts.loc[forecasts["basis"].notna(), ["model", "basis"]].drop_duplicates()
     by_model = pairs[pairs["basis"] != ""].groupby("model", observed=True)["basis"]
-    return {str(model): joined_basis(sorted(labels)) for model, labels in by_model}
+    return {str(model): join_basis(sorted(labels)) for model, labels in by_model}

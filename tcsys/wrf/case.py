@@ -10,7 +10,7 @@ from tcsys.core.storage import fingerprint, work_key
 from tcsys.wrf.domain import OUTPUT_SECONDS, Domain
 
 # The kind of analyses that give a case its initial and boundary conditions.
-Analyses = Literal["fnl", "era5", "gfs", "idealised"]
+AnalysisKind = Literal["fnl", "era5", "gfs", "idealised"]
 # A Fortran namelist: each group's settings, by the group's name.
 Namelist = dict[str, dict[str, Any]]
 
@@ -70,7 +70,7 @@ class Case(Settings):
     east_km_h: float
     north_km_h: float
     domain: Domain
-    analyses: Analyses
+    analyses: AnalysisKind
     templates: Templates
 
     @cached_property

@@ -15,10 +15,8 @@ import numpy as np
 from tcsys.core.errors import CaseFailure
 from tcsys.wrf import intermediate
 from tcsys.wrf.case import Case, Templates
-from tcsys.wrf.filenames import analysis_name as analysis_name
 from tcsys.wrf.filenames import met_em_name, wrfout_name
-from tcsys.wrf.filenames import restart_name as restart_name
-from tcsys.wrf.namelists import CaseInputs
+from tcsys.wrf.namelists import MetgridDimensions
 from tcsys.wrf.tracking.wrfout import is_whole, open_netcdf, read_times
 
 _LOWEST_LEVEL_PA = 100_000
@@ -71,12 +69,12 @@ def check_analysis_fields(levels: defaultdict[str, set[float]], templates: Templ
         raise CaseFailure("analysis-incomplete", f"{source} lacks {', '.join(lacking[:_MAX_LACKING_SHOWN])}")
 
 
-def check_metgrid(folder: Path, case: Case) -> CaseInputs:
+def check_metgrid(folder: Path, case: Case) -> MetgridDimensions:
     """Check every time's met_em file, and return the dimensions that they share."""
-    last_time_with: dict[CaseInputs, datetime] = {}
+    last_time_with: dict[MetgridDimensions, datetime] = {}
     for time in case.times:
         with _open_output(folder / met_em_name(time), cause="metgrid-output") as file:
-            dimensions = CaseInputs(
+            dimensions = MetgridDimensions(
                 levels=len(file.dimensions["num_metgrid_levels"]),
                 soil_levels=int(file.NUM_METGRID_SOIL_LEVELS),
                 land_categories=int(file.NUM_LAND_CAT),

@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tcsys.core.errors import CaseFailure
-from tcsys.core.storage import tail
+from tcsys.core.storage import read_tail
 from tcsys.wrf.logs import last_step
 
 _FATAL_MESSAGE = re.compile(r"FATAL CALLED FROM FILE.*\n(.*)")
@@ -187,7 +187,7 @@ def diagnose(logs: Iterable[Path], exit_code: int, symptom: CaseFailure) -> Case
     if _ended_by(exit_code, signal.SIGXFSZ):
         return CaseFailure("file-size", f"exit code {exit_code}")
 
-    text = "\n".join(tail(log) for log in logs)
+    text = "\n".join(read_tail(log) for log in logs)
     step_time = last_step(text)
     fatal_message = _FATAL_MESSAGE.search(text)
     has_segfault = bool(_SEGFAULT_MESSAGE.search(text)) or _ended_by(exit_code, signal.SIGSEGV)

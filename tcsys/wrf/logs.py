@@ -8,7 +8,7 @@ import re
 from datetime import datetime
 from pathlib import Path
 
-from tcsys.core.storage import tail
+from tcsys.core.storage import read_tail
 from tcsys.wrf.filenames import parse_time
 
 _FIRST_RANK_LOGS = ("rsl.error.0000", "rsl.out.0000", "fort.0")
@@ -35,7 +35,7 @@ def all_logs(program: str, folder: Path) -> list[Path]:
 
 def ends_with(program: str, folder: Path, text: str) -> bool:
     """Whether `text` stands near the end of one of the first rank's logs."""
-    return any(text in tail(log, _TAIL_BYTES) for log in first_rank_logs(program, folder))
+    return any(text in read_tail(log, _TAIL_BYTES) for log in first_rank_logs(program, folder))
 
 
 def last_step(log_text: str) -> datetime | None:
@@ -46,7 +46,7 @@ def last_step(log_text: str) -> datetime | None:
 
 def simulated_time(folder: Path) -> datetime | None:
     """The model time that wrf has reached, or None before its first step."""
-    return last_step("\n".join(tail(log, _TAIL_BYTES) for log in first_rank_logs("wrf", folder)))
+    return last_step("\n".join(read_tail(log, _TAIL_BYTES) for log in first_rank_logs("wrf", folder)))
 
 
 def silent_seconds(program: str, folder: Path) -> float:

@@ -26,7 +26,7 @@ _REPAIR_DAMPING = {"w_damping": 1, "epssm": 0.5}
 _Group = dict[str, object]
 
 
-class CaseInputs(NamedTuple):
+class MetgridDimensions(NamedTuple):
     """The dimensions of metgrid's output, which namelist.input must repeat."""
 
     levels: int
@@ -80,7 +80,7 @@ def write_wps(case: Case, folder: Path, first: datetime, last: datetime) -> None
 def write_wrf(
     case: Case,
     folder: Path,
-    inputs: CaseInputs,
+    inputs: MetgridDimensions,
     mesh: tuple[int, int],
     repairs: int,
     start: datetime,

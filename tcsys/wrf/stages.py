@@ -19,7 +19,7 @@ from tcsys.wrf.case import Case
 from tcsys.wrf.checks import check_geogrid, check_metgrid, check_real, check_ungrib, check_wrf
 from tcsys.wrf.diagnosis import diagnose
 from tcsys.wrf.filenames import analysis_name, restart_name, wrfout_name
-from tcsys.wrf.namelists import CaseInputs
+from tcsys.wrf.namelists import MetgridDimensions
 from tcsys.wrf.tracking.wrfout import is_whole
 
 # Runs the named program in each of some folders at once, and returns the worst exit code. The output of all of them
@@ -45,7 +45,7 @@ class _Checkpoint(TypedDict):
 
 
 @dataclass(frozen=True)
-class Chain:
+class ProgramChain:
     """The programs of one case. Call `prepare`, then `forecast`. Each raises CaseFailure if a program fails.
 
     folder: the case's working folder.
@@ -120,7 +120,7 @@ class Chain:
         checkpoint["hour"] = self.case.hour_of(start)
         write_record(self._checkpoint_file, checkpoint)
         self._remove_work_after(start)
-        self._write_namelist_input(CaseInputs(*checkpoint["inputs"]), repairs, start)
+        self._write_namelist_input(MetgridDimensions(*checkpoint["inputs"]), repairs, start)
         self._run_and_check("wrf", lambda: check_wrf(self.folder, self.case))
         return [self.folder / wrfout_name(time) for time in self.case.times]
 
@@ -182,7 +182,7 @@ class Chain:
         for path in [*outputs, *restarts, *logs.all_logs("wrf", self.folder)]:
             path.unlink(missing_ok=True)
 
-    def _write_namelist_input(self, dimensions: CaseInputs, repairs: int, start: datetime) -> None:
+    def _write_namelist_input(self, dimensions: MetgridDimensions, repairs: int, start: datetime) -> None:
         namelists.write_wrf(self.case, self.folder, dimensions, self.mesh, repairs, start, self.restart_hours)
 
     def _link_analyses(self, analyses: Sequence[Path]) -> None:
@@ -197,7 +197,7 @@ class Chain:
             else:
                 intermediate.copy_replacing_soil(path, self.folder / path.name, soil_from=analyses[0])
 
-    def _run_metgrid(self) -> CaseInputs:
+    def _run_metgrid(self) -> MetgridDimensions:
         """Share the times among the case's cores: metgrid is serial, but its times are independent."""
         times = self.case.times
         names = ["geo_em.d01.nc", "METGRID.TBL", *map(analysis_name, times)]
@@ -208,7 +208,7 @@ class Chain:
             batch = times[first : first + times_per_core]
             subfolders.append(self._make_subfolder(number, batch[0], batch[-1], links))
 
-        def gather_and_check() -> CaseInputs:
+        def gather_and_check() -> MetgridDimensions:
             for subfolder in subfolders:
                 for path in subfolder.glob("met_em.*"):
                     path.rename(self.folder / path.name)

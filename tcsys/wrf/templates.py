@@ -16,8 +16,8 @@ from typing import Literal
 import f90nml
 
 from tcsys.core import shipped
-from tcsys.core.errors import UserError, unknown
-from tcsys.wrf.case import Analyses, Namelist, Templates
+from tcsys.core.errors import UserError, describe_unknown
+from tcsys.wrf.case import AnalysisKind, Namelist, Templates
 
 Stepping = Literal["adaptive", "fixed"]
 
@@ -36,8 +36,8 @@ _RUN_SPECIFIC_KEY = re.compile(
 
 
 def load_templates(
-    own: Path | None,
-    analyses: Analyses,
+    user_folder: Path | None,
+    analyses: AnalysisKind,
     stepping: Stepping,
     dx_km: float,
     levels: int | None = None,
@@ -48,12 +48,12 @@ def load_templates(
 
     `levels` replaces e_vert, `physics` names a physics set, and a `seed` turns on SKEBS.
     """
-    path = shipped.find(_SHIPPED_FOLDER, "namelist.input", own)
+    path = shipped.find(_SHIPPED_FOLDER, "namelist.input", user_folder)
     wrf = _read_namelist(path)
     if physics:
-        wrf = merge_namelists(wrf, _read_physics_set(physics, own))
+        wrf = merge_namelists(wrf, _read_physics_set(physics, user_folder))
     elif "physics_suite" not in wrf.get("physics", {}):
-        wrf = merge_namelists(_read_physics_set(_DEFAULT_PHYSICS, own), wrf)
+        wrf = merge_namelists(_read_physics_set(_DEFAULT_PHYSICS, user_folder), wrf)
 
     wrf = merge_namelists(_stepping_defaults(stepping, dx_km), wrf)
     is_adaptive = stepping == "adaptive"
@@ -68,11 +68,11 @@ def load_templates(
         wrf = merge_namelists(wrf, {"stoch": {"skebs": 1, "nens": seed}})
 
     vtable_name = "Vtable.era5" if analyses == "era5" else "Vtable.fnl"
-    vtable = _read_without_comments(shipped.find(_SHIPPED_FOLDER, vtable_name, own))
-    field_list = _read_without_comments(shipped.find(_SHIPPED_FOLDER, "output_fields.txt", own))
+    vtable = _read_without_comments(shipped.find(_SHIPPED_FOLDER, vtable_name, user_folder))
+    field_list = _read_without_comments(shipped.find(_SHIPPED_FOLDER, "output_fields.txt", user_folder))
     output_fields = set(field_list.replace(",", " ").split())
     return Templates(
-        wps=_read_namelist(shipped.find(_SHIPPED_FOLDER, "namelist.wps", own)),
+        wps=_read_namelist(shipped.find(_SHIPPED_FOLDER, "namelist.wps", user_folder)),
         wrf=wrf,
         vtable=vtable,
         output_fields=tuple(sorted(output_fields)),
@@ -125,7 +125,7 @@ def _read_physics_set(name: str, user_folder: Path | None) -> Namelist:
         files = list((shipped.ROOT / _SHIPPED_FOLDER).glob("physics/*.nml"))
         if user_folder:
             files += user_folder.glob("physics/*.nml")
-        raise UserError(unknown("physics set", name, sorted({file.stem for file in files})))
+        raise UserError(describe_unknown("physics set", name, sorted({file.stem for file in files})))
     return _read_namelist(path)
 
 

@@ -23,7 +23,7 @@ def test_a_later_cycle_cannot_change_a_case(project, gfs_cases):
         """Return each time's conversion, with the bytes that it would be made from."""
         (task,), _ = preflight.prepare([first], campaign.site, campaign.paths, rehearsal=False)
         return {
-            time: (conversion, b"".join(grib.contents(conversion.pieces)))
+            time: (conversion, b"".join(grib.read_blocks(conversion.pieces)))
             for time, conversion in task.conversions.items()
         }
 

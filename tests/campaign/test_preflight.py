@@ -14,7 +14,7 @@ from tcsys.campaign.plan import plan_cases
 from tcsys.campaign.settings import Selection, WrfRun
 from tcsys.core.storage import write_text
 from tcsys.site.settings import Site
-from tcsys.wrf.synthetic import idealised
+from tcsys.wrf.synthetic.geography import write_geography
 
 
 def test_a_case_gets_the_fewest_ranks_that_keep_the_cores_busy(tracks):
@@ -37,7 +37,7 @@ def test_bad_input_is_found_before_any_job(project, tmp_path):
     project.site(wrf=fake_install(tmp_path, "exit"), data={"fnl": ".", "geog": "geog"})
     with pytest.raises(UserError, match=r"data\.geog: .* lacks topo"):
         project.open().campaign().run()
-    idealised.write_geography(project.folder / "geog")
+    write_geography(project.folder / "geog")
     with pytest.raises(UserError, match="every case failed"):
         project.open().campaign().run()
     (row,) = project.open().campaign().status().itertuples()

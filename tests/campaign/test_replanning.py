@@ -5,7 +5,8 @@ from pathlib import Path
 
 from tcsys.campaign.campaign import Campaign
 from tcsys.campaign.paths import CampaignPaths
-from tcsys.campaign.plan import Selection, WrfRun, file_stamps, plan_cases
+from tcsys.campaign.plan import file_stamps, plan_cases
+from tcsys.campaign.settings import Selection, WrfRun
 from tcsys.campaign.state import CaseState, save_state
 from tcsys.site.settings import Site
 

@@ -20,8 +20,10 @@ def headers_in(content):
     path = Path("fields")
     path.write_bytes(content)
     with path.open("rb") as file:
-        read = grib.reader(file.fileno())
-        return [header for _, message in grib.messages(path) for header in grib.headers(read, message)]
+        read = grib.byte_reader(file.fileno())
+        return [
+            header for _, message in grib.scan_messages(path) for header in grib.read_headers(read, message)
+        ]
 
 
 @pytest.mark.parametrize(("edition", "parameter"), [(1, (131,)), (2, (0, 2, 2))])
@@ -52,9 +54,9 @@ def test_messages_of_both_editions_are_found_across_padding():
     second = encode(2)
     path = Path("fields")
     path.write_bytes(first + bytes(7) + second + first)
-    times, pieces = zip(*grib.messages(path), strict=True)
+    times, pieces = zip(*grib.scan_messages(path), strict=True)
     assert set(times) == {datetime(2000, 8, 1, 6)}
-    assert list(grib.contents(grib.joined(pieces))) == [first, second + first]
+    assert list(grib.read_blocks(grib.join_adjacent(pieces))) == [first, second + first]
 
 
 @pytest.mark.parametrize("edition", [1, 2])
@@ -68,9 +70,9 @@ def test_a_message_that_is_cut_short_is_reported_with_its_place(edition):
 def test_the_grid_step(edition):
     path = Path("fields")
     path.write_bytes(encode(edition, iDirectionIncrementInDegrees=0.25))
-    _, message = next(grib.messages(path))
+    _, message = next(grib.scan_messages(path))
     with path.open("rb") as file:
-        assert grib.grid_step(grib.reader(file.fileno()), message) == 0.25
+        assert grib.grid_step(grib.byte_reader(file.fileno()), message) == 0.25
 
 
 def test_grib_is_told_from_a_text_that_mentions_it():

@@ -45,14 +45,14 @@ def test_a_holder_on_another_machine_counts_until_it_falls_silent():
     assert lease.holder(Path("lease")).job == "77"
     os.utime("lease/1", (0, time.time() - lease.EXPIRY_S - 1))
     with lease.acquire(Path("lease")) as my_lease:
-        assert my_lease.held()
+        assert my_lease.is_held()
 
 
 def test_a_holder_that_was_replaced_is_ended():
     with start_contender() as process:
         assert process.stdout.readline() == "True\n"
         Path("lease/2").touch()
-        assert process.wait(4 * lease.BEAT_S) == -signal.SIGTERM
+        assert process.wait(4 * lease.HEARTBEAT_S) == -signal.SIGTERM
 
 
 def test_a_link_that_nfs_reports_as_failed_is_still_held(monkeypatch):

@@ -28,7 +28,7 @@ def test_yaml_turns_nothing_into_something_else(monkeypatch):
         "scheduler: slurm\naccount: 0123\nscratch: $WORK/x\n"
         "data: {cma: ../in}\nworkers: {partition: no, walltime: 12:00:00}\nsweep:\n"
     )
-    assert (site.account, site.workers.partition, site.workers.seconds) == ("0123", "no", 43200)
+    assert (site.account, site.workers.partition, site.workers.walltime_seconds) == ("0123", "no", 43200)
     assert (site.scratch, site.data["cma"]) == (Path("/big disk/x"), Path.cwd().parent / "in")
 
 

@@ -15,7 +15,7 @@ from tcsys import locate
 from tcsys.core.errors import NoCubes
 from tcsys.cubes import forecast
 from tcsys.cubes.dataset import cubes_dataset
-from tcsys.cubes.forecast import WrfOutput, wrf_cubes
+from tcsys.cubes.forecast import TrackedRun, wrf_cubes
 from tcsys.cubes.getvar import check_wrf_fields
 from tcsys.cubes.settings import CubeSettings
 
@@ -25,7 +25,7 @@ SAVED = ["XLAT", "XLONG", "HGT", "P", "PB", "PH", "PHB", "T", "QVAPOR", "U10", "
 
 def run_of(path, lon=137):
     track = locate(path, 20, lon)
-    return WrfOutput("A", track["time"][0].to_pydatetime(), [path], track, observed_domain=False)
+    return TrackedRun("A", track["time"][0].to_pydatetime(), [path], track, observed_domain=False)
 
 
 def make_cubes(run, wrf, leads=(0, 12, 24), python=None, **settings):

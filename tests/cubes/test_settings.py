@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from tcsys import UserError
-from tcsys.core.settings import load
+from tcsys.core.settings import load_settings
 from tcsys.cubes.settings import CubeSettings
 
 
@@ -13,7 +13,7 @@ def test_settings():
     Path("c.yaml").write_text(
         "variables: geopotential\nlevels: 500\nwrf: [slp, {name: ua, levels: [850, 200]}]"
     )
-    settings = load(Path("c.yaml"), CubeSettings)
+    settings = load_settings(Path("c.yaml"), CubeSettings)
     assert (settings.variables, settings.levels) == (("z",), (500,))
     channels = ["z500", *(channel for field in settings.wrf for channel in field.channels), "wrf:inside"]
     assert CubeSettings.like(channels, 9, 2) == settings.model_copy(update={"size": 9, "step": 2})
@@ -25,4 +25,4 @@ def test_settings():
     }.items():
         Path("c.yaml").write_text(text)
         with pytest.raises(UserError, match=reason):
-            load(Path("c.yaml"), CubeSettings)
+            load_settings(Path("c.yaml"), CubeSettings)

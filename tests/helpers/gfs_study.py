@@ -4,7 +4,7 @@ import lookalikes
 import pytest
 from installs import stand_in_install
 
-from tcsys.wrf.synthetic import idealised
+from tcsys.wrf.synthetic.geography import write_geography
 
 
 @pytest.fixture
@@ -27,7 +27,7 @@ def gfs_cases(project, tmp_path):
     )
     wrf = stand_in_install(tmp_path, before=f"echo $program >> {tmp_path}/calls")
     project.site(wrf=wrf, data={"gfs": "gfs", "geog": "geog"})
-    idealised.write_geography(project.folder / "geog")
+    write_geography(project.folder / "geog")
     first, _, second, _ = project.open().campaign().cases
     for hour in (0, 6):
         lookalikes.write_gfs(first, first.init, hour, project.folder / f"gfs/first-{hour}")

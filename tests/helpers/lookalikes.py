@@ -132,7 +132,7 @@ def write_era5(case, folder):
     with (folder / "levels.grib").open("wb") as levels, (folder / "single.grib").open("wb") as single:
         for time in case.times:
             idealised.write_analysis(case, time, one_time, _ECMWF_GRIB1, soil=tuple(_ECMWF_SOIL_PARAMETERS))
-            for message in _messages(one_time):
+            for message in read_messages(one_time):
                 # ERA5 has geopotential in place of height, and the dew point in place of the humidity at 2 m.
                 parameter = eccodes.codes_get(message, "indicatorOfParameter", int)
                 values = eccodes.codes_get_values(message)
@@ -151,7 +151,7 @@ def write_gfs(case, cycle, hour, path, edition=2, **keys):
     `keys` are ecCodes keys to set on every message.
     """
     idealised.write_analysis(case, cycle + timedelta(hours=hour), path, NCEP_ENCODINGS[edition])
-    messages = _messages(path)
+    messages = read_messages(path)
     too_high = eccodes.codes_clone(messages[0])
     eccodes.codes_set(too_high, "level", 10)
     unknown = eccodes.codes_clone(messages[0])
@@ -168,7 +168,7 @@ def write_gfs(case, cycle, hour, path, edition=2, **keys):
 def freeze_cycle(source, cycle, hours, folder):
     """Copy one real GRIB2 time as every hour of a GFS cycle, so that WRF's boundaries never change."""
     folder.mkdir(parents=True)
-    messages = _messages(source)
+    messages = read_messages(source)
     for hour in range(0, hours + 1, 6):
         with (folder / f"gfs.t{cycle:%H}z.pgrb2.1p00.f{hour:03}").open("wb") as file:
             for message in messages:
@@ -176,10 +176,10 @@ def freeze_cycle(source, cycle, hours, folder):
                 eccodes.codes_write(message, file)
 
 
-def index_of(path):
+def make_inventory(path):
     """A GRIB2 file's inventory, in the form that NCEP publishes beside it. All soil layers are named as the first."""
     lines = []
-    for number, message in enumerate(_messages(path), 1):
+    for number, message in enumerate(read_messages(path), 1):
         offset, date, time, step, short_name, level_type, level = (
             eccodes.codes_get(message, key)
             for key in ("offset", "dataDate", "dataTime", "step", "shortName", "typeOfLevel", "level")
@@ -191,14 +191,14 @@ def index_of(path):
     return "".join(lines)
 
 
-def _messages(path):
+def read_messages(path):
     """ecCodes's handle on each message of a file."""
     with path.open("rb") as file:
         return list(iter(lambda: eccodes.codes_grib_new_from_file(file), None))
 
 
 def _append_copies_of_50_hpa(path, levels_hpa):
-    top_messages = [message for message in _messages(path) if eccodes.codes_get(message, "level") == 50]
+    top_messages = [message for message in read_messages(path) if eccodes.codes_get(message, "level") == 50]
     with path.open("ab") as file:
         for message in top_messages:
             for hpa in levels_hpa:

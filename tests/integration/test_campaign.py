@@ -19,7 +19,7 @@ from tcsys.campaign.state import mark_failed
 from tcsys.core import lease
 from tcsys.core.errors import CaseFailure
 from tcsys.study.submit import submit
-from tcsys.wrf import checks
+from tcsys.wrf.filenames import restart_name
 
 
 def rehearse(project, command="run", *more, **options):
@@ -229,7 +229,7 @@ def test_time_limits_end_neither_a_case_nor_the_driver(project, slurm):
     wait_for(lambda: len(states(project)[0].attempts) == 2)
     (case,) = project.open().campaign().cases
     later = case.init + timedelta(hours=states(project)[0].attempts[1].saved_hour + 12)
-    wait_for((paths.case(case.key).work / checks.restart_name(later)).exists)
+    wait_for((paths.case(case.key).work / restart_name(later)).exists)
     # And this is the signal that it sends shortly before the driver's. The next driver finishes at once.
     slurm_site(project, 0, rehearsal={"seconds_per_day": 0})
     subprocess.run(["scancel", "--batch", "--signal=USR1", str(job)], check=True)

@@ -17,7 +17,8 @@ from tcsys.core import shipped
 from tcsys.core.sphere import distance_km, wrap_180
 from tcsys.core.storage import read_record
 from tcsys.tracks.tables import to_csv
-from tcsys.wrf.synthetic import idealised
+from tcsys.wrf.synthetic.geography import write_geography
+from tcsys.wrf.synthetic.vortex import steered_position
 
 pytestmark = pytest.mark.needs("wrf")
 
@@ -29,7 +30,7 @@ def run(project):
         assert state.track.ending == "complete"
         end = state.track.fixes[-1]
         # A vortex drifts poleward and west of its steering flow, at up to 3 m/s.
-        assert distance_km(*idealised.steered_position(case, case.hours), end.lat, end.lon) < 11 * case.hours
+        assert distance_km(*steered_position(case, case.hours), end.lat, end.lon) < 11 * case.hours
     assert not processes_in(project.folder)
     return case, state, campaign.paths.case(case.key)
 
@@ -61,7 +62,7 @@ def test_the_grid_is_where_we_think_across_both_meridians(project, tracks, lat, 
 def test_analyses_of_every_era(project, site, kind):
     project.campaign_study(1, hours=12, analyses=kind)
     site(data={kind: kind, "geog": "geog"})
-    idealised.write_geography(project.folder / "geog")
+    write_geography(project.folder / "geog")
     getattr(lookalikes, f"write_{kind}")(project.open().campaign().cases[0], project.folder / kind)
     tcsys("submit", project.study_file, "--dry-run")
     _, _, paths = run(project)
@@ -73,7 +74,7 @@ def test_analyses_of_every_era(project, site, kind):
 def test_grib1_of_any_process_keeps_its_land_mask_and_a_small_area_is_named(project):
     project.campaign_study(1, hours=6, analyses="fnl")
     project.site(wrf=install(ranks=1), data={"fnl": "fnl", "geog": "geog"})
-    idealised.write_geography(project.folder / "geog")
+    write_geography(project.folder / "geog")
     campaign = project.open().campaign()
     (case,) = campaign.cases
 

@@ -16,6 +16,8 @@ from tcsys.core.storage import read_record
 from tcsys.study.labels import campaign_notes
 from tcsys.tracks.tables import to_csv
 from tcsys.wrf.synthetic import idealised
+from tcsys.wrf.synthetic.geography import write_geography
+from tcsys.wrf.synthetic.vortex import Weather
 
 
 @pytest.fixture(autouse=True)
@@ -38,14 +40,14 @@ def once(lines, program="wrf"):
 
 def write_fnl(project, case, time, **weather):
     path = project.folder / f"fnl/fnl_{time:%Y%m%d_%H}_00.grib2"
-    idealised.write_analysis(case, time, path, weather=idealised.Weather(**weather))
+    idealised.write_analysis(case, time, path, weather=Weather(**weather))
     return path
 
 
 @pytest.fixture
 def cases(project):
     project.campaign_study(2, hours=6, analyses="fnl", dx_km=120)
-    idealised.write_geography(project.folder / "geog")
+    write_geography(project.folder / "geog")
     planned_cases = project.open().campaign().cases
     for case in planned_cases:
         for time in case.times:
@@ -139,7 +141,7 @@ def test_a_case_that_is_retried_while_the_driver_runs_is_run(project, capsys):
 
 
 def test_a_frozen_case_is_ended_and_started_again(project, monkeypatch):
-    monkeypatch.setattr(lease, "EXPIRY_S", 2 * lease.BEAT_S)
+    monkeypatch.setattr(lease, "EXPIRY_S", 2 * lease.HEARTBEAT_S)
     project.campaign_study(1, hours=6)
     (state,) = install(project, before=once("kill -STOP $PPID; sleep 600")).run().values()
     assert [attempt.outcome for attempt in state.attempts] == ["interrupted", "done"]

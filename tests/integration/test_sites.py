@@ -63,7 +63,7 @@ def write_site(project, seconds_per_day=0, workers=(), **more):
 
 def doctor_faults(project):
     findings = check_site(project.open().site, project.folder)
-    return {finding.subject: finding.text for finding in findings if not finding.sound}
+    return {finding.subject: finding.text for finding in findings if not finding.passed}
 
 
 def describe_job(options):
@@ -126,14 +126,14 @@ def test_the_sites_options_take_the_place_of_ours(slurm, sweep, pattern, gpus):
     site = Site(scheduler="slurm", sweep={"partition": "gpu", **sweep}, workers={"options": ["--mem=0"]})
     assert re.search(pattern, describe_job(jobs.sweep_options(site)))
     assert site.sweep.gpus_in_options == gpus
-    jobs.try_job("sweep", jobs.sweep_options(site), jobs.wrapper_text(site, site.sweep, "sweep", None))
+    jobs.check_job("sweep", jobs.sweep_options(site), jobs.wrapper_text(site, site.sweep, "sweep", None))
     assert "MinMemoryNode=0" in describe_job(jobs.worker_options(site))
 
 
 def test_a_worker_gets_whole_cores_where_each_has_two_threads(slurm):
     def allocated_cpus(**workers):
         site = Site(scheduler="slurm", workers={"partition": "threads", **workers})
-        jobs.try_job("workers", jobs.worker_options(site))
+        jobs.check_job("workers", jobs.worker_options(site))
         job = subprocess.check_output(["sbatch", "--parsable", *jobs.worker_options(site), "--wrap=sleep 60"])
         wait_for(lambda: slurm.jobs(states="RUNNING"))
         cpus = subprocess.check_output(["squeue", "-h", "-o", "%C", "-j", job.strip()])

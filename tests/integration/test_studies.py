@@ -12,8 +12,8 @@ from support import Project, biased_guidance, processes_in, steered, table, tcsy
 
 from tcsys import TrainedModel, UserError, predict, score
 from tcsys.cubes.dataset import cubes_dataset, write_cubes
-from tcsys.study.outcome import Outcome
 from tcsys.tracks.tables import to_csv
+from tcsys.verify.inputs import VerificationInput
 
 PLUGIN = """
 import os
@@ -66,7 +66,7 @@ class FinishedStudy(NamedTuple):
     project: Project
     run: subprocess.CompletedProcess
     processes_left: list
-    outcome: Outcome
+    outcome: VerificationInput
 
 
 @pytest.fixture(scope="module")

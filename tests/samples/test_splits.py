@@ -7,7 +7,7 @@ from learning_data import GUIDANCE, TRACKS
 
 from tcsys.samples.extras import with_aids
 from tcsys.samples.samples import build_samples, label
-from tcsys.samples.splits import deal_folds, digest, hold_out, load_split, save_split
+from tcsys.samples.splits import hold_out, load_split, save_split, split_digest, split_into_folds
 
 
 def test_validation_takes_the_latest_whole_storms():
@@ -18,10 +18,10 @@ def test_validation_takes_the_latest_whole_storms():
 
 def test_every_storm_is_in_one_fold_whatever_their_order():
     storms = list("abcdefghij")
-    folds = deal_folds(storms, 3, seed=1)
+    folds = split_into_folds(storms, 3, seed=1)
     assert sorted(np.concatenate(folds)) == storms
     assert sorted(map(len, folds)) == [3, 3, 4]
-    assert deal_folds(reversed(storms), 3, seed=1) == folds
+    assert split_into_folds(reversed(storms), 3, seed=1) == folds
 
 
 def test_a_stored_split_comes_back_the_same():
@@ -37,7 +37,7 @@ def test_a_stored_split_comes_back_the_same():
 def test_the_digest_ignores_rounding_error_but_not_a_moved_fix():
     def digest_after_moving(degrees):
         tracks = TRACKS.assign(lat=TRACKS["lat"] + degrees)
-        return digest(hold_out(label(build_samples(tracks, (24,)), tracks)))
+        return split_digest(hold_out(label(build_samples(tracks, (24,)), tracks)))
 
     assert digest_after_moving(1e-9) == digest_after_moving(0)
     assert digest_after_moving(0.01) != digest_after_moving(0)

@@ -162,7 +162,7 @@ def test_only_the_missing_hours_and_the_needed_messages_of_a_cycle_are_fetched(p
         server.files[f"{name}.grb2"] = Path("sample.grib2").read_bytes()
         if offers != "no index":
             index = f"{name}.inv" if offers == "inv" else f"{name}.grb2.idx"
-            server.files[index] = lookalikes.index_of(Path("sample.grib2")).encode()
+            server.files[index] = lookalikes.make_inventory(Path("sample.grib2")).encode()
     server.ignores_ranges = offers == "no ranges"
     server.cut_once.add(f"{names[6]}.grb2")
 
@@ -172,7 +172,7 @@ def test_only_the_missing_hours_and_the_needed_messages_of_a_cycle_are_fetched(p
     for hour, path in zip((6, 12), sorted(project.folder.glob("gfs/*/*/*")), strict=True):
         Path("sample.grib2").write_bytes(server.files[f"{names[hour]}.grb2"])
         messages = [
-            eccodes.codes_get_message(message) for message in lookalikes._messages(Path("sample.grib2"))
+            eccodes.codes_get_message(message) for message in lookalikes.read_messages(Path("sample.grib2"))
         ]
         if offers in ("idx", "inv"):
             del messages[41], messages[0]

@@ -5,7 +5,7 @@ import pytest
 from track_files import CMA, csv_rows, save_file
 
 from tcsys import UserError, read_tracks
-from tcsys.core.files import Source
+from tcsys.core.files import SourceFile
 from tcsys.tracks import read
 from tcsys.tracks.read import TableFormat, one_by_one
 
@@ -16,11 +16,11 @@ XYZ BEST TRACK
 """
 
 
-def is_xyz(source: Source) -> bool:
+def is_xyz(source: SourceFile) -> bool:
     return source.head[0] == "XYZ BEST TRACK"
 
 
-def read_xyz(source: Source) -> pd.DataFrame:
+def read_xyz(source: SourceFile) -> pd.DataFrame:
     fixes = []
     for line, text in enumerate(source.utf8.decode().splitlines()[1:], start=2):
         try:

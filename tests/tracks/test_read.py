@@ -18,8 +18,8 @@ from track_files import (
 )
 
 from tcsys import UserError, read_forecasts, read_tracks
-from tcsys.tracks.checked import checked_tracks
 from tcsys.tracks.tables import to_csv
+from tcsys.tracks.validation import validate_tracks
 
 
 @pytest.mark.parametrize(
@@ -36,7 +36,7 @@ def test_a_southern_season_runs_from_july(start, lat, season):
     table = pd.DataFrame({"storm": "A", "time": times, "lat": lat, "lon": 170})
     assert (
         set(read_tracks(save_file(to_csv(table)))["season"])
-        == set(checked_tracks(table)["season"])
+        == set(validate_tracks(table)["season"])
         == {season}
     )
 

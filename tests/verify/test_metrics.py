@@ -17,7 +17,7 @@ from known_errors import (
 from sklearn import metrics
 
 from tcsys import score
-from tcsys.core.sphere import unbroken
+from tcsys.core.sphere import unwrap_longitudes
 from tcsys.verify.metrics import mse_split
 
 
@@ -65,7 +65,7 @@ def test_the_mses_parts_add_up(pairs):
 
 @given(st.floats(0, 360), st.lists(st.floats(0, 170), min_size=1, max_size=20))
 def test_longitudes_are_cut_where_there_are_none(west, offsets):
-    assert np.ptp(unbroken(west + np.array(offsets))) == pytest.approx(np.ptp(offsets), abs=1e-9)
+    assert np.ptp(unwrap_longitudes(west + np.array(offsets))) == pytest.approx(np.ptp(offsets), abs=1e-9)
 
 
 @pytest.mark.parametrize(("east", "north"), [(200, 1), (-150, -1), (30, -1)])

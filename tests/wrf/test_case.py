@@ -2,7 +2,8 @@
 
 from pathlib import Path
 
-from tcsys.campaign.plan import Member, Selection, WrfRun, plan_cases
+from tcsys.campaign.plan import plan_cases
+from tcsys.campaign.settings import Member, Selection, WrfRun
 
 
 def test_a_change_renames_exactly_the_cases_that_it_affects(tracks):

@@ -34,8 +34,10 @@ def survey(case=CASE):
 def read_keys(pieces, *keys):
     """Return the values of `keys` for each message, as ecCodes reads them."""
     path = Path("pieces.grib")
-    path.write_bytes(b"".join(grib.contents(pieces)))
-    return [tuple(eccodes.codes_get(message, key) for key in keys) for message in lookalikes._messages(path)]
+    path.write_bytes(b"".join(grib.read_blocks(pieces)))
+    return [
+        tuple(eccodes.codes_get(message, key) for key in keys) for message in lookalikes.read_messages(path)
+    ]
 
 
 @pytest.mark.parametrize(
@@ -57,7 +59,7 @@ def test_hours_are_found_under_any_name(name):
     assert not faults
     for when, pieces in pieces_by_time.items():
         fields = read_keys(pieces, "validityTime", "shortName", "level")
-        assert len(fields) == len(lookalikes._messages(path)) - 2
+        assert len(fields) == len(lookalikes.read_messages(path)) - 2
         assert {time for time, _, _ in fields} == {100 * when.valid.hour}
         assert not [name for _, name, level in fields if name == "absv" or (name, level) == ("gh", 10)]
 
@@ -82,8 +84,8 @@ def test_the_finest_whole_grid_is_taken():
     for name, step in (("a", 1.0), ("b", 0.5), ("c-cut", 0.25), ("d-upper-air", 0.25)):
         lookalikes.write_gfs(CASE, CYCLE, 0, Path("gfs", name), iDirectionIncrementInDegrees=step)
     Path("gfs/c-cut").write_bytes(Path("gfs/c-cut").read_bytes()[:-100])
-    upper_air = [piece for _, piece in grib.messages(Path("gfs/d-upper-air"))][:100]
-    Path("gfs/d-upper-air").write_bytes(b"".join(grib.contents(upper_air)))
+    upper_air = [piece for _, piece in grib.scan_messages(Path("gfs/d-upper-air"))][:100]
+    Path("gfs/d-upper-air").write_bytes(b"".join(grib.read_blocks(upper_air)))
     (pieces,) = survey()[0].values()
     assert {piece.path.name for piece in pieces} == {"b"}
     Path("gfs/a").unlink()
@@ -112,9 +114,9 @@ def test_nothing_else_stands_in_for_a_missing_hour(name, cycle, hour, keys):
 @pytest.mark.needs("data")
 def test_a_real_files_headers_are_read_as_eccodes_reads_them():
     with REAL_FILE.open("rb") as file:
-        read = grib.reader(file.fileno())
-        messages = list(grib.messages(REAL_FILE))
-        headers = [header for _, message in messages for header in grib.headers(read, message)]
+        read = grib.byte_reader(file.fileno())
+        messages = list(grib.scan_messages(REAL_FILE))
+        headers = [header for _, message in messages for header in grib.read_headers(read, message)]
         assert grib.grid_step(read, messages[0][1]) == 1
     keys = (
         "discipline",
@@ -136,7 +138,7 @@ def test_a_real_files_index_chooses_what_its_headers_do():
     pieces = GfsArchive(Path("gfs"), CASE.templates).pieces(when)
     # Five fields on 23 levels, 11 at the surface, and the temperature and water of four soil layers.
     assert len(read_keys(pieces, "shortName")) == 115 + 11 + 8
-    ranges = gfs_index.byte_ranges(lookalikes.index_of(REAL_FILE), Vtable(CASE.templates))
+    ranges = gfs_index.byte_ranges(lookalikes.make_inventory(REAL_FILE), Vtable(CASE.templates))
     assert [(start, end or REAL_FILE.stat().st_size) for start, end in ranges] == [
         piece[1:] for piece in pieces
     ]

@@ -29,5 +29,5 @@ def test_pressure_agrees_with_wrf_python():
         "import netCDF4, numpy, wrf; numpy.save('slp', wrf.getvar(netCDF4.Dataset('hilly.nc'), 'slp', None))"
     )
     subprocess.run([os.environ.get("TCSYS_WRF_PYTHON", sys.executable), "-c", script], check=True)
-    ours = [frame.read_surface(WHOLE_GRID).slp_hpa for frame in wrfout.frames([Path("hilly.nc")])]
+    ours = [frame.read_surface(WHOLE_GRID).slp_hpa for frame in wrfout.read_frames([Path("hilly.nc")])]
     assert np.abs(np.load("slp.npy") - ours).max() < 0.01

@@ -40,7 +40,7 @@ def make_chain(spoil_after="", spoil=None):
         converted = chain.ungrib(dict.fromkeys(CASE.times, Path("none")))
         return [path.rename(Path(path.name).absolute()) for path in converted]
 
-    chain = stages.Chain(
+    chain = stages.ProgramChain(
         case=CASE,
         folder=Path("work").absolute(),
         run=run,

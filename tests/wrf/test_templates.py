@@ -7,7 +7,8 @@ import pandas as pd
 import pytest
 
 from tcsys import UserError
-from tcsys.campaign.plan import Member, Selection, WrfRun, plan_cases
+from tcsys.campaign.plan import plan_cases
+from tcsys.campaign.settings import Member, Selection, WrfRun
 from tcsys.wrf import namelists
 
 # As left by a nested run of another storm.
@@ -42,7 +43,7 @@ def plan(tracks):
 
 def written_namelist(case, repairs=0, hour=0):
     start = case.init + pd.Timedelta(hours=hour)
-    dimensions = namelists.CaseInputs(levels=24, soil_levels=4, land_categories=21)
+    dimensions = namelists.MetgridDimensions(levels=24, soil_levels=4, land_categories=21)
     namelists.write_wrf(case, Path("work"), dimensions, (1, 2), repairs, start, restart_hours=12)
     return f90nml.read("work/namelist.input")
 

@@ -17,7 +17,7 @@ from tcsys.core.errors import UserError
 from tcsys.core.settings import Settings
 from tcsys.core.storage import write_text
 from tcsys.site import jobs, launch, slurm
-from tcsys.site.frozen import killing_frozen
+from tcsys.site.frozen import kill_when_frozen
 from tcsys.site.processes import child_process, interrupt_on_sigterm, python_module
 from tcsys.site.settings import Site
 
@@ -84,7 +84,7 @@ def run_with_ray(
     if site.scheduler == "slurm":
         command = [*_srun(site, folder, here), *command]
         if not here:
-            environment = slurm.outside_job()
+            environment = slurm.environment_outside_job()
     with _private_folder(plan):
         return _run_and_poll(command, environment, folder, log, poll)
 
@@ -176,7 +176,7 @@ def _run_and_poll(
         interrupt_on_sigterm(),
         log.open("wb") as output,
         child_process(command, env=environment, cwd=folder, stdout=output, stderr=subprocess.STDOUT) as child,
-        killing_frozen(child.pid),
+        kill_when_frozen(child.pid),
     ):
         while True:
             poll()

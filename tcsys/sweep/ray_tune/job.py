@@ -6,7 +6,7 @@ from pathlib import Path
 
 from tcsys.core.console import progress
 from tcsys.core.errors import UserError
-from tcsys.core.storage import tail
+from tcsys.core.storage import read_tail
 from tcsys.site.settings import Site
 from tcsys.sweep.ray_tune import node_main
 from tcsys.sweep.ray_tune.cluster import run_with_ray
@@ -47,7 +47,7 @@ def run_sweeps(sweeps: Sequence[Sweep], site: Site, root: Path, here: bool) -> N
         )
     still_unfinished = [sweep for sweep in unfinished if missing_counts[sweep.folder.name]]
     if any(exit_code != 0 or not sweep.failure_reason() for sweep in still_unfinished):
-        last_lines = "\n".join(tail(log).strip().splitlines()[-_LOG_LINES_SHOWN:])
+        last_lines = "\n".join(read_tail(log).strip().splitlines()[-_LOG_LINES_SHOWN:])
         raise UserError(
             f"the sweep stopped with exit code {exit_code} and {sum(missing_counts.values())} trials to go; "
             f"running it again carries on. {log} ends:\n{last_lines}"

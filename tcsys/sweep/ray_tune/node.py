@@ -18,8 +18,8 @@ from typing import Any
 
 from tcsys.core.storage import read_record, write_record
 from tcsys.site import slurm
-from tcsys.site.frozen import killing_frozen
-from tcsys.site.processes import child_process, interrupt_on_sigterm, python_module, reaping_descendants
+from tcsys.site.frozen import kill_when_frozen
+from tcsys.site.processes import child_process, interrupt_on_sigterm, kill_descendants_on_exit, python_module
 from tcsys.sweep.ray_tune.cluster import RayPlan
 
 _JOIN_TIMEOUT_S = 600
@@ -34,7 +34,7 @@ def run_node(plan: RayPlan, work: Callable[[], None]) -> None:
     # Socket paths inside this folder must stay short, which rules out a site's TMPDIR.
     home = Path(tempfile.mkdtemp(prefix="tcsys-", dir="/tmp"))
     try:
-        with interrupt_on_sigterm(), reaping_descendants(), killing_frozen(os.getpid()):
+        with interrupt_on_sigterm(), kill_descendants_on_exit(), kill_when_frozen(os.getpid()):
             _isolate_ray(plan, home)
             if plan.nodes == 1 or os.environ["SLURM_PROCID"] == "0":
                 _run_head(plan, address, home, work)

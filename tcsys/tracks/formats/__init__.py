@@ -3,7 +3,7 @@
 A new track format takes one module here with two functions, a row of `TRACK_FORMATS` in `tcsys/tracks/read.py`,
 and a test. tests/tracks/test_new_format.py is a whole example.
 
-Both functions get a `tcsys.core.files.Source`, which is one file, already unpacked. It has the bytes as `data`,
+Both functions get a `tcsys.core.files.SourceFile`, which is one file, already unpacked. It has the bytes as `data`,
 the text as `utf8` (bytes, with plain newlines), and the first lines as `head` (strings).
 
 `is_xyz(source) -> bool` recognises the format by content, usually from `source.head`. It is shown files of every

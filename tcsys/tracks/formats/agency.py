@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from tcsys.core.console import say
-from tcsys.core.files import Source
+from tcsys.core.files import SourceFile
 from tcsys.core.sphere import Bools, Floats, Ints
 from tcsys.tracks.formats.lines import Lines, Times, is_impossible, parse_integers, parse_times
 from tcsys.tracks.tables import KNOTS_PER_M_S, WIND_MINUTES
@@ -46,26 +46,26 @@ _HURDAT_CELLS = 8
 _START_OF_ANY_HEADER = re.compile(r"66666|[A-Z]{2}\d")
 
 
-def is_cma(source: Source) -> bool:
+def is_cma(source: SourceFile) -> bool:
     return _has_header_and_fix(source, "66666", _CMA_FIX)
 
 
-def is_jma(source: Source) -> bool:
+def is_jma(source: SourceFile) -> bool:
     return _has_header_and_fix(source, "66666", _JMA_FIX)
 
 
-def is_hurdat(source: Source) -> bool:
+def is_hurdat(source: SourceFile) -> bool:
     return _has_header_and_fix(source, _HURDAT_HEADER, _HURDAT_FIX)
 
 
-def _has_header_and_fix(source: Source, header_pattern: str, fix_pattern: str) -> bool:
+def _has_header_and_fix(source: SourceFile, header_pattern: str, fix_pattern: str) -> bool:
     # One search for the header spares the many files of another format a match for each line.
     if not re.search(rf"\n\s*{header_pattern}", "\n" + "\n".join(source.head)):
         return False
     return any(re.fullmatch(fix_pattern, line.strip()) for line in source.head)
 
 
-def read_cma(sources: Sequence[Source]) -> pd.DataFrame:
+def read_cma(sources: Sequence[SourceFile]) -> pd.DataFrame:
     """Read CMA's best tracks. A storm is identified by season and serial number, such as `CMA2018-0026`.
 
     A secondary centre is `CMA1949-0008-1`. The international number will not do, since nameless storms have none.
@@ -97,7 +97,7 @@ def read_cma(sources: Sequence[Source]) -> pd.DataFrame:
     return blocks.label(fixes, storms, seasons).assign(wind_minutes=WIND_MINUTES["cma"])
 
 
-def read_jma(sources: Sequence[Source]) -> pd.DataFrame:
+def read_jma(sources: Sequence[SourceFile]) -> pd.DataFrame:
     """Read JMA's best tracks. A storm is identified by its international number, such as `1822`."""
     blocks = _StormBlocks(sources, _JMA_HEADER, _JMA_FIX)
     yymmddhh, _, _, lat_tenths, lon_tenths, pressure_hpa, wind_kt = blocks.integer_columns(7)
@@ -117,7 +117,7 @@ def read_jma(sources: Sequence[Source]) -> pd.DataFrame:
     return blocks.label(fixes, storms, seasons).assign(wind_minutes=WIND_MINUTES["tokyo"])
 
 
-def read_hurdat(sources: Sequence[Source]) -> pd.DataFrame:
+def read_hurdat(sources: Sequence[SourceFile]) -> pd.DataFrame:
     """Read NHC's HURDAT2. A storm is identified by its ATCF number, such as `AL092021`."""
     blocks = _StormBlocks(sources, _HURDAT_HEADER, _HURDAT_FIX)
     cells = pc.split_pattern(blocks.fix_lines.text, ",", max_splits=_HURDAT_CELLS)
@@ -162,7 +162,7 @@ class _StormBlocks:
     `tcsys.tracks.formats.lines` says why.
     """
 
-    def __init__(self, sources: Sequence[Source], header_pattern: str, fix_pattern: str) -> None:
+    def __init__(self, sources: Sequence[SourceFile], header_pattern: str, fix_pattern: str) -> None:
         self._lines = Lines.from_sources(sources)
         self._blocks, self._is_fix = _find_blocks(self._lines, header_pattern, fix_pattern)
         self._is_header = np.zeros_like(self._is_fix)

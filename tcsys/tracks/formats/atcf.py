@@ -14,7 +14,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tcsys.core.files import Source
+from tcsys.core.files import SourceFile
 from tcsys.core.sphere import Floats, Ints
 from tcsys.tracks.formats.lines import (
     CUT_SHORT,
@@ -63,11 +63,11 @@ _UNNAMED = r"INVEST|GENESIS\d*|NONAME|"
 _BASIS_FIELD = ", basis, "
 
 
-def is_atcf(source: Source) -> bool:
+def is_atcf(source: SourceFile) -> bool:
     return any(_LINE_START.match(line) for line in source.head)
 
 
-def read_b_decks(sources: Sequence[Source]) -> pd.DataFrame:
+def read_b_decks(sources: Sequence[SourceFile]) -> pd.DataFrame:
     """Read the BEST lines as fixes. A storm is identified by its ATCF number and season, such as `WP042019`."""
     fields = _DeckFields(sources, last_field=_NAME)
     is_best = np.asarray(fields.text(_AID) == "BEST")
@@ -86,7 +86,7 @@ def read_b_decks(sources: Sequence[Source]) -> pd.DataFrame:
     return deck.assign(name=_last_names(deck), wind_minutes=WIND_MINUTES["usa"])
 
 
-def read_a_decks(sources: Sequence[Source]) -> pd.DataFrame:
+def read_a_decks(sources: Sequence[SourceFile]) -> pd.DataFrame:
     """Read the aids' lines from lead 0 on as forecasts. Negative leads are CARQ's past positions."""
     fields = _DeckFields(sources, last_field=_PRESSURE)
     deck = _parse_deck(fields, fields.times(_TIME))
@@ -99,7 +99,7 @@ def read_a_decks(sources: Sequence[Source]) -> pd.DataFrame:
     return deck.rename(columns={"time": "init"})
 
 
-def _has_basis(source: Source) -> bool:
+def _has_basis(source: SourceFile) -> bool:
     # One byte is found many times faster than a word, and decks are mostly in capitals.
     return b"b" in source.utf8 and _BASIS_FIELD.encode() in source.utf8
 
@@ -112,7 +112,7 @@ class _DeckFields:
     it does not match its `_FIELD_PATTERNS`.
     """
 
-    def __init__(self, sources: Sequence[Source], last_field: int) -> None:
+    def __init__(self, sources: Sequence[SourceFile], last_field: int) -> None:
         for source in sources:
             _refuse_if_cut_short(source)
         self.lines = Lines.from_sources(sources)
@@ -159,7 +159,7 @@ class _DeckFields:
         return values, value_of_line
 
 
-def _refuse_if_cut_short(source: Source) -> None:
+def _refuse_if_cut_short(source: SourceFile) -> None:
     """Raise an error if the file seems to stop in the middle of a line.
 
     A line may have any number of fields, so a last line with no newline is judged against the others.
@@ -211,7 +211,7 @@ def _parse_deck(fields: _DeckFields, times: Times) -> pd.DataFrame:
     return pd.DataFrame(columns, copy=False)
 
 
-def _identify_storms(sources: Sequence[Source], deck: pd.DataFrame) -> pd.DataFrame:
+def _identify_storms(sources: Sequence[SourceFile], deck: pd.DataFrame) -> pd.DataFrame:
     """Complete each `storm` from WP04 to WP042019, and add `season` and `other_number` as `_identify_runs` does."""
     # A run of neighbouring lines of one file, storm and day has one answer, so only its first line is looked at.
     day = deck["time"].to_numpy().astype(np.int64) // 86400
@@ -227,7 +227,7 @@ def _identify_storms(sources: Sequence[Source], deck: pd.DataFrame) -> pd.DataFr
     )
 
 
-def _identify_runs(sources: Sequence[Source], runs: pd.DataFrame) -> pd.DataFrame:
+def _identify_runs(sources: Sequence[SourceFile], runs: pd.DataFrame) -> pd.DataFrame:
     """The whole identifier `storm`, the `season` and `other_number` for rows of `file`, `storm` and `time`.
 
     The lines do not hold the season, but a standard file name does. Such a file is of the storm that it names,
@@ -285,7 +285,7 @@ def _renumbered_files(deck: pd.DataFrame) -> list[int]:
 
 
 def _drop_other_storms(
-    sources: Sequence[Source], deck: pd.DataFrame, is_other_storm: "pd.Series[bool]"
+    sources: Sequence[SourceFile], deck: pd.DataFrame, is_other_storm: "pd.Series[bool]"
 ) -> pd.DataFrame:
     if not is_other_storm.any():
         return deck

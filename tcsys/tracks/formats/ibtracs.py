@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 
 from tcsys.core.console import say
-from tcsys.core.errors import UserError, unknown
-from tcsys.core.files import MAX_LINES, Source, is_netcdf
+from tcsys.core.errors import UserError, describe_unknown
+from tcsys.core.files import MAX_LINES, SourceFile, is_netcdf
 from tcsys.tracks.formats.csv.header import CsvColumn, find_header, simplify
 from tcsys.tracks.formats.csv.numbers import MISSING_MARKS
 from tcsys.tracks.formats.csv.sheet import Sheet
@@ -37,11 +37,11 @@ def agency_name(agency: str) -> str:
     name = agency.lower()
     choices = [MERGED, *WIND_MINUTES, *_AGENCY_ALIASES]
     if name not in choices:
-        raise UserError(unknown("agency", name, choices))
+        raise UserError(describe_unknown("agency", name, choices))
     return _AGENCY_ALIASES.get(name, name)
 
 
-def is_ibtracs(source: Source) -> bool:
+def is_ibtracs(source: SourceFile) -> bool:
     # No other format of tracks is netCDF, so `_read_netcdf` is left to say if such a file is not IBTrACS.
     if is_netcdf(source.data):
         return True
@@ -49,7 +49,7 @@ def is_ibtracs(source: Source) -> bool:
     return header is not None and {"sid", "isotime"} <= set(header.headings)
 
 
-def read_ibtracs(source: Source, agency: str) -> pd.DataFrame:
+def read_ibtracs(source: SourceFile, agency: str) -> pd.DataFrame:
     """Read one agency's fixes, or the `MERGED` ones. A storm is identified by its SID."""
     read = _read_netcdf if is_netcdf(source.data) else _read_csv
     table = _drop_spurs(source, read(source, _variable_names(agency)))
@@ -79,7 +79,7 @@ def _variable_names(agency: str) -> dict[str, str]:
     }
 
 
-def _drop_spurs(source: Source, table: pd.DataFrame) -> pd.DataFrame:
+def _drop_spurs(source: SourceFile, table: pd.DataFrame) -> pd.DataFrame:
     if "track_type" not in table:
         return table
     is_spur = table["track_type"].str.contains("spur")
@@ -90,7 +90,7 @@ def _drop_spurs(source: Source, table: pd.DataFrame) -> pd.DataFrame:
     return table[~is_spur]
 
 
-def _read_csv(source: Source, variables: dict[str, str]) -> pd.DataFrame:
+def _read_csv(source: SourceFile, variables: dict[str, str]) -> pd.DataFrame:
     """Read those of `variables` that the file has, since people cut it down to the columns that they need."""
     header = find_header(source)
     assert header is not None
@@ -137,7 +137,7 @@ def _mistyped_lines(sheet: Sheet) -> list[int]:
     return [*text.index[~as_published], *rows.index[is_bad]]
 
 
-def _read_netcdf(source: Source, variables: dict[str, str]) -> pd.DataFrame:
+def _read_netcdf(source: SourceFile, variables: dict[str, str]) -> pd.DataFrame:
     # Imported here, since it is slow to import and the text formats do not need it.
     import netCDF4
 

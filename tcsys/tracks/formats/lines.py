@@ -15,7 +15,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from tcsys.core.console import say
 from tcsys.core.errors import UserError
-from tcsys.core.files import Source
+from tcsys.core.files import SourceFile
 from tcsys.core.sphere import Bools, Ints
 from tcsys.tracks.tables import TIME_TYPE
 
@@ -36,13 +36,13 @@ class Lines:
     For each line, `text` has its text, `file` its index into `sources`, and `number` its place in that file from 1.
     """
 
-    sources: Sequence[Source]
+    sources: Sequence[SourceFile]
     text: pa.Array
     file: Ints
     number: Ints
 
     @classmethod
-    def from_sources(cls, sources: Sequence[Source]) -> "Lines":
+    def from_sources(cls, sources: Sequence[SourceFile]) -> "Lines":
         contents = pa.array([source.utf8.rstrip() for source in sources], pa.string())
         lines_by_file = pc.split_pattern(contents, "\n")
         text = pc.ascii_trim_whitespace(lines_by_file.flatten())
@@ -74,7 +74,7 @@ class Lines:
             report_bad_lines(self.sources[file], bad_lines, total=int(in_file.sum()))
 
 
-def report_bad_lines(source: Source, bad_lines: Sequence[int], total: int) -> None:
+def report_bad_lines(source: SourceFile, bad_lines: Sequence[int], total: int) -> None:
     """Warn that these of the file's `total` lines are left out. Refuse the file if it is cut short or mostly bad.
 
     `bad_lines` are line numbers, in order.
@@ -92,7 +92,7 @@ def report_bad_lines(source: Source, bad_lines: Sequence[int], total: int) -> No
     warn(source, bad_lines[0], problem)
 
 
-def warn(source: Source, line: int, problem: str) -> None:
+def warn(source: SourceFile, line: int, problem: str) -> None:
     """Print a warning that names the file and line, as `source.error` does for an error."""
     say(f"warning: {source.error(line, problem)}")
 

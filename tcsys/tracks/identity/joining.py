@@ -12,7 +12,7 @@ from tcsys.core.console import say
 from tcsys.core.errors import UserError
 from tcsys.core.sphere import Bools, Ints, distance_km
 from tcsys.tracks.identity import sameness
-from tcsys.tracks.tables import INTENSITY_COLUMNS, from_previous_fix, synoptic
+from tcsys.tracks.tables import INTENSITY_COLUMNS, from_previous_fix, select_synoptic
 
 # The origin of b-decks and HURDAT2, which number storms alike.
 ATCF_ORIGIN = "ATCF"
@@ -240,7 +240,7 @@ def compare_with_origins(tracks: pd.DataFrame, files: TableFiles) -> pd.DataFram
 
     It adds `file` and `origin` for `storm`, and `file_2` and `origin_2` for `storm_2`.
     """
-    fixes = synoptic(tracks)
+    fixes = select_synoptic(tracks)
     pairs = sameness.compare_tracks(fixes)
     first_file = fixes.groupby("storm")["file"].min()
     pairs["file"] = first_file[pairs["storm"]].to_numpy()

@@ -11,7 +11,7 @@ from tcsys.core.console import say
 from tcsys.core.sphere import distance_km
 from tcsys.tracks.identity import sameness
 from tcsys.tracks.identity.joining import ATCF_ORIGIN, TableFiles, compare_with_origins
-from tcsys.tracks.tables import STEP_HOURS, synoptic
+from tcsys.tracks.tables import STEP_HOURS, select_synoptic
 
 
 def join_parts(tracks: pd.DataFrame, files: TableFiles) -> pd.DataFrame:
@@ -38,7 +38,7 @@ def _overlap_links(atcf_pairs: pd.DataFrame) -> pd.DataFrame:
 def _handover_links(tracks: pd.DataFrame, files: TableFiles) -> pd.DataFrame:
     """The pairs of ATCF tracks in which one starts 6 h after the other ends, and near it."""
     atcf_files = [file for file, origin in enumerate(files.origins) if origin == ATCF_ORIGIN]
-    fixes = synoptic(tracks.loc[tracks["file"].isin(atcf_files), ["storm", "time", "lat", "lon"]])
+    fixes = select_synoptic(tracks.loc[tracks["file"].isin(atcf_files), ["storm", "time", "lat", "lon"]])
     first_fixes = fixes.drop_duplicates("storm", keep="first")
     last_fixes = fixes.drop_duplicates("storm", keep="last")
     next_time = last_fixes["time"] + pd.Timedelta(hours=STEP_HOURS)

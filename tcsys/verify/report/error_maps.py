@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from matplotlib.colors import PowerNorm
 
-from tcsys.core.sphere import Floats
-from tcsys.tracks.index import Ints, at_rows
+from tcsys.core.sphere import Floats, Ints
+from tcsys.tracks.index import at_rows
 from tcsys.tracks.tables import STEP_HOURS
 from tcsys.verify.lead_errors import LeadErrors
 from tcsys.verify.metrics import MSE_PARTS, Coordinate, coordinates, mse_split

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from tcsys.core.errors import UserError
 from tcsys.core.files import find_files
-from tcsys.core.storage import read_record, replacing, write_record
+from tcsys.core.storage import read_record, write_atomically, write_record
 
 PAGE = "report.html"
 _RECORD = ".report.json"
@@ -86,7 +86,7 @@ def write_files(
     staging = folder / _STAGING
     try:
         for name, content in contents.items():
-            with replacing(staging / name) as aside:
+            with write_atomically(staging / name) as aside:
                 aside.write_bytes(content)
         # If what follows is cut short, the next run finds no digest, and knows the files of both reports.
         unfinished = _ReportRecord(digest=None, files=dict.fromkeys([*old_files, *contents]))

@@ -16,9 +16,9 @@ from matplotlib.ticker import FuncFormatter, MaxNLocator
 
 from tcsys.core.coast import land_outlines
 from tcsys.core.errors import UserError
-from tcsys.core.sphere import Floats, displace, unbroken, wrap_180
-from tcsys.core.storage import replacing
-from tcsys.tracks.checked import checked_forecasts, checked_tracks
+from tcsys.core.sphere import Floats, displace, unwrap_longitudes, wrap_180
+from tcsys.core.storage import write_atomically
+from tcsys.tracks.validation import validate_forecasts, validate_tracks
 from tcsys.verify.report import style
 from tcsys.verify.report.presentation import basis_footnote, model_label
 from tcsys.verify.rules import basis_by_model
@@ -46,8 +46,8 @@ def forecast_map(forecasts: pd.DataFrame, tracks: pd.DataFrame, path: str | Path
     file_format = path.suffix.lower().lstrip(".")
     if file_format not in ("png", "pdf"):
         raise UserError(f"{path}: a map's name must end in .png or .pdf")
-    forecasts = checked_forecasts(forecasts)
-    tracks = checked_tracks(tracks)
+    forecasts = validate_forecasts(forecasts)
+    tracks = validate_tracks(tracks)
     basis = basis_by_model(forecasts)
     style_numbers = {model: number for number, model in enumerate(forecasts["model"].unique())}
     with style.styled():
@@ -56,7 +56,7 @@ def forecast_map(forecasts: pd.DataFrame, tracks: pd.DataFrame, path: str | Path
         draw_forecasts(axes, forecasts, tracks, style_numbers, basis, height_to_width=0.72, past_hours=120)
         style.add_legend(figure, [axes])
         style.add_footnote(figure, basis_footnote(basis))
-        with replacing(path) as aside:
+        with write_atomically(path) as aside:
             aside.write_bytes(style.render(figure, file_format))
 
 
@@ -78,7 +78,7 @@ def draw_forecasts(
     last_time = (forecasts["init"] + pd.to_timedelta(forecasts["lead"], unit="h")).max()
     fixes = tracks[tracks["time"].between(first_time, last_time)]
     # Longitudes are taken about the middle of the map, so that no line jumps at 0 or 180 degrees.
-    middle_lon = _middle(unbroken(np.concatenate([forecasts["lon"], fixes["lon"]])))
+    middle_lon = _middle(unwrap_longitudes(np.concatenate([forecasts["lon"], fixes["lon"]])))
     forecasts = forecasts.assign(lon=middle_lon + wrap_180(forecasts["lon"] - middle_lon))
     fixes = fixes.assign(lon=middle_lon + wrap_180(fixes["lon"] - middle_lon))
     drawn_points = [forecasts[["lon", "lat"]].to_numpy(), fixes[["lon", "lat"]].to_numpy()]

@@ -12,7 +12,7 @@ from typing import NamedTuple
 from tcsys.core import grib
 from tcsys.core.console import progress
 from tcsys.core.errors import CaseFailure
-from tcsys.core.grib import Piece
+from tcsys.core.grib import ByteRange
 from tcsys.wrf.case import AnalysisTime
 
 READER_THREADS = 8
@@ -25,15 +25,15 @@ _MIN_MESSAGES = 84
 class ArchiveSurvey(NamedTuple):
     """The byte ranges of each time that an archive has whole, and what is wrong with each other time."""
 
-    pieces: dict[AnalysisTime, list[Piece]]
+    pieces: dict[AnalysisTime, list[ByteRange]]
     faults: dict[AnalysisTime, CaseFailure]
 
 
-class Archive(ABC):
+class GribArchive(ABC):
     """A folder of GRIB files, in any subfolders."""
 
     @abstractmethod
-    def pieces(self, when: AnalysisTime) -> list[Piece]:
+    def pieces(self, when: AnalysisTime) -> list[ByteRange]:
         """The byte ranges that hold this time's messages. Raises CaseFailure unless they are all there."""
 
     def survey(self, times: Iterable[AnalysisTime]) -> ArchiveSurvey:
@@ -51,7 +51,7 @@ class Archive(ABC):
         return survey
 
 
-class FnlArchive(Archive):
+class FnlArchive(GribArchive):
     """NCEP's final analyses. There is a file for each time, which is found by its name."""
 
     def __init__(self, folder: Path) -> None:
@@ -61,52 +61,52 @@ class FnlArchive(Archive):
             if match := FNL_NAME.fullmatch(path.name):
                 self._files[datetime.strptime(match[1], "%Y%m%d_%H")].append(path)
 
-    def pieces(self, when: AnalysisTime) -> list[Piece]:
+    def pieces(self, when: AnalysisTime) -> list[ByteRange]:
         fault = CaseFailure("analysis-missing", f"no analysis of {when} in {self._folder}")
         # GRIB2 sorts last, and is the better copy where there are two.
         copies = sorted(self._files.get(when.valid, ()), key=lambda path: path.name, reverse=True)
         for path in copies:
             try:
-                return analysis_in(path, when)
+                return find_analysis(path, when)
             except CaseFailure as failure:
                 fault = failure
         raise fault
 
 
-class Era5Archive(Archive):
+class Era5Archive(GribArchive):
     """ECMWF's reanalysis. A file holds many times, and a time may lie in several files."""
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
-        self._messages: dict[datetime, list[Piece]] = defaultdict(list)
+        self._messages: dict[datetime, list[ByteRange]] = defaultdict(list)
         self._damage_reports: list[str] = []
         for path in list_archive_files(folder):
             if path.suffix.lower() not in _GRIB_SUFFIXES:
                 continue
             # Nothing is used from a damaged file, so it is listed to its end first.
             try:
-                messages = list(grib.messages(path))
+                messages = list(grib.scan_messages(path))
             except CaseFailure as failure:
                 self._damage_reports.append(failure.detail)
                 continue
             for time, message in messages:
                 self._messages[time].append(message)
 
-    def pieces(self, when: AnalysisTime) -> list[Piece]:
+    def pieces(self, when: AnalysisTime) -> list[ByteRange]:
         if messages := self._messages.get(when.valid):
             _check_message_count(messages, messages[0].path, when)
-            return grib.joined(messages)
+            return grib.join_adjacent(messages)
         problem = f"no analysis of {when} in {self._folder}"
         if self._damage_reports:
             problem += f" ({self._damage_reports[0]})"
         raise CaseFailure("analysis-missing", problem)
 
 
-def analysis_in(path: Path, when: AnalysisTime) -> list[Piece]:
+def find_analysis(path: Path, when: AnalysisTime) -> list[ByteRange]:
     """Find one time's byte ranges in a file. Raises CaseFailure unless it holds a whole analysis of that time."""
-    messages = [message for time, message in grib.messages(path) if time == when.valid]
+    messages = [message for time, message in grib.scan_messages(path) if time == when.valid]
     _check_message_count(messages, path, when)
-    return grib.joined(messages)
+    return grib.join_adjacent(messages)
 
 
 def list_archive_files(folder: Path) -> list[Path]:
@@ -129,6 +129,6 @@ def _walk(folder: Path) -> Iterator[Path]:
                 yield from _walk(entry)
 
 
-def _check_message_count(messages: list[Piece], path: Path, when: AnalysisTime) -> None:
+def _check_message_count(messages: list[ByteRange], path: Path, when: AnalysisTime) -> None:
     if len(messages) < _MIN_MESSAGES:
         raise CaseFailure("analysis-incomplete", f"{path} has only {len(messages)} fields for {when}")

@@ -14,9 +14,9 @@ from typing import NamedTuple
 
 from tcsys.core import grib
 from tcsys.core.errors import CaseFailure
-from tcsys.core.grib import Header, Piece
+from tcsys.core.grib import ByteRange, GribHeader
 from tcsys.wrf import intermediate
-from tcsys.wrf.analyses.archives import READER_THREADS, Archive, list_archive_files
+from tcsys.wrf.analyses.archives import READER_THREADS, GribArchive, list_archive_files
 from tcsys.wrf.case import AnalysisTime, Templates
 from tcsys.wrf.checks import check_analysis_fields
 from tcsys.wrf.vtable import Vtable
@@ -34,12 +34,12 @@ _SURFACE_LEVEL_TYPES = (1, 101, 102, 103, 105, 106, 112)
 class _GfsFile(NamedTuple):
     """A GFS file, or such a member of a tar file, with the time and the grid spacing of its first field."""
 
-    extent: Piece
+    extent: ByteRange
     first_time: AnalysisTime
     grid_degrees: float
 
 
-class GfsArchive(Archive):
+class GfsArchive(GribArchive):
     """NCEP's GFS forecasts. A file holds one cycle. Where several hold all of an hour, the finest grid is used."""
 
     def __init__(self, folder: Path, templates: Templates) -> None:
@@ -56,7 +56,7 @@ class GfsArchive(Archive):
                 for file in files:
                     self._files_by_cycle[file.first_time.reference].append(file)
 
-    def pieces(self, when: AnalysisTime) -> list[Piece]:
+    def pieces(self, when: AnalysisTime) -> list[ByteRange]:
         fault = self._missing_hour_failure(when)
         # An hour nearly always starts a file, so those are tried first. But it may follow another hour in one file.
         files = self._files_by_cycle.get(when.reference, ())
@@ -77,12 +77,12 @@ class GfsArchive(Archive):
         return CaseFailure("analysis-missing", problem)
 
 
-def hour_in(path: Path, when: AnalysisTime, templates: Templates) -> list[Piece]:
+def find_hour(path: Path, when: AnalysisTime, templates: Templates) -> list[ByteRange]:
     """Find the byte ranges that ungrib needs of one forecast hour. Raises CaseFailure unless the file has them all."""
     return _find_hour_within(_whole_file(path), when, templates)
 
 
-def _find_hour_within(extent: Piece, when: AnalysisTime, templates: Templates) -> list[Piece]:
+def _find_hour_within(extent: ByteRange, when: AnalysisTime, templates: Templates) -> list[ByteRange]:
     vtable = Vtable(templates)
     messages = []
     levels: defaultdict[str, set[float]] = defaultdict(set)
@@ -99,16 +99,16 @@ def _find_hour_within(extent: Piece, when: AnalysisTime, templates: Templates) -
         raise CaseFailure("analysis-missing", f"{extent.path} does not hold {when}")
     check_analysis_fields(levels, templates, source=f"{extent.path}, for {when},")
     # A message that holds two fields was listed twice.
-    return grib.joined(dict.fromkeys(messages))
+    return grib.join_adjacent(dict.fromkeys(messages))
 
 
-def _fields_at(extent: Piece, when: AnalysisTime) -> Iterator[tuple[Piece, Header]]:
+def _fields_at(extent: ByteRange, when: AnalysisTime) -> Iterator[tuple[ByteRange, GribHeader]]:
     """Yield each GFS field of one forecast hour, with the message that holds it."""
     with extent.path.open("rb", buffering=0) as file:
-        read = grib.reader(file.fileno())
-        for cycle, message in grib.messages(*extent):
+        read = grib.byte_reader(file.fileno())
+        for cycle, message in grib.scan_messages(*extent):
             try:
-                fields = list(grib.headers(read, message))
+                fields = list(grib.read_headers(read, message))
             except ValueError as error:
                 raise CaseFailure("analysis-incomplete", f"{extent.path}: {error}") from None
             for field in fields:
@@ -116,7 +116,7 @@ def _fields_at(extent: Piece, when: AnalysisTime) -> Iterator[tuple[Piece, Heade
                     yield message, field
 
 
-def _gfs_time(cycle: datetime, field: Header) -> AnalysisTime | None:
+def _gfs_time(cycle: datetime, field: GribHeader) -> AnalysisTime | None:
     """The time of a field, or None unless it is from the deterministic GFS and of one instant."""
     is_gfs = field.centre == _NCEP and field.process in _GFS_PROCESSES and field.member is None
     if not is_gfs or field.lead_minutes is None:
@@ -130,7 +130,7 @@ def _identify_gfs_files(path: Path) -> list[_GfsFile]:
         return []
     gfs_files = []
     with path.open("rb", buffering=0) as file:
-        read = grib.reader(file.fileno())
+        read = grib.byte_reader(file.fileno())
         extents = _tar_members(path) if path.suffix == ".tar" else [_whole_file(path)]
         for extent in extents:
             with suppress(CaseFailure, ValueError):
@@ -139,9 +139,9 @@ def _identify_gfs_files(path: Path) -> list[_GfsFile]:
     return gfs_files
 
 
-def _identify_by_first_field(read: grib.Read, extent: Piece) -> _GfsFile | None:
-    for cycle, message in grib.messages(*extent):
-        field = next(grib.headers(read, message), None)
+def _identify_by_first_field(read: grib.ReadBytes, extent: ByteRange) -> _GfsFile | None:
+    for cycle, message in grib.scan_messages(*extent):
+        field = next(grib.read_headers(read, message), None)
         if field is None:
             continue
         time = _gfs_time(cycle, field)
@@ -151,14 +151,14 @@ def _identify_by_first_field(read: grib.Read, extent: Piece) -> _GfsFile | None:
     return None
 
 
-def _whole_file(path: Path) -> Piece:
-    return Piece(path, 0, path.stat().st_size)
+def _whole_file(path: Path) -> ByteRange:
+    return ByteRange(path, 0, path.stat().st_size)
 
 
-def _tar_members(path: Path) -> list[Piece]:
+def _tar_members(path: Path) -> list[ByteRange]:
     """The byte range of each member, as far as the file can be read. NCEI delivers a cycle as a tar file."""
     members = []
     with suppress(tarfile.ReadError), tarfile.open(path, "r:") as tar:
         for member in tar:
-            members.append(Piece(path, member.offset_data, member.offset_data + member.size))
+            members.append(ByteRange(path, member.offset_data, member.offset_data + member.size))
     return members

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tcsys.core.sphere import Floats
-from tcsys.core.storage import replacing, write_text
+from tcsys.core.storage import write_atomically, write_text
 
 # The rows and columns of a globe at 5 degrees.
 _GLOBE_SHAPE = (36, 72)
@@ -67,7 +67,7 @@ def write_data_set(folder: Path, name: str, values: Floats) -> None:
     `values` are whole numbers that cover the globe: (layer, south to north, 180 W to 180 E).
     """
     layers, rows, columns = values.shape
-    with replacing(folder / name / f"00001-{columns:05}.00001-{rows:05}") as tile:
+    with write_atomically(folder / name / f"00001-{columns:05}.00001-{rows:05}") as tile:
         values.astype(">u2").tofile(tile)
     step_degrees = 180 / rows
     category_lines = DEFAULT_GEOGRAPHY[name].category_lines

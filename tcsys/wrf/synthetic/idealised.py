@@ -11,14 +11,10 @@ from typing import NamedTuple
 import numpy as np
 
 from tcsys.core.sphere import Floats, wrap_180
-from tcsys.core.storage import replacing
+from tcsys.core.storage import write_atomically
 from tcsys.wrf.case import Case
 from tcsys.wrf.domain import Domain
-from tcsys.wrf.synthetic.geography import DEFAULT_GEOGRAPHY as DEFAULT_GEOGRAPHY
-from tcsys.wrf.synthetic.geography import write_geography as write_geography
 from tcsys.wrf.synthetic.vortex import DEFAULT_WEATHER, IdealisedAtmosphere, Weather
-from tcsys.wrf.synthetic.vortex import steered_position as steered_position
-from tcsys.wrf.synthetic.vortex import steering_km_h as steering_km_h
 from tcsys.wrf.tracking.pressure import GAS_CONSTANT, GRAVITY
 
 LEVELS_HPA = (50, 70, *range(100, 901, 50), 925, 950, 975, 1000)
@@ -125,7 +121,7 @@ def write_analysis(
     template = eccodes.codes_grib_new_from_samples(encoding.sample)
     for key, value in common_keys.items():
         eccodes.codes_set(template, key, value)
-    with replacing(path) as temporary, temporary.open("wb") as file:
+    with write_atomically(path) as temporary, temporary.open("wb") as file:
         for field in _analysis_fields(atmosphere, soil):
             message = eccodes.codes_clone(template)
             for key, value in encoding.field_keys(field).items():

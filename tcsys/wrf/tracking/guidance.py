@@ -13,8 +13,8 @@ import pandas as pd
 from tcsys.core.console import progress, say
 from tcsys.core.errors import UserError
 from tcsys.core.sphere import distance_km
-from tcsys.tracks.checked import checked_tracks
 from tcsys.tracks.tables import STEP_HOURS
+from tcsys.tracks.validation import validate_tracks
 from tcsys.wrf.tracking.runs import WrfoutRun, find_runs
 from tcsys.wrf.tracking.tables import TrackedForecast, tabulate_forecasts
 from tcsys.wrf.tracking.tracker import Track, follow
@@ -50,7 +50,7 @@ def wrf_guidance(
     `name`, or `name-FOLDER` where several runs share a storm and start. `basis` labels the rows, but for those of
     synthetic output. A run or file that cannot be used is left out with a warning.
     """
-    tracks = checked_tracks(tracks)
+    tracks = validate_tracks(tracks)
     runs = find_runs(paths, on_damage=lambda error: say(f"warning: left out {error}"))
     storms_in_runs: list[_StormInRun] = []
     used_runs = 0

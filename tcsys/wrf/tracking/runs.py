@@ -12,7 +12,7 @@ import numpy as np
 from tcsys.core.errors import UserError
 from tcsys.core.files import find_files, is_netcdf
 from tcsys.core.sphere import Floats
-from tcsys.wrf.tracking.wrfout import WrfoutFile, open_frames, scan
+from tcsys.wrf.tracking.wrfout import WrfoutFile, open_frames, scan_wrfout
 
 
 @dataclass
@@ -41,7 +41,7 @@ def find_runs(
     files = []
     for path in _find_wrfout_paths(paths):
         try:
-            files.append(scan(path))
+            files.append(scan_wrfout(path))
         except UserError as error:
             if not on_damage:
                 raise

@@ -142,7 +142,7 @@ def read_times(dataset: netCDF4.Dataset) -> list[datetime]:
     return [parse_time(characters.tobytes().decode()) for characters in dataset["Times"][:]]
 
 
-def scan(path: Path) -> WrfoutFile:
+def scan_wrfout(path: Path) -> WrfoutFile:
     """Read a file's attributes and times. Raises UserError unless it is whole and has what the tracker needs."""
     try:
         with _open_whole(path) as dataset:
@@ -168,7 +168,7 @@ def scan(path: Path) -> WrfoutFile:
         raise UserError(f"{path}: cannot be read as WRF output ({error})") from None
 
 
-def latest_copies(files: Sequence[WrfoutFile]) -> dict[FrameKey, tuple[WrfoutFile, int]]:
+def index_frames(files: Sequence[WrfoutFile]) -> dict[FrameKey, tuple[WrfoutFile, int]]:
     """Find the file, and the index along its times, of each frame. Where restarts overlap, the later one wins."""
     places = {}
     for file in sorted(files, key=lambda file: (file.resumed or datetime.min, file.path)):
@@ -177,9 +177,9 @@ def latest_copies(files: Sequence[WrfoutFile]) -> dict[FrameKey, tuple[WrfoutFil
     return places
 
 
-def frames(paths: Iterable[Path]) -> Iterator[WrfoutFrame]:
+def read_frames(paths: Iterable[Path]) -> Iterator[WrfoutFrame]:
     """Yield all the frames of one run's files, as `open_frames` does."""
-    return open_frames([scan(path) for path in paths])
+    return open_frames([scan_wrfout(path) for path in paths])
 
 
 def open_frames(
@@ -189,7 +189,7 @@ def open_frames(
 
     A frame can be read only until the next is asked for, since its file may then be closed.
     """
-    places = latest_copies(files)
+    places = index_frames(files)
     keys = sorted(key for key in places if times is None or key.time in times)
     if not keys:
         raise UserError("the WRF output holds no time")

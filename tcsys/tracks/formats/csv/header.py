@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import NamedTuple
 from unicodedata import normalize
 
-from tcsys.core.files import Source
+from tcsys.core.files import SourceFile
 from tcsys.tracks.tables import KNOTS_PER_M_S
 
 # Each of our columns, and the headings that mean it, as `simplify` writes them. The best heading comes first.
@@ -126,7 +126,7 @@ def simplify(heading: str) -> str:
     return re.sub(r"[^a-z0-9]", "", normalize("NFKC", heading).lower())
 
 
-def find_header(source: Source) -> CsvHeader | None:
+def find_header(source: SourceFile) -> CsvHeader | None:
     """The line near the top that names a latitude and a longitude, if any. A title or notes may stand above it."""
     lines = {number: line for number, line in enumerate(source.head, 1) if "lat" in line.lower()}
     for delimiter in _DELIMITERS:

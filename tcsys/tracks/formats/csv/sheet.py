@@ -10,7 +10,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.csv
 
-from tcsys.core.files import Source
+from tcsys.core.files import SourceFile
 from tcsys.tracks.formats.csv.header import UNITS, CsvColumn, CsvHeader, simplify
 from tcsys.tracks.formats.lines import CUT_SHORT, warn
 
@@ -37,7 +37,7 @@ class Sheet:
 
     def __init__(
         self,
-        source: Source,
+        source: SourceFile,
         header: CsvHeader,
         columns: Mapping[str, CsvColumn],
         skip_torn_lines: bool = False,

@@ -7,7 +7,7 @@ from unicodedata import normalize
 import numpy as np
 import pandas as pd
 
-from tcsys.core.files import Source
+from tcsys.core.files import SourceFile
 from tcsys.tracks.formats.csv.header import UNITS, CsvColumn, CsvHeader, find_header
 from tcsys.tracks.formats.csv.numbers import (
     parse_degrees,
@@ -43,11 +43,11 @@ _MAX_LEAD_HOURS = 10_000
 _ROWS_SEARCHED_FOR_COMMAS = 1000
 
 
-def is_csv(source: Source) -> bool:
+def is_csv(source: SourceFile) -> bool:
     return find_header(source) is not None
 
 
-def read_csv_tracks(source: Source) -> pd.DataFrame:
+def read_csv_tracks(source: SourceFile) -> pd.DataFrame:
     """Read fixes. Without a `storm` column, the file is of one storm, and its name is the identifier."""
     header, columns = _read_header(source)
     if "init" in columns and "lead" in columns:
@@ -75,7 +75,7 @@ def parse_track_columns(sheet: Sheet) -> pd.DataFrame:
     return table
 
 
-def read_csv_forecasts(source: Source) -> pd.DataFrame:
+def read_csv_forecasts(source: SourceFile) -> pd.DataFrame:
     """Read forecasts. The file's name serves for a missing `storm` or `model`. A `member` is added to its model."""
     header, columns = _read_header(source)
     if "init" not in columns or not ("lead" in columns or "time" in columns):
@@ -95,7 +95,7 @@ def read_csv_forecasts(source: Source) -> pd.DataFrame:
     return table
 
 
-def _read_header(source: Source) -> tuple[CsvHeader, dict[str, CsvColumn]]:
+def _read_header(source: SourceFile) -> tuple[CsvHeader, dict[str, CsvColumn]]:
     """The header and our columns in it. Warns of an intensity that will not be read, and refuses a local time."""
     header = find_header(source)
     assert header is not None
@@ -116,7 +116,7 @@ def _read_header(source: Source) -> tuple[CsvHeader, dict[str, CsvColumn]]:
     return header, columns
 
 
-def _ignore_row_numbers(source: Source, header: CsvHeader) -> CsvHeader:
+def _ignore_row_numbers(source: SourceFile, header: CsvHeader) -> CsvHeader:
     """Blank the heading of an `id` column that only numbers the rows, so that it is not taken for the storm."""
     if "id" not in header.headings:
         return header
@@ -132,7 +132,7 @@ def _ignore_row_numbers(source: Source, header: CsvHeader) -> CsvHeader:
     return replace(header, cells=cells)
 
 
-def _file_stem(source: Source) -> str:
+def _file_stem(source: SourceFile) -> str:
     return source.file_name.partition(".")[0]
 
 
@@ -268,7 +268,7 @@ def _is_synoptic_in_beijing(times: "pd.Series[pd.Timestamp]") -> bool:
     return bool(2 * in_beijing.sum() > len(regular_hours))
 
 
-def _refuse_several_storms(source: Source, table: pd.DataFrame) -> None:
+def _refuse_several_storms(source: SourceFile, table: pd.DataFrame) -> None:
     """Refuse a file with no `storm` column whose fixes are not of one storm."""
     fixes = table.sort_values("time", kind="stable")
     gap, km = from_previous_fix(fixes)
@@ -278,7 +278,7 @@ def _refuse_several_storms(source: Source, table: pd.DataFrame) -> None:
         raise source.error(line, "another storm seems to start here; add a storm column")
 
 
-def _refuse_several_forecasts(source: Source, table: pd.DataFrame, absent_column: str) -> None:
+def _refuse_several_forecasts(source: SourceFile, table: pd.DataFrame, absent_column: str) -> None:
     """Refuse a file that lacks the `storm` or `model` column that would tell its forecasts apart."""
     key = ["storm", "model", "init", "lead"]
     is_second_position = table.drop_duplicates([*key, "lat", "lon"]).duplicated(key)

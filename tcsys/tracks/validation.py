@@ -5,7 +5,7 @@ import pandas as pd
 from tcsys.core.errors import UserError
 from tcsys.core.sphere import wrap_360
 from tcsys.tracks.identity.sameness import find_coinciding_storms
-from tcsys.tracks.tables import FORECAST_COLUMNS, TIME_TYPE, TRACK_COLUMNS, season_of, synoptic
+from tcsys.tracks.tables import FORECAST_COLUMNS, TIME_TYPE, TRACK_COLUMNS, season_of, select_synoptic
 
 # A few storms of one agency do coincide, such as a centre that re-forms. A season is refused only if more
 # than this many of its storms do, and more than this share of them.
@@ -13,7 +13,7 @@ _MAX_COINCIDING_STORMS = 2
 _MAX_COINCIDING_SHARE = 0.25
 
 
-def checked_tracks(table: pd.DataFrame) -> pd.DataFrame:
+def validate_tracks(table: pd.DataFrame) -> pd.DataFrame:
     """A caller's tracks as the track table with `season`, which defaults to that of a storm's first fix."""
     table = _validate(table, "tracks", required=["storm", "time", "lat", "lon"], time_column="time")
     if "season" not in table:
@@ -22,7 +22,7 @@ def checked_tracks(table: pd.DataFrame) -> pd.DataFrame:
     return table.reindex(columns=[*TRACK_COLUMNS, "season"])
 
 
-def checked_forecasts(table: pd.DataFrame) -> pd.DataFrame:
+def validate_forecasts(table: pd.DataFrame) -> pd.DataFrame:
     """A caller's forecasts as the forecast table. Further columns are kept."""
     return _validate(table, "forecasts", required=FORECAST_COLUMNS, time_column="init")
 
@@ -32,7 +32,7 @@ def refuse_doubled_storms(tracks: pd.DataFrame) -> None:
 
     Each of its storms would count twice, and could fall on both sides of a split.
     """
-    fixes = synoptic(tracks)
+    fixes = select_synoptic(tracks)
     pairs = find_coinciding_storms(fixes).merge(fixes[["storm", "season"]].drop_duplicates())
     coinciding = pairs.groupby("season")["storm"].nunique()
     total = fixes.groupby("season")["storm"].nunique()[coinciding.index]

@@ -24,7 +24,7 @@ from tcsys.core.errors import CaseFailure, UserError
 from tcsys.core.storage import is_disk_full, work_key, write_record, write_text
 from tcsys.site.processes import interrupt_on_sigterm
 from tcsys.wrf import namelists, stages
-from tcsys.wrf.synthetic import idealised
+from tcsys.wrf.synthetic.vortex import steering_km_h
 from tcsys.wrf.tracking import tracker, wrfout
 
 # A case fails after this many interruptions in a row that saved no progress.
@@ -50,7 +50,7 @@ class CaseRun:
         self.paths = task.paths.case(task.case.key)
         self.state = load_state(self.paths)
         conversion_folders = [conversion.folder for conversion in task.conversions.values()]
-        self.chain = stages.Chain(
+        self.chain = stages.ProgramChain(
             case=task.case,
             folder=self.paths.work,
             run=self._run_program,
@@ -148,10 +148,10 @@ class CaseRun:
 
     def _track_storm(self, outputs: Sequence[Path]) -> tracker.Track:
         if self.case.analyses == "idealised":
-            motion_km_h = idealised.steering_km_h(self.case)
+            motion_km_h = steering_km_h(self.case)
         else:
             motion_km_h = (self.case.east_km_h, self.case.north_km_h)
-        return tracker.follow(wrfout.frames(outputs), self.case.lat, self.case.lon, motion_km_h)
+        return tracker.follow(wrfout.read_frames(outputs), self.case.lat, self.case.lon, motion_km_h)
 
     def _run_program(self, program: str, folders: Sequence[Path]) -> int:
         """Run a copy of `program` in each folder at once, saving the progress, and return the worst exit code."""
@@ -218,7 +218,7 @@ class CaseRun:
             }
             attempt = state.attempts[-1].model_copy(update=progress)
             self.state = state.replace(attempts=(*state.attempts[:-1], attempt))
-        if self.case_lease.held():
+        if self.case_lease.is_held():
             save_state(self.paths, self.state)
 
 

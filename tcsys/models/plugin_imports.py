@@ -14,7 +14,7 @@ _IGNORED_PACKAGES = {"tcsys", "__main__", *sys.stdlib_module_names}
 _PACKAGE_FILE = "__init__.py"
 
 
-def own_modules(plugin: Path) -> dict[str, Path]:
+def find_user_modules(plugin: Path) -> dict[str, Path]:
     """The file of each module that `plugin` imports, directly or through another, by the module's name.
 
     Python's modules, tcsys and installed packages are left out.
