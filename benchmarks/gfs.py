@@ -38,7 +38,7 @@ def count_hours_with_eccodes(folder: Path) -> int:
 
 def count_hours_with_tcsys(folder: Path, cycles: list[datetime], templates: Templates) -> int:
     times = [AnalysisTime(cycle, cycle + timedelta(hours=hour)) for cycle in cycles for hour in HOURS]
-    return len(GfsArchive(folder, templates).survey(times).pieces)
+    return len(GfsArchive(folder, templates).survey(times).byte_ranges)
 
 
 def measure_cpu_seconds(label: str, count_hours: Callable[[], int], expected_hours: int) -> float:

@@ -24,10 +24,10 @@ TIME_KEY_FORMAT = "%Y-%m-%dT%H"
 class Conversion(Settings):
     """The GRIB messages of one time, and the folder in which ungrib converts them for all the cases that use them.
 
-    `pieces` is empty for idealised analyses and in a rehearsal, where no archive is read.
+    `byte_ranges` is empty for idealised analyses and in a rehearsal, where no archive is read.
     """
 
-    pieces: Sequence[ByteRange]
+    byte_ranges: Sequence[ByteRange]
     folder: Path
 
 
@@ -51,14 +51,14 @@ def open_archive(site: Site, case: Case) -> GribArchive:
 
 
 def plan_conversions(
-    cases: Iterable[Case], pieces_by_time: Mapping[AnalysisTime, list[ByteRange]], paths: CampaignPaths
+    cases: Iterable[Case], ranges_by_time: Mapping[AnalysisTime, list[ByteRange]], paths: CampaignPaths
 ) -> dict[str, dict[datetime, Conversion]]:
     """Return the conversions that the cases need, by case key and then by valid time.
 
     A folder is named after all that determines its contents. So cases share a conversion where they can, and the
     old conversion of a GRIB file that has been replaced is never used.
     """
-    stamps = {time: piece_stamps(pieces) for time, pieces in pieces_by_time.items()}
+    stamps = {time: range_stamps(byte_ranges) for time, byte_ranges in ranges_by_time.items()}
     conversions: dict[str, dict[datetime, Conversion]] = {}
     for case in cases:
         ungrib_settings: list[object] = [case.templates.vtable, case.templates.wps.get("ungrib")]
@@ -70,20 +70,20 @@ def plan_conversions(
             digest = work_key("conversion", ungrib_settings, stamps.get(time))
             name = f"{case.analyses}-{time.reference:%Y%m%d%H}-f{time.hour:03}-{digest}"
             conversions[case.key][time.valid] = Conversion(
-                pieces=pieces_by_time.get(time, ()), folder=paths.conversion(name)
+                byte_ranges=ranges_by_time.get(time, ()), folder=paths.conversion(name)
             )
     return conversions
 
 
-def piece_stamps(pieces: Sequence[ByteRange]) -> list[object]:
-    """Return the pieces with their files' sizes and dates, which change whenever the pieces' bytes may have."""
-    files = {piece.path for piece in pieces}
+def range_stamps(byte_ranges: Sequence[ByteRange]) -> list[object]:
+    """Return the byte ranges with their files' sizes and dates, which change whenever the byte ranges' bytes may have."""
+    files = {byte_range.path for byte_range in byte_ranges}
     stats = {file: file.stat() for file in files}
-    return [pieces, sorted((file, stat.st_size, stat.st_mtime_ns) for file, stat in stats.items())]
+    return [byte_ranges, sorted((file, stat.st_size, stat.st_mtime_ns) for file, stat in stats.items())]
 
 
-def checksum_of_pieces(pieces: Iterable[ByteRange]) -> str:
+def checksum_of_ranges(byte_ranges: Iterable[ByteRange]) -> str:
     digest = hashlib.sha256()
-    for block in grib.read_blocks(pieces):
+    for block in grib.read_blocks(byte_ranges):
         digest.update(block)
     return f"sha256:{digest.hexdigest()}"

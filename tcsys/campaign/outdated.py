@@ -70,8 +70,8 @@ def cases_with_replaced_analyses(
     if not suspects:
         return set()
     archive = analyses.open_archive(site, cases[0])
-    pieces_by_time, _ = archive.survey(suspect.time for suspect in suspects)
-    checksums = _present_checksums(pieces_by_time, paths)
+    ranges_by_time, _ = archive.survey(suspect.time for suspect in suspects)
+    checksums = _present_checksums(ranges_by_time, paths)
     return {
         suspect.case_key
         for suspect in suspects
@@ -116,15 +116,15 @@ def _may_have_changed(file: Path, archive_folder: Path, since: float) -> bool:
 
 
 def _present_checksums(
-    pieces_by_time: Mapping[AnalysisTime, list[ByteRange]], paths: CampaignPaths
+    ranges_by_time: Mapping[AnalysisTime, list[ByteRange]], paths: CampaignPaths
 ) -> dict[AnalysisTime, str]:
     """Return the checksum of each time's messages. They are cached by the sizes and dates of their files."""
     old_cache = read_scratch_record(paths.checksums) or {}
     new_cache = {}
     checksums = {}
-    for time, pieces in pieces_by_time.items():
-        cache_key = work_key("conversion", analyses.piece_stamps(pieces))
-        checksums[time] = old_cache.get(cache_key) or analyses.checksum_of_pieces(pieces)
+    for time, byte_ranges in ranges_by_time.items():
+        cache_key = work_key("conversion", analyses.range_stamps(byte_ranges))
+        checksums[time] = old_cache.get(cache_key) or analyses.checksum_of_ranges(byte_ranges)
         new_cache[cache_key] = checksums[time]
     if new_cache != old_cache:
         # The study's folder may be someone else's.

@@ -71,16 +71,16 @@ def prepare(
     # A rehearsal needs no WRF, but it does enter the site's image if there is one.
     install = find_install(site) if site.wrf.image or not rehearsal else None
     links = dict(install.tables) if install else {}
-    pieces_by_time: dict[AnalysisTime, list[ByteRange]] = {}
+    ranges_by_time: dict[AnalysisTime, list[ByteRange]] = {}
     failures: dict[str, CaseFailure] = {}
     if not rehearsal:
         links["geog"] = _prepare_geography(cases[0], site, paths)
         if cases[0].analyses != "idealised":
-            pieces_by_time, failures = _find_analyses(cases, site)
+            ranges_by_time, failures = _find_analyses(cases, site)
     runnable_cases = [case for case in cases if case.key not in failures]
     steps_per_core = sum(case.cell_steps for case in runnable_cases) / _total_cores(site)
     provenance = {"tcsys": version("tcsys")} | wrf_provenance(site, install)
-    conversions = plan_conversions(runnable_cases, pieces_by_time, paths)
+    conversions = plan_conversions(runnable_cases, ranges_by_time, paths)
     tasks = [
         CaseTask(
             case=case,
@@ -160,7 +160,7 @@ def _find_analyses(
 ) -> tuple[dict[AnalysisTime, list[ByteRange]], dict[str, CaseFailure]]:
     """Return the GRIB messages of each good time, and by case key the failure of that case's first bad time."""
     times = {time for case in cases for time in case.analysis_times}
-    pieces_by_time, failures_by_time = open_archive(site, cases[0]).survey(times)
+    ranges_by_time, failures_by_time = open_archive(site, cases[0]).survey(times)
     failures = {}
     for case in cases:
         if bad_times := [time for time in case.analysis_times if time in failures_by_time]:
@@ -171,7 +171,7 @@ def _find_analyses(
             f"warning: {len(failures)} cases cannot run, since {len(failures_by_time)} of {len(times)} analysis "
             f"times are missing or damaged. The first: {first_failure.detail}"
         )
-    return pieces_by_time, failures
+    return ranges_by_time, failures
 
 
 def _estimate_cost(tasks: Sequence[CaseTask], site: Site) -> _Cost:
@@ -207,8 +207,8 @@ def _scratch_bytes(task: CaseTask) -> float:
 def _conversion_bytes(task: CaseTask) -> float:
     if task.case.analyses != "gfs":
         return _CONVERSION_BYTES[task.case.analyses] * len(task.conversions)
-    pieces = [piece for conversion in task.conversions.values() for piece in conversion.pieces]
-    return _GFS_UNPACKING_RATIO * sum(piece.end - piece.start for piece in pieces)
+    byte_ranges = [byte_range for conversion in task.conversions.values() for byte_range in conversion.byte_ranges]
+    return _GFS_UNPACKING_RATIO * sum(byte_range.end - byte_range.start for byte_range in byte_ranges)
 
 
 def _check_disk_space(cost: _Cost, paths: CampaignPaths) -> None:

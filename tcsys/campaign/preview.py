@@ -23,23 +23,23 @@ def write_namelists(task: CaseTask, folder: Path) -> None:
     """Write namelist.wps and namelist.input. No program is run, so metgrid's output is foreseen from GRIB headers."""
     case = task.case
     with tempfile.TemporaryDirectory() as temporary:
-        pieces = task.conversions[case.init].pieces
-        if not pieces:
+        byte_ranges = task.conversions[case.init].byte_ranges
+        if not byte_ranges:
             analysis = Path(temporary, "analysis.grib2")
             idealised.write_analysis(case, case.init, analysis)
-            pieces = [ByteRange(analysis, 0, analysis.stat().st_size)]
-        inputs = _expected_inputs(case, pieces)
+            byte_ranges = [ByteRange(analysis, 0, analysis.stat().st_size)]
+        inputs = _expected_inputs(case, byte_ranges)
     repairs = 0
     namelists.write_wps(case, folder, case.init, case.times[-1])
     namelists.write_wrf(case, folder, inputs, task.mesh, repairs, case.init, task.site.wrf.restart_hours)
 
 
-def _expected_inputs(case: Case, pieces: Sequence[ByteRange]) -> namelists.MetgridDimensions:
+def _expected_inputs(case: Case, byte_ranges: Sequence[ByteRange]) -> namelists.MetgridDimensions:
     """Count the levels that metgrid would write from the first analysis."""
     vtable = Vtable(case.templates)
     pressures = set()
     soil_tops = set()
-    for header in _read_headers(pieces):
+    for header in _read_headers(byte_ranges):
         name = vtable.name(header.parameter, header.level_type, header.level)
         if name and header.level_type == grib.ISOBARIC:
             pressures.add(header.level)
@@ -51,10 +51,10 @@ def _expected_inputs(case: Case, pieces: Sequence[ByteRange]) -> namelists.Metgr
     return namelists.MetgridDimensions(levels, soil_levels, _land_categories(case))
 
 
-def _read_headers(pieces: Sequence[ByteRange]) -> Iterator[grib.GribHeader]:
-    for piece in pieces:
-        with piece.path.open("rb", buffering=0) as file:
-            for _, message in grib.scan_messages(*piece):
+def _read_headers(byte_ranges: Sequence[ByteRange]) -> Iterator[grib.GribHeader]:
+    for byte_range in byte_ranges:
+        with byte_range.path.open("rb", buffering=0) as file:
+            for _, message in grib.scan_messages(*byte_range):
                 yield from grib.read_headers(grib.byte_reader(file.fileno()), message)
 
 

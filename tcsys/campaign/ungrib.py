@@ -74,7 +74,7 @@ def _convert(task: CaseTask, chain: stages.ProgramChain, times: Sequence[datetim
     for time, output in zip(times, outputs, strict=True):
         link_or_copy(output, _converted_path(task, time))
         record = _ConversionRecord(
-            files=sorted({str(piece.path) for piece in task.conversions[time].pieces}),
+            files=sorted({str(byte_range.path) for byte_range in task.conversions[time].byte_ranges}),
             checksum=checksum(grib_files[time]),
             bytes=output.stat().st_size,
         )
@@ -88,7 +88,7 @@ def _write_grib(task: CaseTask, time: datetime, path: Path) -> None:
         idealised.write_analysis(task.case, time, path)
     else:
         with path.open("wb") as file:
-            file.writelines(grib.read_blocks(task.conversions[time].pieces))
+            file.writelines(grib.read_blocks(task.conversions[time].byte_ranges))
 
 
 def _read_analysis_record(task: CaseTask, time: datetime) -> AnalysisRecord | None:

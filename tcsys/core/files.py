@@ -291,7 +291,7 @@ def _open_members(file: Path, signature: bytes) -> Iterator[tuple[Path, IO[bytes
 
 
 def _write_copy(packed_file: Path, start: bytes, rest: IO[bytes], copy: Path) -> None:
-    with write_atomically(copy) as aside, aside.open("wb") as output:
+    with write_atomically(copy) as temporary, temporary.open("wb") as output:
         block = start
         while block:
             output.write(block)

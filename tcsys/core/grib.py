@@ -249,21 +249,21 @@ def isolate_field(message: bytes, product_start: int) -> bytes:
     return message[:8] + new_length.to_bytes(8) + body + _END_MARK
 
 
-def join_adjacent(pieces: Iterable[ByteRange]) -> list[ByteRange]:
-    """The same bytes, with each run of adjacent pieces as one piece."""
+def join_adjacent(byte_ranges: Iterable[ByteRange]) -> list[ByteRange]:
+    """The same bytes, with each run of adjacent byte ranges as one."""
     runs: list[ByteRange] = []
-    for piece in pieces:
-        if runs and runs[-1].path == piece.path and runs[-1].end == piece.start:
-            runs[-1] = runs[-1]._replace(end=piece.end)
+    for byte_range in byte_ranges:
+        if runs and runs[-1].path == byte_range.path and runs[-1].end == byte_range.start:
+            runs[-1] = runs[-1]._replace(end=byte_range.end)
         else:
-            runs.append(piece)
+            runs.append(byte_range)
     return runs
 
 
-def read_blocks(pieces: Iterable[ByteRange]) -> Iterator[bytes]:
-    """Yield the bytes of the pieces, in blocks that fit in memory."""
-    for piece in pieces:
-        with piece.path.open("rb") as file:
-            file.seek(piece.start)
-            for start in range(piece.start, piece.end, _COPY_BLOCK_BYTES):
-                yield file.read(min(_COPY_BLOCK_BYTES, piece.end - start))
+def read_blocks(byte_ranges: Iterable[ByteRange]) -> Iterator[bytes]:
+    """Yield the bytes of the byte ranges, in blocks that fit in memory."""
+    for byte_range in byte_ranges:
+        with byte_range.path.open("rb") as file:
+            file.seek(byte_range.start)
+            for start in range(byte_range.start, byte_range.end, _COPY_BLOCK_BYTES):
+                yield file.read(min(_COPY_BLOCK_BYTES, byte_range.end - start))

@@ -106,6 +106,6 @@ def write_cubes(dataset: xr.Dataset, path: Path) -> None:
     # A chunk for each fix keeps memory small in writing, and lets a reader take just the fixes that it needs.
     encoding = {name: {"chunksizes": (1, *field.shape[1:])} for name, field in dataset.data_vars.items()}
     in_batches = dataset.chunk(fix=_FIXES_WRITTEN_AT_ONCE)
-    with write_atomically(path) as aside:
-        writing = in_batches.to_netcdf(aside, engine="netcdf4", encoding=encoding, compute=False)
+    with write_atomically(path) as temporary:
+        writing = in_batches.to_netcdf(temporary, engine="netcdf4", encoding=encoding, compute=False)
         writing.compute(scheduler="synchronous")

@@ -40,7 +40,7 @@ def save_part(path: Path, values: CubeValues) -> None:
     """Write a .npy file, followed by its SHA-256."""
     content = io.BytesIO()
     np.save(content, values)
-    with write_atomically(path) as aside, aside.open("wb") as file:
+    with write_atomically(path) as temporary, temporary.open("wb") as file:
         file.write(content.getbuffer())
         file.write(hashlib.sha256(content.getbuffer()).digest())
 
@@ -92,11 +92,11 @@ def save_cubes(store: Path, shape: tuple[int, ...], fill: Callable[[CubeValues],
     """Let `fill` write an array that may be larger than memory, and name its file for its contents."""
     draft = store / f".cubes.{secrets.token_hex(4)}"
     try:
-        with write_atomically(draft) as aside:
-            values = np.lib.format.open_memmap(aside, "w+", np.float32, shape)
+        with write_atomically(draft) as temporary:
+            values = np.lib.format.open_memmap(temporary, "w+", np.float32, shape)
             # A full disk is then an error here, and not a bus error in the middle of filling.
-            with aside.open("r+b") as file:
-                os.posix_fallocate(file.fileno(), 0, aside.stat().st_size)
+            with temporary.open("r+b") as file:
+                os.posix_fallocate(file.fileno(), 0, temporary.stat().st_size)
             fill(values)
             values.flush()
         path = store / _name_by_contents(draft)

@@ -171,8 +171,8 @@ class Sweep:
             save_split(training_set.data, self._samples_file)
         spec = training_set.spec
         if spec.plugin_file:
-            with write_atomically(self.folder / _PLUGIN_FILE) as aside:
-                shutil.copyfile(spec.plugin_file, aside)
+            with write_atomically(self.folder / _PLUGIN_FILE) as temporary:
+                shutil.copyfile(spec.plugin_file, temporary)
 
     # What a trial needs, and what it leaves.
 

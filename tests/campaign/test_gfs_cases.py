@@ -23,12 +23,12 @@ def test_a_later_cycle_cannot_change_a_case(project, gfs_cases):
         """Return each time's conversion, with the bytes that it would be made from."""
         (task,), _ = preflight.prepare([first], campaign.site, campaign.paths, rehearsal=False)
         return {
-            time: (conversion, b"".join(grib.read_blocks(conversion.pieces)))
+            time: (conversion, b"".join(grib.read_blocks(conversion.byte_ranges)))
             for time, conversion in task.conversions.items()
         }
 
     before = conversions()
-    files = {piece.path.name for conversion, _ in before.values() for piece in conversion.pieces}
+    files = {piece.path.name for conversion, _ in before.values() for piece in conversion.byte_ranges}
     assert files == {"first-0", "first-6"}
     # The later cycle's analysis is valid at the first case's hour 6, on a finer grid, and sorts first.
     lookalikes.write_gfs(

@@ -135,7 +135,7 @@ def test_a_real_files_index_chooses_what_its_headers_do():
     Path("gfs").mkdir()
     Path("gfs/real").symlink_to(REAL_FILE)
     when = AnalysisTime(datetime(2022, 11, 7), datetime(2022, 11, 8))
-    pieces = GfsArchive(Path("gfs"), CASE.templates).pieces(when)
+    pieces = GfsArchive(Path("gfs"), CASE.templates).byte_ranges(when)
     # Five fields on 23 levels, 11 at the surface, and the temperature and water of four soil layers.
     assert len(read_keys(pieces, "shortName")) == 115 + 11 + 8
     ranges = gfs_index.byte_ranges(lookalikes.make_inventory(REAL_FILE), Vtable(CASE.templates))

@@ -86,8 +86,8 @@ def write_files(
     staging = folder / _STAGING
     try:
         for name, content in contents.items():
-            with write_atomically(staging / name) as aside:
-                aside.write_bytes(content)
+            with write_atomically(staging / name) as temporary:
+                temporary.write_bytes(content)
         # If what follows is cut short, the next run finds no digest, and knows the files of both reports.
         unfinished = _ReportRecord(digest=None, files=dict.fromkeys([*old_files, *contents]))
         write_record(folder / _RECORD, unfinished._asdict())

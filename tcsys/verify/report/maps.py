@@ -56,8 +56,8 @@ def forecast_map(forecasts: pd.DataFrame, tracks: pd.DataFrame, path: str | Path
         draw_forecasts(axes, forecasts, tracks, style_numbers, basis, height_to_width=0.72, past_hours=120)
         style.add_legend(figure, [axes])
         style.add_footnote(figure, basis_footnote(basis))
-        with write_atomically(path) as aside:
-            aside.write_bytes(style.render(figure, file_format))
+        with write_atomically(path) as temporary:
+            temporary.write_bytes(style.render(figure, file_format))
 
 
 def draw_forecasts(

@@ -25,7 +25,7 @@ _MIN_MESSAGES = 84
 class ArchiveSurvey(NamedTuple):
     """The byte ranges of each time that an archive has whole, and what is wrong with each other time."""
 
-    pieces: dict[AnalysisTime, list[ByteRange]]
+    byte_ranges: dict[AnalysisTime, list[ByteRange]]
     faults: dict[AnalysisTime, CaseFailure]
 
 
@@ -33,18 +33,18 @@ class GribArchive(ABC):
     """A folder of GRIB files, in any subfolders."""
 
     @abstractmethod
-    def pieces(self, when: AnalysisTime) -> list[ByteRange]:
+    def byte_ranges(self, when: AnalysisTime) -> list[ByteRange]:
         """The byte ranges that hold this time's messages. Raises CaseFailure unless they are all there."""
 
     def survey(self, times: Iterable[AnalysisTime]) -> ArchiveSurvey:
         """Look for many times at once. The results are in time order."""
-        survey = ArchiveSurvey(pieces={}, faults={})
+        survey = ArchiveSurvey(byte_ranges={}, faults={})
         with ThreadPoolExecutor(READER_THREADS) as readers:
-            searches = {when: readers.submit(self.pieces, when) for when in sorted(set(times))}
+            searches = {when: readers.submit(self.byte_ranges, when) for when in sorted(set(times))}
             with progress("checking analyses", len(searches)) as advance:
                 for done, (when, search) in enumerate(searches.items(), 1):
                     try:
-                        survey.pieces[when] = search.result()
+                        survey.byte_ranges[when] = search.result()
                     except CaseFailure as failure:
                         survey.faults[when] = failure
                     advance(done)
@@ -61,7 +61,7 @@ class FnlArchive(GribArchive):
             if match := FNL_NAME.fullmatch(path.name):
                 self._files[datetime.strptime(match[1], "%Y%m%d_%H")].append(path)
 
-    def pieces(self, when: AnalysisTime) -> list[ByteRange]:
+    def byte_ranges(self, when: AnalysisTime) -> list[ByteRange]:
         fault = CaseFailure("analysis-missing", f"no analysis of {when} in {self._folder}")
         # GRIB2 sorts last, and is the better copy where there are two.
         copies = sorted(self._files.get(when.valid, ()), key=lambda path: path.name, reverse=True)
@@ -92,7 +92,7 @@ class Era5Archive(GribArchive):
             for time, message in messages:
                 self._messages[time].append(message)
 
-    def pieces(self, when: AnalysisTime) -> list[ByteRange]:
+    def byte_ranges(self, when: AnalysisTime) -> list[ByteRange]:
         if messages := self._messages.get(when.valid):
             _check_message_count(messages, messages[0].path, when)
             return grib.join_adjacent(messages)

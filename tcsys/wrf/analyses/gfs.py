@@ -56,7 +56,7 @@ class GfsArchive(GribArchive):
                 for file in files:
                     self._files_by_cycle[file.first_time.reference].append(file)
 
-    def pieces(self, when: AnalysisTime) -> list[ByteRange]:
+    def byte_ranges(self, when: AnalysisTime) -> list[ByteRange]:
         fault = self._missing_hour_failure(when)
         # An hour nearly always starts a file, so those are tried first. But it may follow another hour in one file.
         files = self._files_by_cycle.get(when.reference, ())
