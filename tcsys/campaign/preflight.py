@@ -207,7 +207,9 @@ def _scratch_bytes(task: CaseTask) -> float:
 def _conversion_bytes(task: CaseTask) -> float:
     if task.case.analyses != "gfs":
         return _CONVERSION_BYTES[task.case.analyses] * len(task.conversions)
-    byte_ranges = [byte_range for conversion in task.conversions.values() for byte_range in conversion.byte_ranges]
+    byte_ranges = [
+        byte_range for conversion in task.conversions.values() for byte_range in conversion.byte_ranges
+    ]
     return _GFS_UNPACKING_RATIO * sum(byte_range.end - byte_range.start for byte_range in byte_ranges)
 
 

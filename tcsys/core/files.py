@@ -12,7 +12,7 @@ import os
 import tarfile
 import zipfile
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from importlib.util import find_spec
@@ -22,6 +22,9 @@ from unicodedata import normalize
 
 from tcsys.core.errors import UserError, describe_unknown
 from tcsys.core.storage import write_atomically
+
+# One PATH, or several.
+Paths = str | Path | Iterable[str | Path]
 
 # Each limit is for one file or archive, unpacked into memory. All of IBTrACS as CSV is a third of the first.
 MAX_BYTES = 2**30
@@ -137,7 +140,7 @@ def find_files(path: str | Path, broken_links: bool = False) -> list[Path]:
     files: list[Path] = []
     for match in map(Path, matches):
         if match.is_dir():
-            files += [file for file in _files_under(match, set()) if broken_links or file.exists()]
+            files += [file for file in walk_folder(match) if broken_links or file.exists()]
         else:
             files.append(match)
     if not files:
@@ -145,14 +148,28 @@ def find_files(path: str | Path, broken_links: bool = False) -> list[Path]:
     return list(dict.fromkeys(files))
 
 
-def _files_under(folder: Path, visited: set[Path]) -> Iterator[Path]:
-    """Walk a folder. Linked folders are entered too, once each: data on a cluster is often gathered by links."""
-    visited.add(folder.resolve())
-    for entry in sorted(entry for entry in folder.iterdir() if _is_visible(entry.name)):
-        if entry.is_file() or not entry.exists():
-            yield entry
-        elif entry.is_dir() and entry.resolve() not in visited:
-            yield from _files_under(entry, visited)
+def walk_folder(folder: Path, include_hidden: bool = False) -> Iterator[Path]:
+    """Yield the files and the broken links anywhere under a folder, in order of name.
+
+    Linked folders are entered too, once each, since data on a cluster is often gathered by links. A link to a folder
+    above it is not followed.
+    """
+    visited: set[Path] = set()
+
+    def walk(current: Path) -> Iterator[Path]:
+        real_path = current.resolve()
+        visited.add(real_path)
+        for entry in sorted(current.iterdir()):
+            if not (include_hidden or _is_visible(entry.name)):
+                continue
+            if entry.is_file() or not entry.exists():
+                yield entry
+            elif entry.is_dir():
+                target = entry.resolve()
+                if target not in visited and not real_path.is_relative_to(target):
+                    yield from walk(entry)
+
+    return walk(folder)
 
 
 def _bundled_ibtracs(name: str) -> Path:

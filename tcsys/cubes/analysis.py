@@ -14,13 +14,14 @@ import pandas as pd
 
 from tcsys.core.console import say
 from tcsys.core.errors import NoCubes
+from tcsys.core.files import Paths
 from tcsys.core.sphere import distance_km, wrap_180
 from tcsys.core.storage import work_key, write_record
 from tcsys.cubes import layout
 from tcsys.cubes.catalogue import CataloguedFile, catalogue_files
 from tcsys.cubes.cubes import Cubes, NotExtracted
 from tcsys.cubes.extract import Patch, extract_part
-from tcsys.cubes.files import Paths, find_field_files, import_before_forking
+from tcsys.cubes.files import find_field_files, import_before_forking
 from tcsys.cubes.parallel import run_all
 from tcsys.cubes.planes import Plane
 from tcsys.cubes.settings import CubeSettings

@@ -9,10 +9,10 @@ import pandas as pd
 import xarray as xr
 
 from tcsys.core.errors import UserError
+from tcsys.core.files import Paths
 from tcsys.core.storage import write_atomically
 from tcsys.cubes.analysis import analysis_cubes
 from tcsys.cubes.cubes import Cubes
-from tcsys.cubes.files import Paths
 from tcsys.cubes.grids import cube_offsets
 from tcsys.cubes.settings import CubeSettings
 from tcsys.cubes.variables import VARIABLES, split_channel

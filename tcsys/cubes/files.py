@@ -1,12 +1,12 @@
 """Find a user's files of analyses, tell GRIB from netCDF by their first bytes, and open the reader for each."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
 from tcsys.core.errors import NoCubes, UserError
-from tcsys.core.files import UNPACKING_ERRORS, find_files, is_netcdf, read_signature, unpack_to_folder
+from tcsys.core.files import UNPACKING_ERRORS, Paths, find_files, is_netcdf, read_signature, unpack_to_folder
 from tcsys.core.grib import is_grib
 from tcsys.core.storage import fingerprint
 from tcsys.cubes.cf import import_decoder
@@ -14,7 +14,6 @@ from tcsys.cubes.grib import GribReader
 from tcsys.cubes.netcdf import NetcdfReader
 from tcsys.cubes.planes import AnalysisReader
 
-Paths = str | Path | Iterable[str | Path]
 # What unpacking, or either reader, raises for a damaged file.
 _DAMAGE_ERRORS = (*UNPACKING_ERRORS, ValueError, IndexError)
 

@@ -6,7 +6,7 @@ To add a format, write its reader as `tcsys/tracks/formats/__init__.py` describe
 
 import codecs
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -16,7 +16,7 @@ import pandas as pd
 
 from tcsys.core.console import say
 from tcsys.core.errors import UserError, describe_unknown
-from tcsys.core.files import SourceFile, open_sources
+from tcsys.core.files import Paths, SourceFile, open_sources
 from tcsys.core.sphere import Bools
 from tcsys.tracks.formats import atcf, ibtracs
 from tcsys.tracks.formats.agency import is_cma, is_hurdat, is_jma, read_cma, read_hurdat, read_jma
@@ -33,7 +33,6 @@ from tcsys.tracks.tables import (
     season_of,
 )
 
-Paths = str | Path | Iterable[str | Path]
 Reader = Callable[[Sequence[SourceFile]], pd.DataFrame]
 
 

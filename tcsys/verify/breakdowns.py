@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 import pandas as pd
 
+from tcsys.core.coast import isthmus_lon
 from tcsys.core.sphere import Bools, Floats
 from tcsys.tracks.index import ABSENT, at_rows
 from tcsys.verify.lead_errors import LeadErrors
@@ -34,9 +35,6 @@ _WIND_CLASSES_KT = {
     "64-95 kt": (63.5, 95.5),
     "96 kt and over": (95.5, 999),
 }
-# Points along Central America, which separates the Pacific from the Atlantic.
-_ISTHMUS_LAT = (8, 9, 14, 17, 20)
-_ISTHMUS_LON = (283, 276.5, 272, 264, 260)
 
 
 def breakdown_table(samples: Iterable[LeadErrors], rules: ComparisonRules) -> pd.DataFrame:
@@ -97,7 +95,7 @@ def _wind_classes(wind_kt: Floats) -> dict[str, Bools]:
 def regions(lat: Floats, lon: Floats) -> dict[str, Bools]:
     """Which positions are in each region: the first whose test they pass. Longitudes are in [0, 360)."""
     north = lat >= 0
-    west_of_isthmus = lon < np.interp(lat, _ISTHMUS_LAT, _ISTHMUS_LON)
+    west_of_isthmus = lon < isthmus_lon(lat)
     tests = {
         "South-west Indian Ocean": ~north & (lon >= 20) & (lon < 90),
         "Australian region": ~north & (lon >= 90) & (lon < 160),

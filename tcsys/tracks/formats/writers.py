@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from tcsys.core.coast import isthmus_lon
 from tcsys.core.console import say
 from tcsys.core.errors import UserError
 from tcsys.core.sphere import Floats, wrap_180
@@ -18,9 +19,6 @@ from tcsys.tracks.tables import FORECAST_EXTRAS, INTENSITY_COLUMNS
 _ATCF_STORM = re.compile(r"(?P<basin>AL|EP|CP|WP|IO|SH|SL|LS)(?P<number>\d\d)\d{4}")
 # No agency's count of storms reaches these, and the 80s and 90s mean tests and invests.
 _SPARE_NUMBERS = range(50, 80)
-# The line through Central America that parts the Atlantic from the Pacific, in degrees north and east.
-_ISTHMUS_LATS = [8, 9, 14, 17, 20]
-_ISTHMUS_LONS = [283, 277, 272, 265, 260]
 _AID_NAME_LENGTH = 4
 # A model's name that an a-deck can hold as it is.
 _VALID_AID = re.compile(r"(?!BEST)[A-Z0-9]{1,4}")
@@ -123,8 +121,7 @@ def _atcf_basin(lat: float, lon: float) -> str:
     """ATCF's code for the basin of a position. `lon` is in [0, 360)."""
     if lat < 0:
         return "SH" if 20 <= lon < 290 else "SL"
-    isthmus_lon = float(np.interp(lat, _ISTHMUS_LATS, _ISTHMUS_LONS))
-    east_edges = {"AL": 30, "IO": 100, "WP": 180, "CP": 220, "EP": isthmus_lon}
+    east_edges = {"AL": 30, "IO": 100, "WP": 180, "CP": 220, "EP": float(isthmus_lon(lat))}
     for basin, east_edge in east_edges.items():
         if lon < east_edge:
             return basin

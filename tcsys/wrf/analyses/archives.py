@@ -3,7 +3,7 @@
 import re
 from abc import ABC, abstractmethod
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime
 from pathlib import Path
@@ -12,6 +12,7 @@ from typing import NamedTuple
 from tcsys.core import grib
 from tcsys.core.console import progress
 from tcsys.core.errors import CaseFailure
+from tcsys.core.files import walk_folder
 from tcsys.core.grib import ByteRange
 from tcsys.wrf.case import AnalysisTime
 
@@ -110,23 +111,8 @@ def find_analysis(path: Path, when: AnalysisTime) -> list[ByteRange]:
 
 
 def list_archive_files(folder: Path) -> list[Path]:
-    """Every file under a folder, in order of path.
-
-    `core.files.find_files` differs: it refuses an empty folder, which an archive is before the first fetch, skips
-    hidden folders, and lists a folder with two names only once. The paths enter the keys of stored conversions.
-    """
-    return sorted(_walk(folder))
-
-
-def _walk(folder: Path) -> Iterator[Path]:
-    for entry in folder.iterdir():
-        if entry.is_file():
-            yield entry
-        elif entry.is_dir():
-            # Links are followed, since archives are often put together from links to a centre's copy of each year.
-            leads_back_up = folder.resolve().is_relative_to(entry.resolve())
-            if not leads_back_up:
-                yield from _walk(entry)
+    """Every file under a folder, in order of path. An archive is empty before the first fetch."""
+    return [path for path in walk_folder(folder, include_hidden=True) if path.exists()]
 
 
 def _check_message_count(messages: list[ByteRange], path: Path, when: AnalysisTime) -> None:

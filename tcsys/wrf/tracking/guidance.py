@@ -3,15 +3,14 @@
 import os
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable
 from datetime import datetime, timedelta
-from pathlib import Path
 from typing import NamedTuple
 
 import pandas as pd
 
 from tcsys.core.console import progress, say
 from tcsys.core.errors import UserError
+from tcsys.core.files import Paths
 from tcsys.core.sphere import distance_km
 from tcsys.tracks.tables import STEP_HOURS
 from tcsys.tracks.validation import validate_tracks
@@ -41,7 +40,7 @@ class _StormInRun(NamedTuple):
 
 
 def wrf_guidance(
-    paths: str | Path | Iterable[str | Path], tracks: pd.DataFrame, name: str = "wrf", basis: str = "hindcast"
+    paths: Paths, tracks: pd.DataFrame, name: str = "wrf", basis: str = "hindcast"
 ) -> pd.DataFrame:
     """Make the forecast table of every storm of `tracks` that is in a run's domain at the run's start.
 

@@ -1,12 +1,10 @@
 """Find one storm's track in the output of one WRF run, and give it as the track table."""
 
-from collections.abc import Iterable
-from pathlib import Path
-
 import pandas as pd
 
 from tcsys.core.console import say
 from tcsys.core.errors import UserError
+from tcsys.core.files import Paths
 from tcsys.tracks.tables import TRACK_COLUMNS
 from tcsys.wrf.tracking.runs import WrfoutRun, find_runs
 from tcsys.wrf.tracking.tables import tabulate_fixes
@@ -20,9 +18,7 @@ _NO_STORM_REASONS = {
 }
 
 
-def locate(
-    paths: str | Path | Iterable[str | Path], lat: float, lon: float, storm: str = "storm"
-) -> pd.DataFrame:
+def locate(paths: Paths, lat: float, lon: float, storm: str = "storm") -> pd.DataFrame:
     """Follow the low that starts near (`lat`, `lon`) through one run's files or folder, nests included.
 
     Returns the track table, with a row for each output time and `storm` as the identifier. It stops where the storm
@@ -43,7 +39,7 @@ def locate(
     return table
 
 
-def _find_single_run(paths: str | Path | Iterable[str | Path]) -> WrfoutRun:
+def _find_single_run(paths: Paths) -> WrfoutRun:
     run, *other_runs = find_runs(paths)
     if other_runs:
         raise UserError(

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from tcsys.core.errors import UserError
-from tcsys.core.files import find_files, is_netcdf
+from tcsys.core.files import Paths, find_files, is_netcdf
 from tcsys.core.sphere import Floats
 from tcsys.wrf.tracking.wrfout import WrfoutFile, open_frames, scan_wrfout
 
@@ -28,9 +28,7 @@ class WrfoutRun:
         return {(file.grid, file.resumed) for file in self.files}
 
 
-def find_runs(
-    paths: str | Path | Iterable[str | Path], on_damage: Callable[[UserError], None] | None = None
-) -> list[WrfoutRun]:
+def find_runs(paths: Paths, on_damage: Callable[[UserError], None] | None = None) -> list[WrfoutRun]:
     """Find the runs among these files, and among the wrfout files anywhere under these folders.
 
     Files that share a folder and a start are one run. A folder that holds only a nest or a restart joins the nearest
