@@ -136,7 +136,8 @@ def _plan_models(
             fold_data = _FoldData(inputs=inputs, fold=fold_models[0].fold, guidance=inputs.guidance)
             baselines = [study_model for study_model in fold_models if study_model.name not in spaces]
             swept_models = [study_model for study_model in fold_models if study_model.name in spaces]
-            # Baselines come first, since CLIPER may be the guidance.
+            # CLIPER comes first, since it may be the guidance.
+            baselines.sort(key=lambda study_model: study_model.name != "cliper")
             for study_model in baselines:
                 _attach_training_set(study_model, fold_data)
                 _load_baseline(study_model, paths, fit_if_missing=fit_baselines)
@@ -208,7 +209,10 @@ def _load_baseline(study_model: StudyModel, paths: StudyPaths, fit_if_missing: b
     training_set = study_model.training_set
     if training_set is None:
         return
-    key = work_key("model", split_digest(training_set.data), training_set.metadata)
+    key_inputs: list[object] = [split_digest(training_set.data), training_set.metadata]
+    if defaults := training_set.spec.defaults:
+        key_inputs.append(defaults)
+    key = work_key("model", *key_inputs)
     folder = paths.sweeps / f"{study_model.name}-{key}"
     if not read_intact_record(folder / MODEL_RECORD):
         if not fit_if_missing:

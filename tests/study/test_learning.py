@@ -2,6 +2,7 @@
 
 import io
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
@@ -20,6 +21,7 @@ from typer.testing import CliRunner
 import tcsys
 from tcsys.cli.main import app
 from tcsys.core.errors import NoCubes
+from tcsys.models.registry import MODELS
 from tcsys.tracks.tables import to_csv
 
 
@@ -163,3 +165,14 @@ def test_a_plugins_digest_follows_the_modules_that_it_imports(monkeypatch):
         before = study.outcome().provenance["sweeps"]
         Path("code", name).write_text(text + "\n# edited")
         assert (study.outcome().provenance["sweeps"] == before) == ("unused" in name)
+
+
+def test_a_corrector_with_no_search_space_follows_cliper_and_its_defaults():
+    kalman = MODELS["correct-kalman"]
+    MODELS["correct-fixed"] = replace(kalman, name="correct-fixed", space=None)
+    settings = {"models": ["correct-fixed", "cliper"], "guidance": {"source": "cliper"}}
+    assert copy_study(**settings).sweep()["correct-fixed"].parameters == kalman.defaults
+
+    edited = {**kalman.defaults, "storm_hours": 12.0}
+    MODELS["correct-fixed"] = replace(MODELS["correct-fixed"], defaults=edited)
+    assert open_study(**settings).sweep()["correct-fixed"].parameters == edited
