@@ -19,6 +19,7 @@ from tcsys.sweep.search import propose, stop_thresholds, visible_trials
 from tcsys.sweep.spaces import load_space
 
 PARALLEL = 16
+MAX_DRAWS = 1000
 REPLAYS = 500
 # A search has succeeded when it finds a trial as good as the best of these shares of all trials.
 TARGET_SHARES = (0.06, 0.15)
@@ -41,10 +42,13 @@ def train_random_trials(training_set, count):
 
 
 def seconds_to(target, curves, epoch_seconds, random, stop_early):
-    """Draw trials at random until one reaches the `target` error, and return their training time."""
+    """Draw trials at random until one reaches the `target` error, and return their training time.
+
+    It is infinite if early stopping keeps ending every trial that would get there.
+    """
     total_seconds = 0
     records = []
-    while True:
+    for _ in range(MAX_DRAWS):
         trial = random.integers(len(curves))
         visible = records[: visible_trials(len(records), PARALLEL)]
         thresholds = stop_thresholds(visible, epochs=curves.shape[1]) if stop_early else {}
@@ -57,6 +61,7 @@ def seconds_to(target, curves, epoch_seconds, random, stop_early):
             if error > thresholds.get(len(curve), math.inf):
                 break
         records.append({"curve": curve, "failure": ""})
+    return math.inf
 
 
 def mean_seconds_to(target, curves, epoch_seconds, random, stop_early):

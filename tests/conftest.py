@@ -8,13 +8,14 @@ import sys
 import tempfile
 from pathlib import Path
 
+# The models here are tiny, and threads that wait by spinning are slow on a busy machine. NumPy reads this on import.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
+
 import loopback_slurm
 import pytest
 import support
 from hypothesis import settings
 
-# The models here are tiny, and threads that wait by spinning are slow on a busy machine.
-os.environ.setdefault("OMP_NUM_THREADS", "1")
 settings.register_profile("seeded", derandomize=True, max_examples=60, deadline=None, database=None)
 settings.load_profile("seeded")
 

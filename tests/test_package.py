@@ -81,11 +81,13 @@ def test_no_modules_import_each_other(imports):
         pytest.fail(" <- ".join(error.args[1]))
 
 
-def test_the_manual_gives_the_same_direction():
+def architecture_section(heading):
     page = (Path(__file__).parents[1] / "docs/architecture.md").read_text("utf-8")
-    rows = re.findall(
-        r"^\| `(\w+)` \|.*\|(.*)\|$", page.partition("## Packages")[2].partition("\n## ")[0], re.M
-    )
+    return page.partition(f"## {heading}")[2].partition("\n## ")[0]
+
+
+def test_the_manual_gives_the_same_direction():
+    rows = re.findall(r"^\| `(\w+)` \|.*\|(.*)\|$", architecture_section("Packages"), re.M)
     assert [package for package, _ in rows] == list(MAY_IMPORT)
     for package, cell in rows:
         if "all the above" not in cell:
@@ -98,3 +100,13 @@ def test_help_lists_and_describes_each_public_name():
         assert re.search(rf"\b{name}\b", tcsys.__doc__), name
         assert re.search(rf"^    (class )?{name}\b", page, re.M), name
         assert getattr(tcsys, name).__doc__, name
+
+
+def test_each_type_that_the_manual_follows_is_where_it_says():
+    section = architecture_section("From file to table")
+    rows = re.findall(r"^\| \d+ \|.*?\| (.*?) \| (.*?) \|$", section, re.M)
+    assert len(rows) > 5
+    for types, files in rows:
+        sources = "".join((ROOT / name).read_text("utf-8") for name in re.findall(r"`(\S+\.py)`", files))
+        for name in re.findall(r"`([A-Z]\w+)`", types):
+            assert re.search(rf"^class {name}\b", sources, re.M), name

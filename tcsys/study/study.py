@@ -19,6 +19,7 @@ from tcsys.cubes.cubes import Cubes
 from tcsys.models.registry import MODELS
 from tcsys.models.spec import ModelSpec
 from tcsys.models.trained import TrainedModel
+from tcsys.samples.splits import MIN_STORMS
 from tcsys.site.settings import find_site, load_site
 from tcsys.study import forecasting, labels, learning, results
 from tcsys.study.inputs import Fold, LazyCubes, StudyInputs
@@ -35,8 +36,6 @@ from tcsys.wrf.case import Case
 
 # The keys of the study file that decide which cases its campaign has.
 _CAMPAIGN_KEYS = {"tracks", "basin", "agency", "split", "cases", "wrf"}
-# One to train on, and one to validate.
-_MIN_TRAINING_STORMS = 2
 
 
 class Study:
@@ -206,9 +205,9 @@ class Study:
         if guided_storms.isdisjoint(fold.test["storm"]):
             raise UserError(f"{self.path}: the study has no {source} for any storm in {where}")
         has_corrector = any(spec.corrects for spec in self._model_specs)
-        if has_corrector and len(guided_storms.intersection(fold.train["storm"])) < _MIN_TRAINING_STORMS:
+        if has_corrector and len(guided_storms.intersection(fold.train["storm"])) < MIN_STORMS:
             raise UserError(
-                f"{self.path}: a corrector needs {source} for at least {_MIN_TRAINING_STORMS} storms in "
+                f"{self.path}: a corrector needs {source} for at least {MIN_STORMS} storms in "
                 f"{self.settings.split.train}"
             )
 

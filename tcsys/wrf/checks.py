@@ -23,7 +23,7 @@ _LOWEST_LEVEL_PA = 100_000
 # WRF's default for p_top_requested.
 _DEFAULT_TOP_PA = 5000
 _MAX_LACKING_SHOWN = 4
-# Any real air temperature lies within the second of the first.
+# Any real air temperature lies between 100 and 400 K.
 _MIDDLE_TEMPERATURE_K = 250
 _TEMPERATURE_RANGE_K = 150
 
