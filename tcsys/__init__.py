@@ -32,6 +32,7 @@ A whole study:
     Study            run a study file, or one of its stages
 
 A mistake in an argument or an input file raises UserError. Only these names are public.
+For one name alone, use help(tcsys.train).
 """
 
 from importlib import import_module

@@ -104,9 +104,11 @@ def test_help_lists_and_describes_each_public_name():
 
 def test_each_type_that_the_manual_follows_is_where_it_says():
     section = architecture_section("From file to table")
-    rows = re.findall(r"^\| \d+ \|.*?\| (.*?) \| (.*?) \|$", section, re.M)
+    rows = re.findall(r"^\| \d+ \|.*?\| `(\w+)` \| (.*?) \| (.*?) \|$", section, re.M)
     assert len(rows) > 5
-    for types, files in rows:
+    all_sources = "".join(path.read_text("utf-8") for path in FILES.values())
+    for function, types, files in rows:
+        assert f"\ndef {function}(" in all_sources, function
         sources = "".join((ROOT / name).read_text("utf-8") for name in re.findall(r"`(\S+\.py)`", files))
         for name in re.findall(r"`([A-Z]\w+)`", types):
             assert re.search(rf"^class {name}\b", sources, re.M), name

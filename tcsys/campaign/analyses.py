@@ -76,7 +76,7 @@ def plan_conversions(
 
 
 def range_stamps(byte_ranges: Sequence[ByteRange]) -> list[object]:
-    """Return the byte ranges with their files' sizes and dates, which change whenever the byte ranges' bytes may have."""
+    """Return the byte ranges with their files' sizes and dates, which change whenever their bytes may have."""
     files = {byte_range.path for byte_range in byte_ranges}
     stats = {file: file.stat() for file in files}
     return [byte_ranges, sorted((file, stat.st_size, stat.st_mtime_ns) for file, stat in stats.items())]

@@ -97,7 +97,7 @@ def train(
         )
     trained_model.save(out)
     error = trained_model.validation_km_per_day
-    say(f"Saved {model} in {out}. Its validation error is {error:.1f} km a day of lead.")
+    say(f"Saved {model} in {out}. Its validation error is {error:.1f} km a day.")
 
 
 @commands.command()

@@ -85,5 +85,5 @@ def sweep(
     """Train the study's models, running only the trials that are missing."""
     study = tcsys.Study(study_file, site, out, tracks or ())
     for name, model in study.sweep(here).items():
-        say(f"{name}: validation error {model.validation_km_per_day:.1f} km a day of lead")
+        say(f"{name}: validation error {model.validation_km_per_day:.1f} km a day")
     say(f"The chosen models are in {study.paths.models}.")

@@ -64,8 +64,8 @@ def analysis_cubes(
     """A cube centred on each row of the track table `fixes` that the files cover, in the table's order.
 
     `paths` are files, folders or globs. Where two hold the same field, the first is used. Whatever `store`
-    already holds is not read again. Raises NoCubes if no fix has a complete cube, and without `may_extract`
-    NotExtracted if the store lacks a part.
+    already holds is not read again. Raises a UserError: NoCubes if no fix has a complete cube, and without
+    `may_extract` NotExtracted if the store lacks a part.
     """
     store = Path(store).absolute()
     fixes = fixes.drop_duplicates(["storm", "time"], ignore_index=True).astype({"time": TIME_TYPE})

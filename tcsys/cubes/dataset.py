@@ -27,8 +27,9 @@ _FIXES_WRITTEN_AT_ONCE = 256
 def read_cubes(
     paths: Paths, tracks: pd.DataFrame, settings: CubeSettings | None = None, store: str | Path | None = None
 ) -> xr.Dataset:
-    """Storm-centred fields for each fix of `tracks` that the analyses in `paths` cover. See `cubes_dataset`.
+    """Storm-centred fields for each fix of `tracks` that the analyses in `paths` cover.
 
+    Each variable is (fix, level, dlat, dlon), without `level` if it has none.
     With a `store` folder, a second call reads no field again.
     """
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:

@@ -41,6 +41,9 @@ class Model(ABC):
     learns goes into a state, a dictionary of NumPy arrays and strings, which `fit` yields and `predict` is given.
     tcsys chooses the epoch, averages the seeds, sizes the radii, falls back to the guidance and saves the state.
 
+    `samples.guidance` is (n, 1 + leads, quantities), with the start first. Most built-in models learn scaled
+    displacements and not positions, through `fit_targets` in tcsys/models/targets.py.
+
     This corrector removes the guidance's mean error in latitude:
 
         class Unbiased(tcsys.Model):

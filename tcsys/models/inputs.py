@@ -126,7 +126,10 @@ def select_inputs(spec: ModelSpec, inputs: ModelInputs) -> ModelInputs:
     if not spec.corrects:
         return ModelInputs(inputs.tracks)
     if inputs.guidance is None:
-        raise UserError(f"{spec.name} corrects another model's forecasts, so it needs guidance")
+        raise UserError(
+            f"{spec.name} corrects another model's forecasts, so it needs guidance: "
+            "give it an a-deck or a forecast table, as with --guidance"
+        )
     if spec.needs != "cubes":
         return inputs._replace(cubes={})
     if not inputs.cubes:

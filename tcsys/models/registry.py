@@ -2,6 +2,10 @@
 
 To add a model, write its class in a file under classical/ or neural/, and give it a row in `_BUILT_IN` with a
 function that imports the class. The imports are inside functions so that this module loads no learning library.
+
+A `Model` has a row such as `ModelSpec("mine", _load_mine)`. `Cliper`, in classical/baselines.py, is one to copy.
+A network has a row such as `_network("mlp", _load_mlp, defaults=NETWORK_DEFAULTS | {"width": 64})`. It is built
+from a `Shape` and those settings, as `LinearNetwork` is in neural/networks.py.
 """
 
 from functools import partial

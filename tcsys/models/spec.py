@@ -23,7 +23,7 @@ class ModelSpec:
     needs: what a corrector takes besides the track and one aid. See `tcsys.samples.extras`.
     defaults: the settings that `train` uses and a sweep can vary.
     space: the name of its search space in tune/. A model without one is not swept, and is fitted with its defaults.
-    seeds: how many fits `train` averages; 0 if the seed changes nothing.
+    seeds: how many fits `train` averages. Give 0 for a model with nothing random in it, which is fitted once.
     architecture: a network's fixed options. It is built as `load_class()(shape, parameters, **architecture)`.
     temporal_norm: whether a network is wrapped in `WithTemporalNorm`.
     is_plugin: whether a user added it with `tcsys.register`.

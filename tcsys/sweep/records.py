@@ -394,7 +394,7 @@ def is_accident(report: EpochReport) -> bool:
 
 
 def validation_error(report: EpochReport) -> float:
-    """A trial's validation error in km a day of lead, which is infinite if it failed."""
+    """A trial's validation error in km a day, which is infinite if it failed."""
     error = report["validation_km_per_day"]
     return math.inf if error is None else error
 

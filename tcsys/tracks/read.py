@@ -286,7 +286,7 @@ def _to_track_table(tracks: pd.DataFrame, basin: str | None) -> pd.DataFrame:
 def _is_in_basin(basins: "pd.Series[str]", basin: str) -> Bools:
     choices = sorted(basins.dropna().unique())
     if not choices:
-        raise UserError("only IBTrACS says which basin a storm is in; leave the basin out for these tracks")
+        raise UserError("these tracks do not give basins, as IBTrACS does; leave the basin out")
     if basin not in choices:
         basin = basin.upper()
     if basin not in choices:

@@ -69,13 +69,7 @@ class VerificationInput(NamedTuple):
 
 
 class ScoreOptions(TypedDict, total=False):
-    """The keyword arguments of `score` and `write_report`.
-
-    leads: score only these.
-    history: score only starts with this many hours of best track behind them. 0 leaves out those before genesis.
-    against: the raw guidance, against which skill is measured. It is never set aside.
-    ensembles: each mean's members, as shell patterns. A mean that the forecasts lack is made.
-    """
+    """The keyword arguments of `score` and `write_report`, which `score` describes."""
 
     leads: Sequence[int]
     history: int | None

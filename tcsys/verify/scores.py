@@ -36,7 +36,11 @@ def score(
     `tpe_km` is the mean error on the starts that the models at that lead have in common. A model so sparse that it
     would leave few of those is set aside, with a warning: its `n` is 0, and `n_own` and `tpe_own_km` give its error
     on all of its starts. `models` limits and orders the comparison, and none of them is set aside.
-    The options are `leads`, `history`, `against` and `ensembles`, which `ScoreOptions` describes.
+
+    leads: score only these.
+    history: score only starts with this many hours of best track behind them. 0 leaves out those before genesis.
+    against: the raw guidance, against which skill is measured. It is never set aside.
+    ensembles: each mean's members, as shell patterns. A mean that the forecasts lack is made.
     """
     inputs, rules = prepare_input(forecasts, tracks, seasons, models, **options)
     result = VerificationResult(inputs, rules, keep_comparisons=False)

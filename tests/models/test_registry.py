@@ -32,8 +32,17 @@ def modules_loaded_by(statement):
     return set(subprocess.check_output([sys.executable, "-c", code], text=True).split())
 
 
-def test_there_are_two_baselines_the_papers_26_variants_and_the_blend():
-    assert len(MODELS) == 2 + 26 + 1
+def test_the_papers_26_variants_are_built_in():
+    recurrent = ["rnn", "gru", "lstm", "lstm-fecam"]
+    attention = ["transformer", "informer", "informer-lstm", "lfinformer"]
+    correctors = ["svm", "xgboost", "lightgbm", "kalman"]
+    for network in ("linear", "gru", "bilstm", "transformer"):
+        correctors += [network, f"{network}-no-tn"]
+    for cell in ("convlstm", "convgru"):
+        correctors += [f"{cell}-{join}" for join in ("wdl", "nfm", "xdeepfm")]
+    variants = {*recurrent, *attention, *(f"correct-{name}" for name in correctors)}
+    assert len(variants) == 26
+    assert variants <= MODELS.keys()
 
 
 def test_the_correctors_are_named_so():

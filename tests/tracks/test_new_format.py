@@ -25,6 +25,9 @@ def read_xyz(source: SourceFile) -> pd.DataFrame:
     for line, text in enumerate(source.utf8.decode().splitlines()[1:], start=2):
         try:
             number, time, lat, lon, wind_kt = text.split()
+            # pandas would read a date without its hour, 20180915, as 1 September at 05:00.
+            if len(time) != len("YYYYMMDDHH"):
+                raise ValueError(time)
             fix = {
                 "storm": f"XYZ{number}",
                 "time": pd.to_datetime(time, format="%Y%m%d%H"),
@@ -57,7 +60,10 @@ def test_it_is_read_among_other_formats():
     assert set(tracks["storm"]) == {"XYZ07", "CMA2018-0001", "CMA2018-0001-1"}
 
 
-@pytest.mark.parametrize(("lat", "problem"), [("98.5", "the latitude"), ("north", "not a storm")])
-def test_a_bad_line_is_named(lat, problem):
+@pytest.mark.parametrize(
+    ("good", "bad", "problem"),
+    [("18.5", "98.5", "the latitude"), ("18.5", "north", "not a storm"), ("091506", "0915", "not a storm")],
+)
+def test_a_bad_line_is_named(good, bad, problem):
     with pytest.raises(UserError, match=rf"input\.txt, line 2: {problem}"):
-        read_tracks(save_file(XYZ.replace("18.5", lat)))
+        read_tracks(save_file(XYZ.replace(good, bad)))

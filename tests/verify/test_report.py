@@ -55,7 +55,7 @@ def test_the_consolidated_table_has_every_split_fold_and_seed(study_paths):
         "correct-gru (own)",
     }
     assert len(pd.read_csv(study_paths.result("forecasts.csv"))) == scores["n"].sum()
-    assert len(pd.read_csv(study_paths.trials)) == len(OUTCOME.trials)
+    assert len(pd.read_csv(study_paths.result("trials.csv"))) == len(OUTCOME.trials)
 
 
 @pytest.mark.slow
