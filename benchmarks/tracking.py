@@ -18,6 +18,7 @@ from tcsys import locate
 from tcsys.core.sphere import distance_km
 from tcsys.wrf.domain import Domain
 from tcsys.wrf.filenames import format_time, wrfout_name
+from tcsys.wrf.nests import outer_mass_points
 
 LEVELS = 32
 TIMES = 13
@@ -30,7 +31,7 @@ ON_EDGES = ("Time", "bottom_top_stag", "south_north", "west_east")
 
 def write_run(folder, columns, rows):
     """Write a low of 30 hPa that moves west-north-west over the sea."""
-    lat, lon = Domain(lat=19, lon=135, e_we=columns + 1, e_sn=rows + 1, dx_km=27).mass_points()
+    lat, lon = outer_mass_points(Domain(lat=19, lon=135, e_we=columns + 1, e_sn=rows + 1, dx_km=27))
     edges_m = 20_000 * np.linspace(0, 1, LEVELS + 1)[:, None, None] ** 1.7 + np.zeros_like(lat)
     height_m = (edges_m[1:] + edges_m[:-1]) / 2
     decay = np.exp(-height_m / 8000)

@@ -10,7 +10,10 @@ from functools import cached_property
 
 import pandas as pd
 
+from tcsys.campaign import released_cases
 from tcsys.campaign.paths import CampaignPaths
+from tcsys.campaign.released_cases import KeptCase
+from tcsys.campaign.speeds import record_speeds
 from tcsys.campaign.state import start_afresh
 from tcsys.campaign.status import (
     PlannedCase,
@@ -40,7 +43,7 @@ class Campaign:
     `plan` returns the cases, which is slow. `settings` is a fingerprint of the settings that they are planned from,
     and `stamps` returns the sizes and dates of the files that they are planned from. While those two are unchanged,
     a status report uses the stored plan. `stamps` is called only when needed, so that a broken template does not
-    stop `cancel`.
+    stop `cancel`. `counterparts` pairs the planned cases with those that release 0.1.0 may have finished for them.
     """
 
     plan: Callable[[], list[Case]]
@@ -49,10 +52,19 @@ class Campaign:
     paths: CampaignPaths
     rehearsal: bool = False
     stamps: Callable[[], object] = list
+    counterparts: Callable[[Sequence[Case]], list[KeptCase]] = lambda _: []
 
-    @cached_property
+    @property
     def cases(self) -> list[Case]:
-        return self.plan()
+        """The planned cases. One that release 0.1.0 finished under another key is given as it was run."""
+        released = {kept.planned.key: kept.released for kept in self.kept_cases()}
+        if not released:
+            return self._planned_cases
+        return [released.get(case.key, case) for case in self._planned_cases]
+
+    def kept_cases(self) -> list[KeptCase]:
+        """The finished cases of release 0.1.0 that are used in place of planned ones."""
+        return released_cases.find_kept_cases(self._counterparts, self.paths)
 
     @property
     def has_driver(self) -> bool:
@@ -95,11 +107,16 @@ class Campaign:
         """Run the cases that are not finished, and return the states of all. With none to run, Dask is not started."""
         if not self.has_driver:
             save_plan(self.paths, self.cases, self._plan_fingerprint)
+            for kept in self.kept_cases():
+                released_cases.bind(kept, self.paths)
         cases = self._cases_to_run()
         while cases:
             from tcsys.campaign.driver import run_cases
 
-            run_cases(cases, self.site, self.paths, self.rehearsal)
+            try:
+                run_cases(cases, self.site, self.paths, self.rehearsal)
+            finally:
+                record_speeds(self.cases, self.paths)
             # A case is unfinished now only if the user retried it while the driver ran.
             states = self.planned_states().values()
             cases = [case for case, state in zip(self.cases, states, strict=True) if not state.finished]
@@ -118,21 +135,25 @@ class Campaign:
     def retry(self, cases: Sequence[str] = (), outdated: bool = False) -> int:
         """Make the named failed cases, or all of them, pending again from their start. Returns how many.
 
-        With `outdated` it takes finished cases instead: those that another WRF than the site's ran, and those
-        whose analyses have been replaced.
+        With `outdated` it takes finished cases instead: those that another WRF than the site's ran, those whose
+        analyses have been replaced, and those for which release 0.1.0 read the namelists in another way.
         """
+        retired_count = 0
         if outdated:
             states = self.states()
             if cases:
                 states = select_cases(states, cases)
             outdated_keys = self._run_by_another_build() | self.replaced_analyses()
-            keys = {case.key for case in states} & outdated_keys
+            named_keys = {case.key for case in states}
+            retired_keys = self._retire_kept_cases(named_keys)
+            retired_count = len(retired_keys)
+            keys = (named_keys & outdated_keys) - retired_keys
         else:
             states = self._named_or_failed(cases)
             keys = {case.key for case, state in states.items() if state.state == "failed"}
         for key in keys:
             start_afresh(self.paths.case(key))
-        return len(keys)
+        return len(keys) + retired_count
 
     def replaced_analyses(self) -> set[str]:
         """Return the keys of the finished cases whose analyses have been replaced."""
@@ -148,6 +169,23 @@ class Campaign:
         lease.wait_until_free(self.paths.driver_lease)
         if self.site.scheduler == "slurm":
             slurm.cancel(slurm.queued_jobs(self.site, self.paths.pool))
+
+    @cached_property
+    def _planned_cases(self) -> list[Case]:
+        return self.plan()
+
+    @cached_property
+    def _counterparts(self) -> list[KeptCase]:
+        return self.counterparts(self._planned_cases)
+
+    def _retire_kept_cases(self, keys: set[str]) -> set[str]:
+        """Stop using those of `kept_cases` that have one of these keys, and return their keys."""
+        chosen = [kept for kept in self.kept_cases() if kept.released.key in keys]
+        for kept in chosen:
+            released_cases.retire(kept, self.paths)
+        if chosen:
+            save_plan(self.paths, self.cases, self._plan_fingerprint)
+        return {kept.released.key for kept in chosen}
 
     @cached_property
     def _plan_fingerprint(self) -> str:

@@ -4,6 +4,7 @@ A Dask worker starts it, and writes a CaseTask as JSON to its standard input.
 """
 
 import errno
+import math
 import re
 import shutil
 import signal
@@ -15,29 +16,48 @@ from datetime import UTC, datetime
 from pathlib import Path
 from time import monotonic, sleep
 
+from tcsys.campaign.lookup_tables import LookupTables
 from tcsys.campaign.programs import MPI_PROGRAMS, is_hung, start_program
-from tcsys.campaign.state import Attempt, load_state, save_state
+from tcsys.campaign.state import LOOKUP_TABLES, Attempt, load_state, save_state
 from tcsys.campaign.task import DISK_FULL_EXIT, CaseTask
-from tcsys.campaign.ungrib import convert_analyses, link_or_copy
+from tcsys.campaign.ungrib import convert_analyses
 from tcsys.core import lease
 from tcsys.core.errors import CaseFailure, UserError
-from tcsys.core.storage import is_disk_full, work_key, write_record, write_text
+from tcsys.core.storage import is_disk_full, link_or_copy, work_key, write_record, write_text
 from tcsys.site.processes import interrupt_on_sigterm
-from tcsys.wrf import namelists, stages
+from tcsys.wrf import logs, namelists, stages
 from tcsys.wrf.synthetic.vortex import steering_km_h
 from tcsys.wrf.tracking import tracker, wrfout
+from tcsys.wrf.tracking.nest_events import describe_nests
 
 # A case fails after this many interruptions in a row that saved no progress.
 _MAX_STALLS = 4
 _POLL_S = 0.02
 _SAVE_EVERY_S = 5
+_SEARCH_EVERY_HOURS = 6
 # A disk with less free space than this counts as full.
 _MIN_FREE_BYTES = 2**24
-_LOG_PATTERNS = ("namelist.*", "iofields.txt", "Vtable", "*.stdout", "*rsl.error.*", "rsl.out.0000", "fort.0")
+_LOG_PATTERNS = (
+    "namelist.*",
+    "iofields*.txt",
+    "Vtable",
+    "*.stdout",
+    "*rsl.error.*",
+    "rsl.out.0000",
+    "fort.0",
+)
 # The log of any MPI rank but the first.
 _OTHER_RANK_LOG = re.compile(r"error\.0*[1-9]")
 # After a failure with one of these causes a case resumes, for as long as it makes progress.
 _INTERRUPTIONS = ("killed", "lost-write")
+
+
+class _NoStormLeft(Exception):
+    """Stops wrf before its end. `outputs` are its wrfout files so far, in which the track has ended."""
+
+    def __init__(self, outputs: list[Path]) -> None:
+        super().__init__()
+        self.outputs = outputs
 
 
 class CaseRun:
@@ -63,6 +83,10 @@ class CaseRun:
         self.attempt_started_at = monotonic()
         self.saved_at = self.attempt_started_at
         self.program_core_seconds = 0.0
+        self.lookup_tables = LookupTables(task)
+        self.waited_for_tables = False
+        # How many 6-hourly times wrf had passed when its output was last searched for the storm.
+        self.times_searched = 0
 
     def attempt(self) -> None:
         """Run the case from where it was left. It ends as done, failed, or pending for another attempt."""
@@ -114,16 +138,24 @@ class CaseRun:
     def _run_stages(self) -> None:
         """Run WPS, real, wrf and the tracker, and store the result before the scratch is removed."""
         self.chain.prepare(lambda: convert_analyses(self.task, self.chain))
-        outputs = self._run_wrf()
-        self._save(stage="track", hour=self.case.hours)
+        with self.lookup_tables:
+            self.lookup_tables.link_or_claim(on_wait=self._note_wait_for_tables)
+            outputs = self._run_wrf()
+        last_time = wrfout.scan_wrfout(outputs[-1]).times[0]
+        self._save(stage="track", hour=self.case.hour_of(last_time))
         track = self._track_storm(outputs)
+        nest_events = describe_nests(self.case, track.fixes, self.paths.work)
         with wrfout.open_netcdf(outputs[0]) as file:
             provenance = self.task.provenance | {"wrf": file.TITLE.strip()}
         keep = self.task.site.wrf.keep
+        kept_files = self.chain.stream_files()
         if keep != "track" and not self.task.rehearsal:
-            for path in outputs:
-                link_or_copy(path, self.paths.output / path.name)
-        self._end_attempt("done", state="done", stage="", track=track, provenance=provenance)
+            kept_files += outputs
+        for path in kept_files:
+            link_or_copy(path, self.paths.output / path.name)
+        self._end_attempt(
+            "done", state="done", stage="", track=track, nest_events=nest_events, provenance=provenance
+        )
         if keep != "everything":
             shutil.rmtree(self.paths.work, ignore_errors=True)
 
@@ -133,8 +165,11 @@ class CaseRun:
         After a blow-up it is run again from the start, as a new attempt, with a shorter time step and damping.
         """
         while True:
+            self.times_searched = 0
             try:
                 return self.chain.forecast(self.state.repairs)
+            except _NoStormLeft as stop:
+                return stop.outputs
             except CaseFailure as failure:
                 repairs = self.state.repairs + 1
                 if failure.cause != "blow-up" or repairs == len(namelists.time_steps(self.case)):
@@ -146,16 +181,39 @@ class CaseRun:
             attempt = self._new_attempt(where=self.state.attempts[-1].where, saved_hour=0)
             self._save(attempts=(*self.state.attempts, attempt))
 
-    def _track_storm(self, outputs: Sequence[Path]) -> tracker.Track:
+    def _track_storm(self, outputs: Sequence[Path], is_running: bool = False) -> tracker.Track:
         if self.case.analyses == "idealised":
             motion_km_h = steering_km_h(self.case)
         else:
             motion_km_h = (self.case.east_km_h, self.case.north_km_h)
-        return tracker.follow(wrfout.read_frames(outputs), self.case.lat, self.case.lon, motion_km_h)
+        frames = wrfout.read_frames(outputs)
+        boundary_cells = self.case.templates.boundary_cells
+        return tracker.follow(frames, self.case.lat, self.case.lon, motion_km_h, boundary_cells, is_running)
+
+    def _note_wait_for_tables(self) -> None:
+        self.waited_for_tables = True
+        if self.state.stage != LOOKUP_TABLES:
+            self._save(stage=LOOKUP_TABLES)
+
+    def _share_tables_once_built(self) -> None:
+        if self.lookup_tables.is_building and logs.simulated_time(self.paths.work):
+            self.lookup_tables.share()
+            self._save(stage="wrf")
+
+    def _stop_if_no_storm_is_left(self) -> None:
+        """Raise _NoStormLeft if the track has ended in wrf's output so far, and nothing but the track is kept."""
+        is_output_wanted = self.task.site.wrf.keep != "track" or self.case.streams
+        times_passed = math.ceil(self.state.hour / _SEARCH_EVERY_HOURS)
+        if is_output_wanted or times_passed <= self.times_searched:
+            return
+        self.times_searched = times_passed
+        outputs = self.chain.finished_outputs()
+        if outputs and self._track_storm(outputs, is_running=True).ended:
+            raise _NoStormLeft(outputs)
 
     def _run_program(self, program: str, folders: Sequence[Path]) -> int:
         """Run a copy of `program` in each folder at once, saving the progress, and return the worst exit code."""
-        if program != self.state.stage:
+        if program != self.state.stage and not self.lookup_tables.is_building:
             self._save(stage=program)
         cores_per_copy = self.task.ranks if program in MPI_PROGRAMS else 1
         with start_program(self.task, program, folders) as processes:
@@ -169,6 +227,10 @@ class CaseRun:
                     self._save(hour=self.chain.simulated_hour())
                     if is_hung(program, self.paths.work):
                         return -signal.SIGKILL
+                    if program == "wrf":
+                        self._share_tables_once_built()
+                        self._stop_if_no_storm_is_left()
+            self._share_tables_once_built()
             return max((process.returncode for process in processes), key=abs)
 
     def _handle_failure(self, failure: CaseFailure) -> None:
@@ -215,6 +277,7 @@ class CaseRun:
                 "seconds": round(self.saved_at - self.attempt_started_at, 2),
                 "program_core_seconds": round(self.program_core_seconds, 2),
                 "outcome": outcome,
+                "waited_for_tables": self.waited_for_tables,
             }
             attempt = state.attempts[-1].model_copy(update=progress)
             self.state = state.replace(attempts=(*state.attempts[:-1], attempt))

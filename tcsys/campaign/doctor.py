@@ -19,6 +19,7 @@ from tcsys.wrf import domain
 from tcsys.wrf.case import AnalysisKind, Case
 from tcsys.wrf.synthetic.vortex import steered_position
 from tcsys.wrf.templates import load_templates
+from tcsys.wrf.user_settings import StudyChoices
 
 # The idealised storm.
 _STORM_SUBJECT = "idealised storm"
@@ -55,7 +56,7 @@ def check_site(site: Site, site_folder: Path | None) -> Iterator[Finding]:
     else:
         yield _success("scheduler", f"local, {site.cores(site.workers)} cores")
     if site.wrf.image or site.wrf.wrf_dir or site.wrf.wps_dir:
-        yield _run_check("wrf", partial(find_install, site), "the five programs and their tables are there")
+        yield _check_install(site)
     else:
         yield _success("wrf", "not set up; studies without a campaign do not need it")
     if site.sweep.image:
@@ -79,7 +80,7 @@ def idealised_case() -> Case:
         north_km_h=_NORTH_KM_H,
         domain=domain.around([_START_LAT], [_START_LON], 0, _DX_KM),
         analyses="idealised",
-        templates=load_templates(None, "idealised", "fixed", _DX_KM),
+        templates=load_templates(None, StudyChoices(analyses="idealised", stepping="fixed", dx_km=_DX_KM)),
     )
     end_lat, end_lon = steered_position(case, _HOURS)
     whole_path = domain.around([_START_LAT, end_lat], [_START_LON, end_lon], _MARGIN_KM, _DX_KM)
@@ -132,6 +133,15 @@ def _check_slurm(site: Site, site_folder: Path | None) -> Iterator[Finding]:
             section, partial(jobs.check_job, section, options, script), "SLURM would accept the job"
         )
     yield _run_check("interface", partial(slurm.node_address, site.interface), "this node has an address")
+
+
+def _check_install(site: Site) -> Finding:
+    try:
+        install = find_install(site)
+    except UserError as error:
+        return _fault("wrf", str(error))
+    nests = "its nests can follow a storm" if install.follows_vortex else "it can run fixed nests only"
+    return _success("wrf", f"the five programs and their tables are there, and {nests}")
 
 
 def _check_data(name: str, path: Path) -> Finding:

@@ -6,10 +6,11 @@ from tcsys.core.settings import Settings
 
 
 class CampaignPaths(Settings):
-    """`folder` is kept. `scratch` holds only what can be made again."""
+    """`folder` is kept. `scratch` holds only what can be made again. `site_folder` is the site file's, if any."""
 
     folder: Path
     scratch: Path
+    site_folder: Path | None = None
 
     @property
     def plan(self) -> Path:
@@ -41,6 +42,16 @@ class CampaignPaths(Settings):
     def conversions(self) -> Path:
         """ungrib's output, which the cases share."""
         return self.scratch / "analyses"
+
+    @property
+    def lookup_tables(self) -> Path:
+        """The tables that a physics scheme has computed, which the cases share."""
+        return self.scratch / "lookup-tables"
+
+    @property
+    def speeds(self) -> Path:
+        """The records of how fast each of the site's campaigns ran."""
+        return (self.site_folder or self.folder) / ".tcsys-speeds"
 
     @property
     def checksums(self) -> Path:
@@ -88,12 +99,17 @@ class CasePaths:
         return self.record / "analyses.json"
 
     @property
+    def stands_for(self) -> Path:
+        """For a case of release 0.1.0, the key of the case that it is used in place of."""
+        return self.record / "stands-for.json"
+
+    @property
     def lease(self) -> Path:
         return self.record / "lease"
 
     @property
     def output(self) -> Path:
-        """The wrfout files that are kept."""
+        """The wrfout files, and those of the user's streams, that are kept."""
         return self.record / "output"
 
     def logs(self, attempt: int) -> Path:

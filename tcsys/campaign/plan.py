@@ -7,14 +7,16 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from tcsys.campaign.released_cases import KeptCase
 from tcsys.campaign.settings import Selection, WrfRun
 from tcsys.core.console import say
 from tcsys.core.errors import UserError, describe_unknown
 from tcsys.core.files import find_files
 from tcsys.core.sphere import offset_km
 from tcsys.tracks.tables import HISTORY_HOURS, KNOTS_PER_M_S, STEP_HOURS, select_synoptic
-from tcsys.wrf import domain
-from tcsys.wrf.case import Case, Templates
+from tcsys.wrf import domain, nests
+from tcsys.wrf.case import DEFAULT_OUTPUT_HOURS, Case, Templates
+from tcsys.wrf.released_templates import released_templates
 
 MAX_CASES = 100_000
 MAX_CELLS = 4_000_000
@@ -37,7 +39,36 @@ def plan_cases(tracks: pd.DataFrame, selection: Selection, run: WrfRun) -> list[
 
     Only the `observed` domain rule looks at the best track after a case's start.
     """
-    templates = run.member_templates()
+    return _plan(tracks, selection, run, run.member_templates())
+
+
+def released_counterparts(
+    cases: Sequence[Case], tracks: pd.DataFrame, selection: Selection, run: WrfRun
+) -> list[KeptCase]:
+    """Pair each of `cases` with the case that release 0.1.0 planned for it, where that had another key."""
+    if run.nests or run.time_step_s or run.output_hours != DEFAULT_OUTPUT_HOURS or run.analyses == "gfs":
+        # That release had none of these.
+        return []
+    present = {case.member: case.templates for case in cases}
+    released = {
+        member.name: released_templates(
+            present[member.name], run.templates, run.choices, member.physics, member.seed
+        )
+        for member in run.members
+    }
+    if all(released[name].digest == present[name].digest for name in present):
+        return []
+    if all(templates.boundary_cells == domain.BOUNDARY_CELLS for templates in present.values()):
+        released_cases = [Case(**dict(case) | {"templates": released[case.member]}) for case in cases]
+    else:
+        released_cases = _plan(tracks, selection, run, released)
+    pairs = map(KeptCase, released_cases, cases)
+    return [pair for pair in pairs if pair.released.key != pair.planned.key]
+
+
+def _plan(
+    tracks: pd.DataFrame, selection: Selection, run: WrfRun, templates: Mapping[str, Templates]
+) -> list[Case]:
     min_wind_kt = selection.min_wind_m_s * KNOTS_PER_M_S - _WIND_TOLERANCE_KT
     if selection.starts:
         starts = list(_named_starts(tracks, selection.starts))
@@ -82,9 +113,23 @@ def case_table(cases: Sequence[Case]) -> pd.DataFrame:
             "e_we": case.domain.e_we,
             "e_sn": case.domain.e_sn,
             "dx_km": case.domain.dx_km,
+            **_nest_columns(case),
         }
         for case in cases
     )
+
+
+def _nest_columns(case: Case) -> dict[str, object]:
+    columns: dict[str, object] = {}
+    for grid, nest in zip(case.grids[1:], case.nests, strict=True):
+        settings = {
+            "dx_km": grid.dx_km,
+            "cells": nest.cells,
+            "i_parent_start": nest.i_parent_start,
+            "j_parent_start": nest.j_parent_start,
+        }
+        columns |= {f"d{grid.number:02}_{name}": value for name, value in settings.items()}
+    return columns
 
 
 def _select_storms(tracks: pd.DataFrame, selection: Selection, min_wind_kt: float) -> pd.DataFrame:
@@ -184,18 +229,25 @@ def _member_cases(start: _StormStart, run: WrfRun, templates: Mapping[str, Templ
     east_km_h = _round_speed(-float(back_east_km) / motion_hours)
     north_km_h = _round_speed(-float(back_north_km) / motion_hours)
 
+    position = (lats[now], lons[now])
     if run.domain.rule == "observed":
         in_run = (times >= start.init) & (times <= start.init + pd.Timedelta(hours=run.hours))
-        positions = (lats[in_run], lons[in_run])
+        likely_track = (lats[in_run], lons[in_run])
+        positions = likely_track
     else:
-        positions = domain.likely_positions(
-            lats[now], lons[now], east_km_h, north_km_h, run.hours, run.domain.spread
-        )
-    grid = domain.around(*positions, run.domain.margin_km, run.dx_km)
+        likely_track = domain.likely_positions(*position, east_km_h, north_km_h, run.hours, spread=0)
+        positions = domain.likely_positions(*position, east_km_h, north_km_h, run.hours, run.domain.spread)
+    boundary_cells = max(member_templates.boundary_cells for member_templates in templates.values())
+    grid = nests.outer_domain(position, positions, run.domain.margin_km, run.dx_km, run.nests, boundary_cells)
     if grid.cells > MAX_CELLS:
         raise UserError(
             f"{start.storm}: a domain of {grid.e_we} x {grid.e_sn} is past the limit of {MAX_CELLS} cells; "
-            "raise wrf.dx_km, or lower wrf.hours or wrf.domain.margin_km"
+            "raise wrf.dx_km and add wrf.nests, or lower wrf.hours or wrf.domain.margin_km"
+        )
+    placed_nests = nests.place_nests(grid, run.nests, position, likely_track, boundary_cells)
+    if any(nest.cells**2 > MAX_CELLS for nest in placed_nests):
+        raise UserError(
+            f"wrf.nests: a nest is past the limit of {MAX_CELLS} cells; lower its size_km or its ratio"
         )
     return [
         Case(
@@ -210,6 +262,8 @@ def _member_cases(start: _StormStart, run: WrfRun, templates: Mapping[str, Templ
             domain=grid,
             analyses=run.analyses,
             templates=member_templates,
+            nests=placed_nests,
+            output_hours=run.output_hours,
         )
         for member, member_templates in templates.items()
     ]

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from tcsys.campaign.analyses import open_archive, plan_conversions
 from tcsys.campaign.paths import CampaignPaths
+from tcsys.campaign.speeds import SiteSpeeds
 from tcsys.campaign.state import Provenance
 from tcsys.campaign.task import CaseTask
 from tcsys.core.console import say
@@ -19,14 +20,16 @@ from tcsys.site import jobs
 from tcsys.site.install import InstalledFiles, find_install
 from tcsys.site.settings import Site
 from tcsys.wrf.case import AnalysisTime, Case
+from tcsys.wrf.columns import given_columns
+from tcsys.wrf.streams import HISTORY
 from tcsys.wrf.synthetic.geography import DEFAULT_GEOGRAPHY, write_geography
 
-# Measured on studies/idealised.yaml; see docs/performance.md.
-CORE_SECONDS_PER_CELL_STEP = 4.4e-6
 # The sizes of files, counted in single-precision 3-D fields.
 _BYTES_PER_VALUE = 4
 _WRFOUT_FIELDS = 10
 _MET_EM_FIELDS = 10
+# WRF's full history. An auxiliary stream is taken to be as large as a wrfout file.
+_HISTORY_FIELDS = 25
 _RESTART_FIELDS = 130
 # The size of one time after ungrib.
 _CONVERSION_BYTES = {"fnl": 40e6, "era5": 850e6, "idealised": 0}
@@ -70,6 +73,13 @@ def prepare(
         )
     # A rehearsal needs no WRF, but it does enter the site's image if there is one.
     install = find_install(site) if site.wrf.image or not rehearsal else None
+    if install and cases[0].follows and not install.follows_vortex:
+        raise UserError(
+            f"wrf.nests: {install.programs['wrf']} was not built to follow a vortex. Set `follow: false` for a fixed "
+            "nest over the likely track, or use a WRF that was configured with nesting option 3 (vortex following)"
+        )
+    for notice in dict.fromkeys(notice for case in cases for notice in case.templates.notices):
+        say(notice)
     links = dict(install.tables) if install else {}
     ranges_by_time: dict[AnalysisTime, list[ByteRange]] = {}
     failures: dict[str, CaseFailure] = {}
@@ -78,7 +88,9 @@ def prepare(
         if cases[0].analyses != "idealised":
             ranges_by_time, failures = _find_analyses(cases, site)
     runnable_cases = [case for case in cases if case.key not in failures]
-    steps_per_core = sum(case.cell_steps for case in runnable_cases) / _total_cores(site)
+    speeds = SiteSpeeds(paths, install.wrf_checksum if install else None)
+    core_seconds = {case.key: speeds.core_seconds(case) for case in runnable_cases}
+    campaign_seconds = sum(core_seconds.values()) / _total_cores(site)
     provenance = {"tcsys": version("tcsys")} | wrf_provenance(site, install)
     conversions = plan_conversions(runnable_cases, ranges_by_time, paths)
     tasks = [
@@ -86,7 +98,7 @@ def prepare(
             case=case,
             site=site,
             paths=paths,
-            mesh=case.domain.mesh(_choose_ranks(case, site, steps_per_core)),
+            mesh=case.mesh(_choose_ranks(case, site, core_seconds[case.key], campaign_seconds)),
             links=links,
             programs=install.programs if install else {},
             conversions=conversions[case.key],
@@ -97,11 +109,13 @@ def prepare(
     ]
     if not tasks:
         return tasks, failures
-    cost = _estimate_cost(tasks, site)
+    cost = _estimate_cost(tasks, site, sum(core_seconds.values()))
     if rehearsal:
         say(f"Rehearsing {len(tasks)} cases with a stand-in for WRF. For real they would take {cost}.")
     else:
         say(f"Cases to run: {len(tasks)}, for {cost}.")
+        if speeds.case_count:
+            say(f"That is at the speed of the cases that this WRF has finished here ({speeds.case_count}).")
         _check_disk_space(cost, paths)
     return tasks, failures
 
@@ -120,17 +134,17 @@ def _total_cores(site: Site) -> int:
     return site.cores_per_worker * workers
 
 
-def _choose_ranks(case: Case, site: Site, steps_per_core: float) -> int:
+def _choose_ranks(case: Case, site: Site, core_seconds: float, campaign_seconds: float) -> int:
     """Return the fewest MPI ranks that will do, since each further one costs core-hours.
 
     The number is a power of two, so that cases pack well on a worker, unless the site's limit is lower.
-    `steps_per_core` is the campaign's cell-steps divided among all its cores.
+    `core_seconds` is the case's expected cost, and `campaign_seconds` the campaign's time with all its cores busy.
     """
     if site.wrf.launcher == "none":
         return 1
     share_between_restarts = min(site.wrf.restart_hours / case.hours, 1)
-    core_seconds_between_restarts = case.cell_steps * CORE_SECONDS_PER_CELL_STEP * share_between_restarts
-    ranks_for_balance = _MIN_CASES_PER_CORE * case.cell_steps / steps_per_core
+    core_seconds_between_restarts = core_seconds * share_between_restarts
+    ranks_for_balance = _MIN_CASES_PER_CORE * core_seconds / campaign_seconds
     ranks_for_memory = case.points * _MEMORY_BYTES_PER_POINT / (site.workers.memory_per_core_gb * 2**30)
     ranks_for_walltime = _MIN_RESTARTS_PER_JOB * core_seconds_between_restarts / site.workers.walltime_seconds
     ranks_needed = max(1, ranks_for_balance, ranks_for_memory, ranks_for_walltime)
@@ -144,8 +158,7 @@ def _prepare_geography(case: Case, site: Site, paths: CampaignPaths) -> Path:
         write_geography(paths.idealised_geography)
         return paths.idealised_geography
     folder = site.data_folder("geog")
-    resolution = case.templates.wps.get("geogrid", {}).get("geog_data_res", "default")
-    if resolution != "default":
+    if "default" not in given_columns(case.templates.wps["geogrid"]["geog_data_res"]):
         return folder
     for name in DEFAULT_GEOGRAPHY:
         data_set = folder / name
@@ -174,19 +187,18 @@ def _find_analyses(
     return ranges_by_time, failures
 
 
-def _estimate_cost(tasks: Sequence[CaseTask], site: Site) -> _Cost:
-    kept_bytes = 0
+def _estimate_cost(tasks: Sequence[CaseTask], site: Site, core_seconds: float) -> _Cost:
+    kept_bytes = sum(_stream_bytes(task.case) for task in tasks)
     if site.wrf.keep != "track":
-        kept_bytes = sum(_field_bytes(task.case) * _WRFOUT_FIELDS * len(task.case.times) for task in tasks)
+        kept_bytes += sum(_wrfout_bytes(task.case) for task in tasks)
     if site.wrf.keep == "everything":
         cases_in_scratch = len(tasks)
     else:
         fewest_ranks = min(task.ranks for task in tasks)
         cases_in_scratch = max(_total_cores(site) // fewest_ranks, 1)
     scratch_sizes = sorted(_scratch_bytes(task) for task in tasks)
-    cell_steps = sum(task.case.cell_steps for task in tasks)
     return _Cost(
-        core_hours=cell_steps * CORE_SECONDS_PER_CELL_STEP / 3600,
+        core_hours=core_seconds / 3600,
         kept_bytes=kept_bytes,
         scratch_bytes=sum(scratch_sizes[-cases_in_scratch:]),
     )
@@ -196,12 +208,26 @@ def _field_bytes(case: Case) -> int:
     return _BYTES_PER_VALUE * case.points
 
 
+def _wrfout_bytes(case: Case) -> int:
+    return _field_bytes(case) * _WRFOUT_FIELDS * len(case.output_times)
+
+
+def _stream_bytes(case: Case) -> int:
+    values = 0
+    for stream in case.streams:
+        fields = _HISTORY_FIELDS if stream.name == HISTORY else _WRFOUT_FIELDS
+        for grid, interval_s in zip(case.grids, stream.intervals_s, strict=True):
+            if interval_s:
+                values += fields * grid.cells * case.levels * (1 + case.hours * 3600 // interval_s)
+    return _BYTES_PER_VALUE * values
+
+
 def _scratch_bytes(task: CaseTask) -> float:
     case = task.case
     # wrfinput is about as large as a restart file.
     restart_files = 1 + case.hours // task.site.wrf.restart_hours
-    fields = (_WRFOUT_FIELDS + _MET_EM_FIELDS) * len(case.times) + _RESTART_FIELDS * restart_files
-    return _field_bytes(case) * fields + _conversion_bytes(task)
+    fields = _MET_EM_FIELDS * len(case.times) + _RESTART_FIELDS * restart_files
+    return _field_bytes(case) * fields + _wrfout_bytes(case) + _stream_bytes(case) + _conversion_bytes(task)
 
 
 def _conversion_bytes(task: CaseTask) -> float:

@@ -10,6 +10,7 @@ from tcsys.core import grib
 from tcsys.core.grib import ByteRange
 from tcsys.wrf import intermediate, namelists
 from tcsys.wrf.case import Case
+from tcsys.wrf.columns import outer_value
 from tcsys.wrf.synthetic import idealised
 from tcsys.wrf.vtable import Vtable
 
@@ -59,7 +60,7 @@ def _read_headers(byte_ranges: Sequence[ByteRange]) -> Iterator[grib.GribHeader]
 
 
 def _land_categories(case: Case) -> int:
-    resolution = case.templates.wps.get("geogrid", {}).get("geog_data_res", "default")
+    resolution = outer_value(case.templates.wps, "geogrid", "geog_data_res")
     for pattern, count in _USGS_LAND_CATEGORIES.items():
         if re.search(pattern, resolution):
             return count

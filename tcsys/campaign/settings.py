@@ -1,5 +1,6 @@
 """The `cases` and `wrf` sections of a study file: which storms are run, and how."""
 
+import math
 import re
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
@@ -9,12 +10,19 @@ from pydantic import BeforeValidator, Field, NonNegativeFloat, NonNegativeInt, P
 
 from tcsys.core.errors import UserError
 from tcsys.core.settings import KeyMistake, LocalPath, OneOrMany, Settings
+from tcsys.core.storage import fingerprint
 from tcsys.tracks.tables import MAX_LEAD, STEP_HOURS, Seasons
-from tcsys.wrf.case import AnalysisKind, Templates
-from tcsys.wrf.templates import Stepping, load_templates
+from tcsys.wrf.case import DEFAULT_OUTPUT_HOURS, AnalysisKind, Templates
+from tcsys.wrf.columns import filled_columns, given_columns, has_columns
+from tcsys.wrf.domain import BOUNDARY_CELLS
+from tcsys.wrf.nests import CLEAR_CELLS, MIN_NEST_CELLS, NestRule
+from tcsys.wrf.physics import with_suite_spelt_out
+from tcsys.wrf.templates import load_templates
+from tcsys.wrf.user_settings import Stepping, StudyChoices
 
 # The ensemble mean's name, which no member may have.
 ENSEMBLE_MEAN = "mean"
+_MAX_NESTS = 4
 
 SixHourly = Annotated[int, Field(gt=0, le=MAX_LEAD, multiple_of=STEP_HOURS)]
 
@@ -97,7 +105,10 @@ class WrfRun(Settings):
     dx_km: Annotated[float, Field(ge=1, le=120)] = 27
     levels: Annotated[int, Field(ge=33, le=200)] | None = None
     stepping: Stepping = "fixed"
+    time_step_s: PositiveInt | None = None
+    output_hours: Annotated[int, Field(ge=1, le=STEP_HOURS)] = DEFAULT_OUTPUT_HOURS
     domain: DomainRule = DomainRule()
+    nests: Annotated[tuple[NestRule, ...], Field(max_length=_MAX_NESTS)] = ()
     members: Annotated[tuple[Member, ...], Field(min_length=1)] = (Member(name="control"),)
     templates: LocalPath | None = None
 
@@ -112,21 +123,63 @@ class WrfRun(Settings):
             raise KeyMistake("templates", f"{self.templates} is not a folder")
         return self
 
+    @model_validator(mode="after")
+    def _check_output_hours(self) -> Self:
+        if STEP_HOURS % self.output_hours:
+            raise KeyMistake("output_hours", "it must be 1, 2, 3 or 6, so that every lead has output")
+        return self
+
+    @model_validator(mode="after")
+    def _check_nests(self) -> Self:
+        if self.nests and self.stepping == "adaptive":
+            raise KeyMistake("stepping", "nests need `fixed`")
+        if len({nest.follow for nest in self.nests}) > 1:
+            raise KeyMistake("nests", "WRF moves a nest and its parent together, so all follow or none does")
+        if len({nest.ratio for nest in self.nests if nest.follow}) > 1:
+            raise KeyMistake("nests", "WRF can move several nests only if they have the same ratio")
+        parent_dx_km = self.dx_km
+        parent_cells = math.inf
+        for number, nest in enumerate(self.nests, 1):
+            width = nest.parent_cells(parent_dx_km)
+            least_width = math.ceil(MIN_NEST_CELLS / nest.ratio)
+            most_width = parent_cells - 2 * (BOUNDARY_CELLS + CLEAR_CELLS + nest.ratio)
+            if width < least_width:
+                raise KeyMistake(
+                    "nests", f"nest {number} needs a size_km of at least {least_width * parent_dx_km:.0f}"
+                )
+            if width > most_width:
+                raise KeyMistake(
+                    "nests",
+                    f"nest {number} fits in nest {number - 1} only with a size_km of at most "
+                    f"{most_width * parent_dx_km:.0f}; list the nests outermost first",
+                )
+            parent_dx_km /= nest.ratio
+            parent_cells = width * nest.ratio
+        return self
+
+    @property
+    def choices(self) -> StudyChoices:
+        return StudyChoices(**{key: getattr(self, key) for key in StudyChoices._fields})
+
     def member_templates(self) -> dict[str, Templates]:
         """Read the template files, and return each member's namelists by its name."""
-        templates = {
-            member.name: load_templates(
-                self.templates,
-                self.analyses,
-                self.stepping,
-                self.dx_km,
-                self.levels,
-                member.physics,
-                member.seed,
-            )
-            for member in self.members
-        }
-        digests = {member_templates.digest for member_templates in templates.values()}
-        if len(digests) < len(templates):
-            raise UserError("wrf.members: two members have the same physics and seed")
+        templates = {}
+        names_by_settings: dict[str, str] = {}
+        for member in self.members:
+            templates[member.name] = load_templates(self.templates, self.choices, member.physics, member.seed)
+            settings = _settings_in_effect(templates[member.name], self.choices.grid_count)
+            twin = names_by_settings.setdefault(settings, member.name)
+            if twin != member.name:
+                raise UserError(f"wrf.members: {twin} and {member.name} have the same physics and seed")
         return templates
+
+
+def _settings_in_effect(templates: Templates, grid_count: int) -> str:
+    """A digest that is the same for two namelists that say the same in different ways, as by a suite or its schemes."""
+    namelist = with_suite_spelt_out(templates.wrf, grid_count)
+    settings = {}
+    for group, values in namelist.items():
+        for key, value in values.items():
+            columns = filled_columns(value, grid_count) if has_columns(group, key) else given_columns(value)
+            settings[key] = [float(column) if isinstance(column, int) else column for column in columns]
+    return fingerprint(settings)

@@ -15,6 +15,8 @@ from tcsys.wrf.tracking.tracker import Track
 
 # The stage of a case that failed the checks before the run.
 PREFLIGHT = "preflight"
+# The stage of a case whose wrf is computing lookup tables, or that waits for another case's to.
+LOOKUP_TABLES = "lookup-tables"
 
 # What a case was run with. Any key may be absent, as in a rehearsal or a record of an earlier release:
 #   tcsys          tcsys's version
@@ -31,7 +33,8 @@ class Attempt(BaseModel, frozen=True):
 
     `where` names the process, host and SLURM job. `saved_hour` is the hour of the restart file that it began from,
     or None if it began with geogrid. Of its `seconds` times `ranks`, `program_core_seconds` were spent inside WPS
-    and WRF. `outcome` is "done", "interrupted" or a key of CAUSES.
+    and WRF. `outcome` is "done", "interrupted" or a key of CAUSES. If it `waited_for_tables`, its time includes the
+    computing of lookup tables.
     """
 
     started: datetime
@@ -41,6 +44,7 @@ class Attempt(BaseModel, frozen=True):
     seconds: float = 0
     program_core_seconds: float = 0
     outcome: str = "interrupted"
+    waited_for_tables: bool = False
 
 
 class CaseState(BaseModel, frozen=True):
@@ -48,7 +52,8 @@ class CaseState(BaseModel, frozen=True):
 
     `stage` is the program that it reached, and `hour` the hours that wrf has simulated. A failed case has a `cause`,
     which is a key of CAUSES, and its `detail`. `repairs` counts the blow-ups so far, and `repair` says what was
-    changed after the last. `stalls` counts the interruptions in a row that saved no progress.
+    changed after the last. `stalls` counts the interruptions in a row that saved no progress. `nest_events` says
+    when a nest lost the storm or stopped at the edge.
     """
 
     state: Literal["pending", "running", "done", "failed"] = "pending"
@@ -61,6 +66,7 @@ class CaseState(BaseModel, frozen=True):
     stalls: int = 0
     attempts: tuple[Attempt, ...] = ()
     track: Track | None = None
+    nest_events: str = ""
     rehearsal: bool = False
     provenance: Provenance = Field(default_factory=dict)
 

@@ -8,7 +8,7 @@ from typing import NamedTuple, Self, TypedDict, cast
 import pandas as pd
 
 from tcsys.campaign.paths import CampaignPaths
-from tcsys.campaign.state import CaseState, load_state
+from tcsys.campaign.state import LOOKUP_TABLES, CaseState, load_state
 from tcsys.core import lease
 from tcsys.core.errors import UserError, describe_unknown
 from tcsys.core.storage import read_record, read_tail, write_record
@@ -83,7 +83,11 @@ def load_states(paths: CampaignPaths, cases: Sequence[PlannedCase]) -> States:
 
 
 def status_table(states: States) -> pd.DataFrame:
-    """Return a row for each case. `track` says how the tracker ended, and `repair` what was changed after a blow-up."""
+    """Return a row for each case.
+
+    `track` says how the tracker ended, `repair` what was changed after a blow-up, and `nests` when a nest lost the
+    storm or stopped at the edge.
+    """
     table = pd.DataFrame(
         {
             "case": case.key,
@@ -100,6 +104,7 @@ def status_table(states: States) -> pd.DataFrame:
             "cause": state.cause,
             "reason": state.reason,
             "remedy": CAUSES[state.cause].remedy if state.cause else "",
+            "nests": state.nest_events,
         }
         for case, state in states.items()
     )
@@ -117,6 +122,10 @@ def summary(states: States) -> str:
     counts = ", ".join(f"{count} {name}" for name, count in count_by_state(states).items())
     core_hours = sum(state.core_hours for state in states.values())
     line = f"Cases: {counts}. {core_hours:.2f} core-hours used."
+    if any(state.state == "running" and state.stage == LOOKUP_TABLES for state in states.values()):
+        return (
+            f"{line} WRF is computing its microphysics' lookup tables, which it does once for the campaign."
+        )
     hours = _hours_to_finish(states)
     if hours is None:
         return line
@@ -156,12 +165,15 @@ def log_report(paths: CampaignPaths, case: PlannedCase, state: CaseState) -> str
         is_running = state.state == "running" and number == len(state.attempts)
         outcome = "running" if is_running else attempt.outcome
         lines.append(f"  attempt {number}: {outcome} after {attempt.seconds:.0f} s, {attempt.where}")
+    if state.nest_events:
+        lines.append(f"  nests: {state.nest_events}")
     if state.cause:
         lines.append(f"  cause: {state.reason}")
         lines.append(f"  remedy: {CAUSES[state.cause].remedy}")
     case_paths = paths.case(case.key)
     folder = case_paths.logs(len(state.attempts)) if state.finished else case_paths.work
-    for log in [*first_rank_logs(state.stage or "wrf", folder), folder / "tcsys.stdout"]:
+    program = "wrf" if state.stage in ("", LOOKUP_TABLES) else state.stage
+    for log in [*first_rank_logs(program, folder), folder / "tcsys.stdout"]:
         if text := read_tail(log, _LOG_BYTES).replace("\0", "").strip():
             lines.append(f"--- {log}")
             lines += text.splitlines()[-_LOG_LINES:]
@@ -179,7 +191,9 @@ def _hours_to_finish(states: States) -> float | None:
     if not (done_cases and cores_in_use):
         return None
     core_hours_done = sum(state.core_hours for state in done_cases.values())
-    core_hours_per_step = core_hours_done / sum(case.cell_steps for case in done_cases)
+    core_hours_per_step = core_hours_done / sum(
+        case.cell_steps * state.hour / case.hours for case, state in done_cases.items()
+    )
     steps_left = sum(
         case.cell_steps * (1 - state.hour / case.hours)
         for case, state in states.items()

@@ -1,7 +1,5 @@
 """Convert a case's analyses with ungrib. Cases that need the same time share one conversion, under a lease."""
 
-import os
-import shutil
 from collections.abc import Sequence
 from contextlib import ExitStack
 from datetime import datetime
@@ -12,7 +10,7 @@ from typing import cast
 from tcsys.campaign.analyses import TIME_KEY_FORMAT, AnalysisRecord
 from tcsys.campaign.task import CaseTask
 from tcsys.core import grib, lease
-from tcsys.core.storage import checksum, read_scratch_record, write_atomically, write_record
+from tcsys.core.storage import checksum, link_or_copy, read_scratch_record, write_record
 from tcsys.wrf import stages
 from tcsys.wrf.filenames import analysis_name
 from tcsys.wrf.synthetic import idealised
@@ -41,15 +39,6 @@ def convert_analyses(task: CaseTask, chain: stages.ProgramChain) -> list[Path]:
     records = {time.strftime(TIME_KEY_FORMAT): _read_analysis_record(task, time) for time in times}
     write_record(task.paths.case(task.case.key).analyses, records)
     return [_converted_path(task, time) for time in times]
-
-
-def link_or_copy(source: Path, target: Path) -> None:
-    """Make `target` appear whole or not at all. `source` stays, for an attempt that has to resume."""
-    with write_atomically(target) as temporary:
-        try:
-            os.link(source, temporary)
-        except OSError:
-            shutil.copyfile(source, temporary)
 
 
 def _claim_times(task: CaseTask, times: Sequence[datetime], leases: ExitStack) -> list[datetime]:

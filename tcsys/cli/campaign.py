@@ -81,7 +81,8 @@ def retry(
     outdated: Annotated[
         bool,
         typer.Option(
-            "--outdated", help="Take the finished cases of another WRF build, or of replaced analyses."
+            "--outdated",
+            help="Take the finished cases that the tables' notes call outdated, such as another WRF's.",
         ),
     ] = False,
 ) -> None:

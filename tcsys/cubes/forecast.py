@@ -1,12 +1,12 @@
 """Cubes of the fields that WRF forecast, round the storm that was tracked in each run."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from datetime import datetime
 from functools import partial
-from itertools import islice
+from itertools import islice, product
 from pathlib import Path
 from typing import NamedTuple
 
@@ -15,10 +15,12 @@ import pandas as pd
 
 from tcsys.core.console import say
 from tcsys.core.errors import NoCubes
+from tcsys.core.sphere import distance_km
 from tcsys.core.storage import work_key, write_record
 from tcsys.cubes.cubes import Cubes, NotExtracted
 from tcsys.cubes.files import file_identity
 from tcsys.cubes.getvar import PythonCommand, WrfoutCentre, getvar_cubes
+from tcsys.cubes.grids import cube_offsets
 from tcsys.cubes.parallel import run_all, worker_count
 from tcsys.cubes.settings import INSIDE_CHANNEL, CubeSettings
 from tcsys.cubes.store import (
@@ -34,7 +36,7 @@ from tcsys.cubes.store import (
     save_part,
 )
 from tcsys.tracks.tables import TIME_TYPE, join_basis
-from tcsys.wrf.tracking.wrfout import index_frames, scan_wrfout
+from tcsys.wrf.tracking.wrfout import WrfoutFile, index_frames, open_frames, scan_wrfout
 
 # Why a run has no cube at a lead.
 _NO_STORM = "no tracked storm or output at that lead"
@@ -125,25 +127,41 @@ def _plan_part(run: TrackedRun, leads: Sequence[int], settings: CubeSettings, st
     if not basis and any(output.synthetic for output in outputs):
         basis = "synthetic"
 
-    # A nest is smaller than a cube, so each time keeps its coarsest grid, which sorts last.
-    file_and_index_by_time = {}
-    for (time, *_), (output, index) in sorted(index_frames(outputs).items()):
-        file_and_index_by_time[time] = (output.path, index)
+    # Each time's frames, finest grid first.
+    frames_by_time = defaultdict(list)
+    for frame_key, frame in sorted(index_frames(outputs).items()):
+        frames_by_time[frame_key.time].append(frame)
 
+    size, step = settings.grid
     centres = {}
     for fix in run.track.to_dict("records"):
         lead = (fix["time"] - run.init) / pd.Timedelta(hours=1)
-        if lead in leads and fix["time"] in file_and_index_by_time:
-            path, index = file_and_index_by_time[fix["time"]]
-            centres[int(lead)] = WrfoutCentre(path=path, time_index=index, lat=fix["lat"], lon=fix["lon"])
+        if lead in leads and fix["time"] in frames_by_time:
+            *nests, outermost = frames_by_time[fix["time"]]
+            holding = (nest for nest in nests if _holds_cube(*nest, fix["lat"], fix["lon"], size, step))
+            output, index = next(holding, outermost)
+            centres[int(lead)] = WrfoutCentre(
+                path=output.path, time_index=index, lat=fix["lat"], lon=fix["lon"]
+            )
     centres = dict(sorted(centres.items()))
 
-    size, step = settings.grid
     inputs = [(file_identity(path), index, lat, lon) for path, index, lat, lon in centres.values()]
     key = part_key((settings.wrf_channels, size, step), inputs)
     return _RunPart(
         path=part_path(store, f"wrf-{run.init:%Y%m%d%H}-{key}"), run=run, centres=centres, basis=basis
     )
+
+
+def _holds_cube(output: WrfoutFile, index: int, lat: float, lon: float, size: int, step: float) -> bool:
+    """Whether each corner of the cube round a point, and the middle of each side, is nearest to an inner cell."""
+    grids = [(frame.lat, frame.lon) for frame in open_frames([output], [output.times[index]])]
+    grid_lat, grid_lon = grids[0]
+    offsets = cube_offsets(size, step)[[0, size // 2, -1]]
+    for north, east in product(offsets, offsets):
+        distances = distance_km(lat + north, lon + east, grid_lat, grid_lon)
+        if distances[1:-1, 1:-1].min() > distances.min():
+            return False
+    return True
 
 
 def _extract_parts(parts: Sequence[_RunPart], settings: CubeSettings, python: PythonCommand) -> None:

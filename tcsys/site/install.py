@@ -45,17 +45,21 @@ CANDIDATE_PATHS = {
 }
 # Modules and set-up lines may print too, so the lines of our script start with this.
 _LINE_PREFIX = "tcsys-found"
+# Every build accepts the settings of a following nest, but only one that can follow a vortex holds this message.
+_VORTEX_MESSAGE = "vortex center (in nest x and y)"
 
 
 class InstalledFiles(Settings):
     """The files of the site's WRF and WPS. If they are in an image, the paths are those inside it.
 
-    `programs` are by the names in PROGRAMS, and `tables` by the names that the programs open.
+    `programs` are by the names in PROGRAMS, and `tables` by the names that the programs open. `follows_vortex` is
+    whether wrf was built with vortex-following nests.
     """
 
     programs: dict[str, Path]
     tables: dict[str, Path]
     wrf_checksum: str
+    follows_vortex: bool
 
 
 def find_install(site: Site) -> InstalledFiles:
@@ -84,6 +88,7 @@ def find_install(site: Site) -> InstalledFiles:
         programs={name: paths[name] for name in PROGRAMS},
         tables=wrf_tables | wps_tables,
         wrf_checksum=f"sha256:{wrf_sha256}",
+        follows_vortex=f"follows:{paths['wrf']}" in listing,
     )
 
 
@@ -112,7 +117,8 @@ def _list_files(site: Site, candidates: dict[str, list[Path]]) -> dict[str, str]
     """List the candidates and the files in WRF's run folder that can be read, and `mpirun` if it is on the PATH.
 
     A shell script does this, since it must run as WRF will: after the modules, and inside any image. The result is
-    by path. The value is the SHA-256 for a wrf executable, and "-" for the rest.
+    by path. The value is the SHA-256 for a wrf executable, and "-" for the rest. A wrf that can follow a vortex is
+    listed again, as "follows:PATH".
     """
     all_candidates = _shell_words(path for paths in candidates.values() for path in paths)
     wrf_candidates = _shell_words(candidates["wrf"])
@@ -124,6 +130,7 @@ def _list_files(site: Site, candidates: dict[str, list[Path]]) -> dict[str, str]
             [ -f "$f" ] || continue
             sum=$(sha256sum < "$f") || exit
             report "${{sum%% *}}" "$f"
+            ! LC_ALL=C grep -qaF '{_VORTEX_MESSAGE}' "$f" || report - "follows:$f"
         done
         ! command -v mpirun > /dev/null || report - mpirun
     """

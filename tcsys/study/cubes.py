@@ -58,6 +58,7 @@ def check_wrf_cubes(settings: StudySettings, site: Site, case: Case) -> None:
 def _wrf_runs(settings: StudySettings, campaign: Campaign) -> list[TrackedRun]:
     """The output of each tracked case of the ensemble member whose fields are used."""
     member = _member_with_fields(settings)
+    basis = labels.basis(settings.wrf)
     runs = []
     for case, state in campaign.planned_states().items():
         if case.member != member or not state.track:
@@ -69,7 +70,7 @@ def _wrf_runs(settings: StudySettings, campaign: Campaign) -> list[TrackedRun]:
             files=list(campaign.paths.case(case.key).output.glob("wrfout*")),
             track=pd.DataFrame(fixes, columns=["time", "lat", "lon"]),
             observed_domain=settings.wrf.domain.rule == "observed",
-            basis=labels.basis(settings.wrf),
+            basis=basis,
         )
         runs.append(run)
     return runs

@@ -1,12 +1,17 @@
 """What a reader of the tables must be told about how they were made: each row's basis, and the notes below."""
 
+from collections.abc import Sequence
+
 import pandas as pd
 
 from tcsys.campaign import outdated
 from tcsys.campaign.campaign import Campaign
+from tcsys.campaign.released_cases import KeptCase
 from tcsys.campaign.settings import WrfRun
 from tcsys.study.settings import StudySettings
 from tcsys.tracks.tables import in_seasons, seasons_of
+from tcsys.wrf.case import Templates
+from tcsys.wrf.physics import nudged_grids
 
 IDEALISED = "idealised"
 _RETRY_COMMAND = "'tcsys campaign retry STUDY --outdated'"
@@ -20,6 +25,9 @@ def basis(run: WrfRun) -> str:
     label = "hindcast"
     if run.analyses == IDEALISED:
         label = f"{IDEALISED} (synthetic analyses; no claim of skill)"
+    if nudged := _nudged_members(run):
+        whose = "" if len(nudged) == len(run.members) else "partly "
+        label += f", {whose}nudged to later analyses"
     if domain_is_observed:
         label += ", in a domain drawn round the observed track"
     return label
@@ -56,7 +64,31 @@ def campaign_notes(campaign: Campaign) -> list[str]:
             f"{len(case_keys)} WRF cases, such as {case_keys[0]}, ran on analyses that have since been replaced. "
             f"{_RETRY_COMMAND} redoes them."
         )
+    if kept_cases := campaign.kept_cases():
+        lines.append(
+            f"{len(kept_cases)} WRF cases were run by tcsys 0.1.0, which used other settings than these namelists give "
+            f"now: {_changed_settings(kept_cases)}. {_RETRY_COMMAND} redoes them."
+        )
     return lines
+
+
+def _changed_settings(kept_cases: Sequence[KeptCase]) -> str:
+    """The names of the settings in which the cases that were run differ from those that are planned."""
+    names = set()
+    for kept in {kept.planned.member: kept for kept in kept_cases}.values():
+        before, now = (_flat_settings(case.templates) for case in kept)
+        names |= {name for name in before | now if before.get(name) != now.get(name)}
+    return ", ".join(sorted(names))
+
+
+def _flat_settings(templates: Templates) -> dict[str, object]:
+    groups = [*templates.wrf.values(), *templates.wps.values(), {"iofields_filename": templates.iofields}]
+    return {name: value for group in groups for name, value in group.items()}
+
+
+def _nudged_members(run: WrfRun) -> list[str]:
+    templates = run.member_templates()
+    return [name for name in templates if nudged_grids(templates[name].wrf, run.choices.grid_count)]
 
 
 def _split_notes(settings: StudySettings, tracks: pd.DataFrame) -> list[str]:
@@ -107,6 +139,15 @@ def _hindsight_notes(run: WrfRun) -> list[str]:
             f"The WRF runs are hindcasts: {run.analyses.upper()} analyses from after each start drive their "
             "boundaries. Do not rank them or their correctors against operational forecasts."
         )
+    if nudged := _nudged_members(run):
+        target = (
+            "that cycle's forecast"
+            if run.analyses == "gfs"
+            else "later analyses, which hold the storm's track,"
+        )
+        lines.append(
+            f"WRF was nudged towards {target} within its domain. The members that were: {', '.join(nudged)}."
+        )
     if run.domain.rule == "observed":
         lines.append("Each domain was drawn round the observed track, which tells WRF where the storm went.")
     return lines
@@ -119,5 +160,7 @@ def _case_counts_note(cases: pd.DataFrame) -> str:
         "saw it leave the domain": (cases["track"] == "left the domain").sum(),
         "needed a shorter time step": (cases["repair"] != "").sum(),
     }
+    if nest_count := (cases["nests"] != "").sum():
+        counts["had a nest that lost the storm or stopped at the edge"] = nest_count
     counts_text = ", ".join(f"{count} {event}" for event, count in counts.items())
     return f"Of {len(cases)} WRF cases in all seasons, {counts_text}; cases.csv lists them."

@@ -9,7 +9,7 @@ import pandas as pd
 from tcsys.campaign import outdated, plan
 from tcsys.campaign.campaign import Campaign
 from tcsys.campaign.guidance import guidance_table
-from tcsys.campaign.settings import ENSEMBLE_MEAN
+from tcsys.campaign.settings import ENSEMBLE_MEAN, Selection
 from tcsys.campaign.status import status_table, summary
 from tcsys.core.console import say
 from tcsys.core.errors import UserError, describe_unknown
@@ -26,6 +26,7 @@ from tcsys.study.inputs import Fold, LazyCubes, StudyInputs
 from tcsys.study.learning import StudyModel
 from tcsys.study.paths import StudyPaths
 from tcsys.study.settings import SITE_DATA_PREFIX, StudySettings
+from tcsys.study.wrf_configuration import configuration_table
 from tcsys.sweep.spaces import load_space
 from tcsys.tracks.identity.matching import match_storms
 from tcsys.tracks.read import read_forecasts, read_tracks
@@ -99,13 +100,18 @@ class Study:
                 self._refuse_to_overwrite_guidance()
             return self._cases
 
+        paths = self.paths.campaign(self.site.scratch, rehearse)
+        site_folder = self.site_path.parent if self.site_path else None
         return Campaign(
             plan=list_cases,
             settings=fingerprint(settings.model_dump(include=_CAMPAIGN_KEYS)),
             site=self.site,
-            paths=self.paths.campaign(self.site.scratch, rehearse),
+            paths=paths.model_copy(update={"site_folder": site_folder}),
             rehearsal=rehearse,
             stamps=lambda: plan.file_stamps(settings.wrf, self._track_paths),
+            counterparts=lambda cases: plan.released_counterparts(
+                cases, self.tracks, self._selection, settings.wrf
+            ),
         )
 
     def check(self) -> None:
@@ -235,10 +241,12 @@ class Study:
 
     @cached_property
     def _cases(self) -> list[Case]:
-        settings = self.settings
-        seasons = settings.cases.seasons or settings.split.span
-        selection = settings.cases.model_copy(update={"seasons": seasons})
-        return plan.plan_cases(self.tracks, selection, settings.wrf)
+        return plan.plan_cases(self.tracks, self._selection, self.settings.wrf)
+
+    @property
+    def _selection(self) -> Selection:
+        seasons = self.settings.cases.seasons or self.settings.split.span
+        return self.settings.cases.model_copy(update={"seasons": seasons})
 
     def _refuse_to_overwrite_guidance(self) -> None:
         """A campaign stores its plan before it writes guidance.csv, so a file that is there first is the user's."""
@@ -372,6 +380,7 @@ class Study:
         return outcome._replace(
             notes=[*outcome.notes, *labels.campaign_notes(campaign)],
             provenance=outcome.provenance | {"cases_by_wrf_build": cases_by_build},
+            wrf_configuration=configuration_table(campaign.cases, list(states.values())),
         )
 
     def _write_results(self, outcome: VerificationInput) -> pd.DataFrame:

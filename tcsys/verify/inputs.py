@@ -49,6 +49,7 @@ class VerificationInput(NamedTuple):
         epochs, seconds, device, node, failure, chosen, and `settings` as "name=value name=value".
         None where there is no sweep.
     cases: the campaign's status table. None where there is no campaign.
+    wrf_configuration: the campaign's grids, physics and version, in the columns setting, value and cases.
     """
 
     title: str
@@ -60,6 +61,7 @@ class VerificationInput(NamedTuple):
     models: pd.DataFrame | None = None
     trials: pd.DataFrame | None = None
     cases: pd.DataFrame | None = None
+    wrf_configuration: pd.DataFrame | None = None
 
     def forecasts_in(self, split: str) -> pd.DataFrame:
         """The forecasts of "test" or of "validation"."""

@@ -4,34 +4,35 @@ Every check raises CaseFailure. Its cause stands unless `diagnosis.diagnose` fin
 """
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from datetime import datetime
+from itertools import product
 from pathlib import Path
 
 import netCDF4
 import numpy as np
 
 from tcsys.core.errors import CaseFailure
+from tcsys.core.files import is_netcdf, read_signature
 from tcsys.wrf import intermediate
-from tcsys.wrf.case import Case, Templates
-from tcsys.wrf.filenames import met_em_name, wrfout_name
+from tcsys.wrf.case import DEFAULT_TOP_PA, Case, Templates
+from tcsys.wrf.filenames import geo_em_name, met_em_name, wrfinput_name, wrfout_name
 from tcsys.wrf.namelists import MetgridDimensions
 from tcsys.wrf.tracking.wrfout import is_whole, open_netcdf, read_times
 
 _LOWEST_LEVEL_PA = 100_000
-# WRF's default for p_top_requested.
-_DEFAULT_TOP_PA = 5000
 _MAX_LACKING_SHOWN = 4
 # Any real air temperature lies between 100 and 400 K.
 _MIDDLE_TEMPERATURE_K = 250
 _TEMPERATURE_RANGE_K = 150
 
 
-def check_geogrid(folder: Path) -> None:
-    with _open_output(folder / "geo_em.d01.nc", cause="geography") as file:
-        if not np.isin(file["LANDMASK"][:], (0, 1)).all():
-            raise CaseFailure("geography", "the land mask has holes, so tiles are missing")
+def check_geogrid(folder: Path, case: Case) -> None:
+    for grid in case.grids:
+        with _open_output(folder / geo_em_name(grid.number), cause="geography") as file:
+            if not np.isin(file["LANDMASK"][:], (0, 1)).all():
+                raise CaseFailure("geography", "the land mask has holes, so tiles are missing")
 
 
 def check_ungrib(path: Path, case: Case) -> None:
@@ -57,7 +58,8 @@ def check_analysis_fields(levels: defaultdict[str, set[float]], templates: Templ
 
     all_levels = {level for field in intermediate.UPPER_AIR_FIELDS for level in levels[field]}
     isobaric_pa = {level for level in all_levels if level < intermediate.SURFACE}
-    top_pa = templates.wrf["domains"].get("p_top_requested", _DEFAULT_TOP_PA)
+    # Every whole analysis reaches the default top. One that does is not to blame for a higher top.
+    top_pa = max(templates.top_pa, DEFAULT_TOP_PA)
     if not isobaric_pa or min(isobaric_pa) > top_pa or max(isobaric_pa) < _LOWEST_LEVEL_PA:
         lacking.append(f"levels from 1000 to {top_pa / 100:g} hPa")
     for field in intermediate.UPPER_AIR_FIELDS:
@@ -67,13 +69,21 @@ def check_analysis_fields(levels: defaultdict[str, set[float]], templates: Templ
         lacking.append("soil layers")
     if lacking:
         raise CaseFailure("analysis-incomplete", f"{source} lacks {', '.join(lacking[:_MAX_LACKING_SHOWN])}")
+    if min(isobaric_pa) > templates.top_pa:
+        raise CaseFailure(
+            "model-top",
+            f"{source} ends at {min(isobaric_pa) / 100:g} hPa, and the model at {templates.top_pa / 100:g}",
+        )
 
 
 def check_metgrid(folder: Path, case: Case) -> MetgridDimensions:
     """Check every time's met_em file, and return the dimensions that they share."""
     last_time_with: dict[MetgridDimensions, datetime] = {}
-    for time in case.times:
-        with _open_output(folder / met_em_name(time), cause="metgrid-output") as file:
+    times_and_grids = [(time, 1) for time in case.times] + [
+        (case.init, grid.number) for grid in case.grids[1:]
+    ]
+    for time, grid in times_and_grids:
+        with _open_output(folder / met_em_name(time, grid), cause="metgrid-output") as file:
             dimensions = MetgridDimensions(
                 levels=len(file.dimensions["num_metgrid_levels"]),
                 soil_levels=int(file.NUM_METGRID_SOIL_LEVELS),
@@ -92,20 +102,27 @@ def check_metgrid(folder: Path, case: Case) -> MetgridDimensions:
 
 def check_real(folder: Path, case: Case) -> None:
     # The boundary file holds the start of each interval, so it lacks the last time.
-    expected_times = {"wrfinput_d01": case.times[:1], "wrfbdy_d01": case.times[:-1]}
+    expected_times = {"wrfbdy_d01": case.times[:-1]}
+    expected_times |= {wrfinput_name(grid.number): [case.init] for grid in case.grids}
     for name, times in expected_times.items():
         with _open_output(folder / name, cause="boundaries") as file:
             if read_times(file) != times:
                 raise CaseFailure("boundaries", f"{name} does not hold the case's times")
 
 
-def check_wrf(folder: Path, case: Case) -> None:
-    for time in case.times:
-        with _open_output(folder / wrfout_name(time), cause="output-times") as file:
+def check_wrf(folder: Path, case: Case, times: Sequence[datetime]) -> None:
+    """Check every grid's wrfout file at each of `times`, and the files of the user's streams."""
+    for time, grid in product(times, case.grids):
+        name = wrfout_name(time, grid.number)
+        with _open_output(folder / name, cause="output-times") as file:
             if read_times(file) != [time]:
-                raise CaseFailure("output-times", f"{wrfout_name(time)} does not hold the time in its name")
+                raise CaseFailure("output-times", f"{name} does not hold the time in its name")
             if not np.isfinite(file["P"][0, 0]).all():
                 raise CaseFailure("blow-up", f"the pressure at {time} is not finite")
+    for stream in case.streams:
+        for _, path in stream.files(folder):
+            if is_netcdf(read_signature(path)) and not is_whole(path):
+                raise CaseFailure("lost-write", f"{path.name} is cut short")
 
 
 @contextmanager

@@ -77,7 +77,7 @@ CAUSES = {
     ),
     "output-fields": FailureCause(
         meaning="the list of output fields names one that this WRF lacks",
-        remedy="mend wrf_templates/output_fields.txt",
+        remedy="mend wrf_templates/output_fields.txt, or the file that iofields_filename names",
         pattern=r"Unable to modify mask|Problem opening iofields|problems reading iofields",
     ),
     "geography": FailureCause(
@@ -109,6 +109,11 @@ CAUSES = {
         meaning="the analyses' levels differ between times or from the namelist",
         remedy="get any truncated file again, and keep pmin in namelist.wps",
         pattern=r"SIZE MISMATCH:.*num_metgrid_levels",
+    ),
+    "model-top": FailureCause(
+        meaning="the model's top is above the analyses' highest level",
+        remedy="raise p_top_requested in namelist.input, or get analyses that reach higher",
+        pattern=r"p_top_requested < grid%p_top",
     ),
     "model-levels": FailureCause(
         meaning="the model has too few levels to reach its top",
@@ -143,7 +148,7 @@ CAUSES = {
     ),
     "time-step": FailureCause(
         meaning="the time step is too long for the grid",
-        remedy="shorten it",
+        remedy="lower wrf.time_step_s in the study, or time_step in namelist.input",
         pattern=r"Time step too large",
     ),
     "ranks": FailureCause(

@@ -1,6 +1,7 @@
 """A case's grid: projection and extent, the time step that suits it, and its split among MPI ranks."""
 
 import math
+from collections.abc import Iterable
 from functools import lru_cache
 from typing import TYPE_CHECKING, Literal
 
@@ -13,10 +14,10 @@ from tcsys.core.sphere import Floats, displace, wrap_180
 if TYPE_CHECKING:
     import pyproj
 
-# The width of the zone in which WRF is relaxed to the boundary conditions.
+# The usual width of the zone in which WRF is relaxed to the boundary conditions.
 BOUNDARY_CELLS = 5
-# The interval of the boundary conditions and of the output.
-OUTPUT_SECONDS = 6 * 3600
+# Every interval of the boundary conditions, the output and the restart files divides this, or is a multiple of it.
+SYNOPTIC_SECONDS = 6 * 3600
 _MIN_CELLS = 30
 _LAMBERT_FROM_LAT = 20
 _WRF_EARTH_RADIUS_M = 6_370_000
@@ -24,7 +25,7 @@ _CENTRING_PASSES = 3
 # WRF allows patches of 10 cells, but below about 15 a rank spends its time on its neighbours' halos.
 _MIN_PATCH_CELLS = 15
 # WRF's advice for the time step, by the nominal grid spacing, and a limit by the smallest true spacing.
-_STEP_S_PER_KM = 6
+STEP_S_PER_KM = 6
 _STEP_S_PER_TRUE_KM = 6.5
 
 # A storm's mean velocity in km/h up to each lead, as constant + a * (latitude - 20) + b * present velocity. Each row
@@ -73,41 +74,13 @@ class Domain(Settings):
         lon, lat = proj(np.multiply(x, 1000) + centre_x_m, np.multiply(y, 1000) + centre_y_m, inverse=True)
         return np.asarray(lat), np.asarray(lon)
 
-    def mass_points(self) -> tuple[Floats, Floats]:
-        """Latitudes and longitudes, (south_north, west_east), as WRF's XLAT and XLONG."""
-        x = (np.arange(self.e_we - 1) - (self.e_we - 2) / 2) * self.dx_km
-        y = (np.arange(self.e_sn - 1) - (self.e_sn - 2) / 2) * self.dx_km
-        return self.from_km(*np.meshgrid(x, y))
-
-    def time_step(self, share: float = 1) -> int:
-        """The longest step in seconds that divides the output interval and stays within `share` of the limit.
-
-        The limit is WRF's 6 s a km, and less where the projection shrinks the cells at the grid's edge.
-        """
+    @property
+    def step_limit_s(self) -> float:
+        """The longest safe time step: WRF's 6 s a km, and less where the projection shrinks the cells at the edge."""
         edges_y = np.array([-0.5, 0.5]) * self.e_sn * self.dx_km
         lat, lon = self.from_km([0, 0], edges_y)
         map_factor = float(np.max(self._proj().get_factors(lon, lat).parallel_scale))
-        limit_s = share * self.dx_km * min(_STEP_S_PER_KM, _STEP_S_PER_TRUE_KM / map_factor)
-        step_s = max(int(limit_s), 1)
-        while OUTPUT_SECONDS % step_s:
-            step_s -= 1
-        return step_s
-
-    def mesh(self, max_ranks: int) -> tuple[int, int]:
-        """The MPI ranks along x and y: as many as fit, in patches as square as they can be."""
-        max_x = max(self.e_we // _MIN_PATCH_CELLS, 1)
-        max_y = max(self.e_sn // _MIN_PATCH_CELLS, 1)
-        meshes = []
-        for ranks_x in range(1, max_x + 1):
-            meshes += [(ranks_x, ranks_y) for ranks_y in range(1, min(max_y, max_ranks // ranks_x) + 1)]
-
-        def ranks_then_squareness(mesh: tuple[int, int]) -> tuple[int, float]:
-            ranks_x, ranks_y = mesh
-            patch_width = self.e_we / ranks_x
-            patch_height = self.e_sn / ranks_y
-            return ranks_x * ranks_y, -abs(math.log(patch_width / patch_height))
-
-        return max(meshes, key=ranks_then_squareness)
+        return self.dx_km * min(STEP_S_PER_KM, _STEP_S_PER_TRUE_KM / map_factor)
 
     def _proj(self) -> "pyproj.Proj":
         return _make_proj(self.projection, self.lat, self.lon)
@@ -125,7 +98,35 @@ def _make_proj(projection: str, lat: float, lon: float) -> "pyproj.Proj":
     return pyproj.Proj(f"{definition} +lon_0={lon} +R={_WRF_EARTH_RADIUS_M}")
 
 
-def around(lat: ArrayLike, lon: ArrayLike, margin_km: float, dx_km: float) -> Domain:
+def longest_step_dividing(intervals_s: Iterable[int], limit_s: float) -> int:
+    """The longest time step, in whole seconds within the limit, that divides 6 h and each of the intervals."""
+    period_s = math.gcd(SYNOPTIC_SECONDS, *intervals_s)
+    step_s = max(int(limit_s), 1)
+    while period_s % step_s:
+        step_s -= 1
+    return step_s
+
+
+def choose_mesh(e_we: int, e_sn: int, max_ranks: int) -> tuple[int, int]:
+    """The MPI ranks along x and y of a grid: as many as fit, in patches as square as they can be."""
+    max_x = max(e_we // _MIN_PATCH_CELLS, 1)
+    max_y = max(e_sn // _MIN_PATCH_CELLS, 1)
+    meshes = []
+    for ranks_x in range(1, max_x + 1):
+        meshes += [(ranks_x, ranks_y) for ranks_y in range(1, min(max_y, max_ranks // ranks_x) + 1)]
+
+    def ranks_then_squareness(mesh: tuple[int, int]) -> tuple[int, float]:
+        ranks_x, ranks_y = mesh
+        patch_width = e_we / ranks_x
+        patch_height = e_sn / ranks_y
+        return ranks_x * ranks_y, -abs(math.log(patch_width / patch_height))
+
+    return max(meshes, key=ranks_then_squareness)
+
+
+def around(
+    lat: ArrayLike, lon: ArrayLike, margin_km: float, dx_km: float, boundary_cells: int = BOUNDARY_CELLS
+) -> Domain:
     """The smallest domain that holds the points and a margin round them, inside its boundary zone."""
     lats = np.asarray(lat, dtype=float)
     lons = np.asarray(lon, dtype=float)
@@ -145,7 +146,7 @@ def around(lat: ArrayLike, lon: ArrayLike, margin_km: float, dx_km: float) -> Do
 
     def staggered_points(from_centre_km: Floats) -> int:
         interior_cells = math.ceil(2 * (np.abs(from_centre_km).max() + margin_km) / dx_km)
-        return int(max(interior_cells + 2 * BOUNDARY_CELLS + 2, _MIN_CELLS + 1))
+        return int(max(interior_cells + 2 * boundary_cells + 2, _MIN_CELLS + 1))
 
     return unsized.model_copy(update={"e_we": staggered_points(x), "e_sn": staggered_points(y)})
 

@@ -1,4 +1,4 @@
-"""How WPS and WRF write times, and name the files of one time.
+"""How WPS and WRF write times, and name the files of one time and grid.
 
 This module stands alone because the stand-in programs import it, and they must start quickly.
 """
@@ -21,13 +21,21 @@ def analysis_name(time: datetime) -> str:
     return f"FILE:{time:%Y-%m-%d_%H}"
 
 
-def met_em_name(time: datetime) -> str:
-    return f"met_em.d01.{format_time(time)}.nc"
+def geo_em_name(grid: int = 1) -> str:
+    return f"geo_em.d{grid:02}.nc"
 
 
-def wrfout_name(time: datetime) -> str:
-    return f"wrfout_d01_{format_time(time)}"
+def wrfinput_name(grid: int = 1) -> str:
+    return f"wrfinput_d{grid:02}"
 
 
-def restart_name(time: datetime) -> str:
-    return f"wrfrst_d01_{format_time(time)}"
+def met_em_name(time: datetime, grid: int = 1) -> str:
+    return f"met_em.d{grid:02}.{format_time(time)}.nc"
+
+
+def wrfout_name(time: datetime, grid: int = 1) -> str:
+    return f"wrfout_d{grid:02}_{format_time(time)}"
+
+
+def restart_name(time: datetime, grid: int = 1) -> str:
+    return f"wrfrst_d{grid:02}_{format_time(time)}"

@@ -1,4 +1,4 @@
-"""Write a case's namelists: its templates, with the dates, grid and file names filled in."""
+"""Write a case's namelists: its templates, with the dates, grids and file names filled in."""
 
 from datetime import datetime
 from pathlib import Path
@@ -8,14 +8,14 @@ import f90nml
 
 from tcsys.core.sphere import wrap_180
 from tcsys.core.storage import write_text
-from tcsys.wrf.case import Case, Namelist
-from tcsys.wrf.domain import BOUNDARY_CELLS, OUTPUT_SECONDS, Domain
+from tcsys.wrf import nest_settings, physics, streams
+from tcsys.wrf.case import Case
+from tcsys.wrf.columns import Namelist, fill_all_columns, merge_namelists, outer_value
 from tcsys.wrf.filenames import format_time
-from tcsys.wrf.templates import merge_namelists
 from tcsys.wrf.vtable import remove_landn_grib1_code
 
-# The output goes to an auxiliary history stream, which holds only the listed fields whatever the physics.
-_STREAM = 7
+# What `nwp_diagnostics = 1` computes: maxima since the last output time.
+_NWP_FIELDS = ("WSPD10MAX", "W_UP_MAX", "W_DN_MAX", "UP_HELI_MAX", "W_MEAN", "GRPL_MAX")
 # The value of an io_form setting that means netCDF.
 _NETCDF = 2
 # A repair is a new start after a blow-up, with damping and a fixed step. These are the shares of the usual step
@@ -41,17 +41,24 @@ def write_wps(case: Case, folder: Path, first: datetime, last: datetime) -> None
     """
     domain = case.domain
     lon = float(wrap_180(domain.lon).round(2))
+    grid_count = len(case.grids)
+    last_of_nests = last
+    if not physics.nests_need_every_time(case.templates.wrf, grid_count):
+        # A nest takes only its initial conditions from the analyses, so a run for later times leaves it out.
+        last_of_nests = first
+        if first > case.init:
+            grid_count = 1
     settings: Namelist = {
         "share": {
-            "max_dom": 1,
-            "start_date": format_time(first),
-            "end_date": format_time(last),
-            "interval_seconds": OUTPUT_SECONDS,
+            "max_dom": grid_count,
+            "start_date": [format_time(first)] * grid_count,
+            "end_date": [format_time(last), *[format_time(last_of_nests)] * (grid_count - 1)],
+            "interval_seconds": case.boundary_seconds,
             "io_form_geogrid": _NETCDF,
             "opt_output_from_geogrid_path": "./",
         },
         "geogrid": {
-            **_grid_settings(domain),
+            **_grid_settings(case),
             "map_proj": domain.projection,
             "ref_lat": domain.lat,
             "truelat1": domain.lat,
@@ -71,7 +78,7 @@ def write_wps(case: Case, folder: Path, first: datetime, last: datetime) -> None
     }
     if case.analyses == "idealised":
         settings["geogrid"]["geog_data_res"] = "default"
-    namelist = merge_namelists(case.templates.wps, settings)
+    namelist = fill_all_columns(merge_namelists(case.templates.wps, settings), len(case.grids))
     # WPS reads the groups in the order of `settings`, without rewinding.
     _write_namelist(folder / "namelist.wps", {group: namelist[group] for group in settings})
     write_text(folder / "Vtable", remove_landn_grib1_code(case.templates.vtable))
@@ -98,12 +105,12 @@ def write_wrf(
     settings: Namelist = {
         "time_control": _time_control(case, start, restart_hours),
         "domains": {
-            "max_dom": 1,
-            **_grid_settings(case.domain),
+            "max_dom": len(case.grids),
+            **_grid_settings(case),
             "time_step": step_s,
             "starting_time_step": step_s,
-            # An adaptive step always lands on the analyses' times, which are the output's. This switch would
-            # make it aim for the unused history stream too, and divide by its interval of 0.
+            # An adaptive step always lands on the analyses' times, which include the output's. This switch would
+            # make it aim for the history stream too, and divide by its interval, which is usually 0.
             "step_to_output_time": False,
             "num_metgrid_levels": inputs.levels,
             "num_metgrid_soil_levels": inputs.soil_levels,
@@ -112,20 +119,21 @@ def write_wrf(
             "nproc_y": ranks_y,
         },
         "physics": {"num_land_cat": inputs.land_categories},
-        "bdy_control": {"specified": True, "spec_bdy_width": BOUNDARY_CELLS},
+        "bdy_control": {"specified": True, "spec_bdy_width": case.templates.boundary_cells},
         "namelist_quilt": {"nio_tasks_per_group": 0, "nio_groups": 1},
     }
     if repairs:
         settings["dynamics"] = _REPAIR_DAMPING
         settings["domains"]["use_adaptive_time_step"] = False
-    _write_namelist(folder / "namelist.input", merge_namelists(case.templates.wrf, settings))
-    field_lines = [f"+:h:{_STREAM}:{name}\n" for name in case.templates.output_fields]
-    write_text(folder / "iofields.txt", "".join(field_lines))
+    settings = merge_namelists(settings, nest_settings.wrf_settings(case, step_s))
+    settings["time_control"] |= _write_field_lists(case, folder)
+    namelist = merge_namelists(case.templates.wrf, settings)
+    _write_namelist(folder / "namelist.input", fill_all_columns(namelist, len(case.grids)))
 
 
 def time_steps(case: Case) -> list[int]:
-    """The time step in seconds for the first run, and for each repair in turn."""
-    steps = [case.domain.time_step(share) for share in _STEP_SHARES]
+    """The outer grid's time step in seconds for the first run, and for each repair in turn."""
+    steps = [case.time_step(share) for share in _STEP_SHARES]
     if case.templates.wrf["domains"].get("use_adaptive_time_step"):
         # An adaptive run begins with the usual step, and its first repair only holds that step fixed.
         return [steps[0], *steps]
@@ -150,23 +158,61 @@ def _time_control(case: Case, start: datetime, restart_hours: int) -> _Group:
         "run_seconds": 0,
         **_date_settings("start", start),
         **_date_settings("end", case.times[-1]),
-        "interval_seconds": OUTPUT_SECONDS,
+        "interval_seconds": case.boundary_seconds,
         "input_from_file": True,
         "restart": start > case.init,
         "restart_interval": restart_hours * 60,
         # Below 1, WRF does not log a write that failed.
         "debug_level": max(debug_level, 1),
-        "history_interval": 0,
-        "iofields_filename": "iofields.txt",
-        "ignore_iofields_warning": False,
-        f"auxhist{_STREAM}_outname": "wrfout_d<domain>_<date>",
-        f"auxhist{_STREAM}_interval": OUTPUT_SECONDS // 60,
-        f"frames_per_auxhist{_STREAM}": 1,
-        f"io_form_auxhist{_STREAM}": _NETCDF,
+        **_output_settings(case),
         "io_form_restart": _NETCDF,
         "io_form_input": _NETCDF,
         "io_form_boundary": _NETCDF,
     }
+
+
+def _output_settings(case: Case) -> _Group:
+    """The wrfout files go to an auxiliary stream, which holds only the listed fields whatever the physics."""
+    number = _wrfout_stream(case)
+    settings: _Group = {
+        f"auxhist{number}_outname": "wrfout_d<domain>_<date>",
+        f"auxhist{number}_interval": case.output_hours * 60,
+        f"frames_per_auxhist{number}": 1,
+        f"io_form_auxhist{number}": _NETCDF,
+    }
+    for stream in case.streams:
+        settings[f"{stream.name}_outname"] = stream.outname
+        # A file of several times would be left half written by a run that is killed and resumed.
+        settings[stream.frames_key] = 1
+    if not any(stream.name == streams.HISTORY for stream in case.streams):
+        settings["history_interval"] = 0
+        if _has_nwp_diagnostics(case):
+            # WRF resets these diagnostics at the history's interval, so the stream runs and writes nothing.
+            settings["history_interval"] = case.output_hours * 60
+            settings["io_form_history"] = 0
+    return settings
+
+
+def _write_field_lists(case: Case, folder: Path) -> _Group:
+    """Write each grid's list of changes to the streams' fields, and return the settings that name the lists."""
+    fields = list(case.templates.output_fields)
+    if _has_nwp_diagnostics(case):
+        fields += [name for name in _NWP_FIELDS if name not in fields]
+    number = _wrfout_stream(case)
+    wrfout_lines = "".join(f"+:h:{number}:{name}\n" for name in fields)
+    names = []
+    for grid, users_lines in enumerate(case.templates.iofields or [""], 1):
+        names.append("iofields.txt" if grid == 1 else f"iofields_d{grid:02}.txt")
+        write_text(folder / names[-1], users_lines + wrfout_lines)
+    return {"iofields_filename": names, "ignore_iofields_warning": False}
+
+
+def _wrfout_stream(case: Case) -> int:
+    return streams.free_stream_number(case.templates.wrf, case.templates.iofields)
+
+
+def _has_nwp_diagnostics(case: Case) -> bool:
+    return bool(outer_value(case.templates.wrf, "time_control", "nwp_diagnostics"))
 
 
 def _date_settings(prefix: str, time: datetime) -> _Group:
@@ -174,9 +220,9 @@ def _date_settings(prefix: str, time: datetime) -> _Group:
     return {f"{prefix}_{unit}": getattr(time, unit) for unit in units}
 
 
-def _grid_settings(domain: Domain) -> _Group:
-    dx_m = domain.dx_km * 1000
-    return {"e_we": domain.e_we, "e_sn": domain.e_sn, "dx": dx_m, "dy": dx_m}
+def _grid_settings(case: Case) -> _Group:
+    dx_m = case.domain.dx_km * 1000
+    return {**nest_settings.placement(case), "dx": dx_m, "dy": dx_m}
 
 
 def _write_namelist(path: Path, namelist: Namelist) -> None:

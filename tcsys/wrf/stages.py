@@ -18,7 +18,7 @@ from tcsys.wrf import intermediate, logs, namelists
 from tcsys.wrf.case import Case
 from tcsys.wrf.checks import check_geogrid, check_metgrid, check_real, check_ungrib, check_wrf
 from tcsys.wrf.diagnosis import diagnose
-from tcsys.wrf.filenames import analysis_name, restart_name, wrfout_name
+from tcsys.wrf.filenames import analysis_name, geo_em_name, restart_name, wrfout_name
 from tcsys.wrf.namelists import MetgridDimensions
 from tcsys.wrf.tracking.wrfout import is_whole
 
@@ -96,7 +96,7 @@ class ProgramChain:
         shutil.rmtree(self.folder, ignore_errors=True)
         namelists.write_wps(self.case, self.folder, self.case.init, self.case.times[-1])
         _make_links(self.folder, self.links)
-        self._run_and_check("geogrid", lambda: check_geogrid(self.folder))
+        self._run_and_check("geogrid", lambda: check_geogrid(self.folder, self.case))
         self._link_analyses(analyses())
         dimensions = self._run_metgrid()
         self._write_namelist_input(dimensions, repairs=0, start=self.case.init)
@@ -108,7 +108,7 @@ class ProgramChain:
         write_record(self._checkpoint_file, checkpoint)
 
     def forecast(self, repairs: int) -> list[Path]:
-        """Run wrf with the settings for `repairs` blow-ups, and return its output file of each time.
+        """Run wrf with the settings for `repairs` blow-ups, and return its wrfout files.
 
         It resumes from the last restart file that was made with the same settings.
         """
@@ -121,8 +121,23 @@ class ProgramChain:
         write_record(self._checkpoint_file, checkpoint)
         self._remove_work_after(start)
         self._write_namelist_input(MetgridDimensions(*checkpoint["inputs"]), repairs, start)
-        self._run_and_check("wrf", lambda: check_wrf(self.folder, self.case))
-        return [self.folder / wrfout_name(time) for time in self.case.times]
+        times = self.case.output_times
+        self._run_and_check("wrf", lambda: check_wrf(self.folder, self.case, times))
+        return self._wrfout_files(times)
+
+    def finished_outputs(self) -> list[Path]:
+        """While wrf runs, the wrfout files of the times that it has stepped past. Empty if any is in doubt."""
+        reached_hour = self.simulated_hour()
+        times = [time for time in self.case.output_times if self.case.hour_of(time) < reached_hour]
+        try:
+            check_wrf(self.folder, self.case, times)
+        except CaseFailure:
+            return []
+        return [] if logs.has_write_error("wrf", self.folder) else self._wrfout_files(times)
+
+    def stream_files(self) -> list[Path]:
+        """The files of the streams that the user's namelist asks for."""
+        return [path for stream in self.case.streams for _, path in stream.files(self.folder)]
 
     def saved_hour(self) -> float | None:
         """The hour from which another attempt would resume, or None if it would begin with geogrid."""
@@ -158,29 +173,37 @@ class ProgramChain:
         return True
 
     def _restart_time(self, started_hour: float) -> datetime:
-        """The time of the last restart file that can be trusted, or else the case's start.
+        """The time of the last restart files that can be trusted, or else the case's start.
 
-        The file must be whole, and so must all output up to it. wrf must have stepped past it with no failed write,
-        or else have started from it, at `started_hour`.
+        Every grid's must be whole, and so must all output up to them. wrf must have stepped past them with no failed
+        write, or else have started from them, at `started_hour`.
         """
         has_write_error = logs.has_write_error("wrf", self.folder)
         reached_hour = started_hour if has_write_error else self.simulated_hour()
         start = self.case.init
-        for time in self.case.times:
-            if not is_whole(self.folder / wrfout_name(time)):
+        for time in self.case.output_times:
+            if not all(map(is_whole, self._wrfout_files([time]))):
                 break
             hour = self.case.hour_of(time)
             is_trusted = hour < reached_hour or hour == started_hour
-            if is_trusted and is_whole(self.folder / restart_name(time)):
+            if is_trusted and all(map(is_whole, self._restart_files(time))):
                 start = time
         return start
 
     def _remove_work_after(self, start: datetime) -> None:
         """Remove later output, other restart files and wrf's logs, which would pass for the next run's."""
-        outputs = [self.folder / wrfout_name(time) for time in self.case.times if time > start]
-        restarts = [path for path in self.folder.glob("wrfrst_*") if path.name != restart_name(start)]
+        outputs = self._wrfout_files([time for time in self.case.output_times if time > start])
+        for stream in self.case.streams:
+            outputs += [path for time, path in stream.files(self.folder) if time > start]
+        restarts = set(self.folder.glob("wrfrst_*")).difference(self._restart_files(start))
         for path in [*outputs, *restarts, *logs.all_logs("wrf", self.folder)]:
             path.unlink(missing_ok=True)
+
+    def _wrfout_files(self, times: Sequence[datetime]) -> list[Path]:
+        return [self.folder / wrfout_name(time, grid.number) for time in times for grid in self.case.grids]
+
+    def _restart_files(self, time: datetime) -> list[Path]:
+        return [self.folder / restart_name(time, grid.number) for grid in self.case.grids]
 
     def _write_namelist_input(self, dimensions: MetgridDimensions, repairs: int, start: datetime) -> None:
         namelists.write_wrf(self.case, self.folder, dimensions, self.mesh, repairs, start, self.restart_hours)
@@ -200,7 +223,11 @@ class ProgramChain:
     def _run_metgrid(self) -> MetgridDimensions:
         """Share the times among the case's cores: metgrid is serial, but its times are independent."""
         times = self.case.times
-        names = ["geo_em.d01.nc", "METGRID.TBL", *map(analysis_name, times)]
+        names = [
+            "METGRID.TBL",
+            *map(analysis_name, times),
+            *(geo_em_name(grid.number) for grid in self.case.grids),
+        ]
         links = {name: self.folder / name for name in names}
         times_per_core = math.ceil(len(times) / self.ranks)
         subfolders = []

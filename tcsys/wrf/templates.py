@@ -1,100 +1,80 @@
-"""Read the templates of the namelists, the Vtable and the output fields: the user's, or else the shipped ones.
+"""Combine the shipped templates, the user's and the study's keys into one member's namelists.
 
 A setting of namelist.input comes from the last of these that has it:
 1. the defaults for the kind of time stepping;
-2. the default physics set, unless the template has a `physics_suite` or the member names a set;
-3. the template;
-4. the member's physics set and seed, and the study's number of levels;
-5. the case's dates, grid and files, which namelists.py fills in.
+2. the shipped template;
+3. the default physics set, unless the user's template has a `physics_suite` or the member names a set;
+4. the user's template;
+5. the member's physics set and seed, and the study's levels and time step;
+6. the case's dates, grids and files, which namelists.py fills in.
 """
 
-import copy
-import re
 from pathlib import Path
-from typing import Literal
 
-import f90nml
+from tcsys.core.errors import UserError
+from tcsys.wrf import physics, streams
+from tcsys.wrf.case import DEFAULT_TOP_PA, Templates
+from tcsys.wrf.columns import Namelist, filled_columns, given_columns, merge_namelists, outer_value
+from tcsys.wrf.namelist_files import find_physics_set, find_template, read_namelist, read_without_comments
+from tcsys.wrf.user_settings import Stepping, StudyChoices, check_combined, check_file, split_settings
 
-from tcsys.core import shipped
-from tcsys.core.errors import UserError, describe_unknown
-from tcsys.wrf.case import AnalysisKind, Namelist, Templates
-
-Stepping = Literal["adaptive", "fixed"]
-
-_SHIPPED_FOLDER = "wrf_templates"
-_DEFAULT_PHYSICS = "paper"
+DEFAULT_PHYSICS = "paper"
 _MAX_RADIATION_MINUTES = 60
-# A template from an earlier run has that run's dates, grids and files. They mean nothing here, and some
-# (`history_interval_h`, `ref_x`) would override what namelists.py writes.
-_RUN_SPECIFIC_KEY = re.compile(
-    r"(start|end)_(date|year|month|day|hour|minute|second)|run_(days|hours|minutes|seconds)|interval_seconds"
-    r"|(history|restart)(_interval(_[dhms])?)?|frames_per_outfile|iofields_filename|nocolons|auxinput1_inname"
-    r"|max_dom|[se]_(we|sn)|d[xy]|grid_id|([ij]_)?parent_\w+|nested|(starting_)?time_step(_fract_num|_fract_den|_den)?"
-    r"|map_proj|ref_(lat|lon|x|y)|truelat[12]|stand_lon|geog_data_path|opt_\w+_path|prefix|fg_name"
-    r"|num_metgrid(_soil)?_levels|num_land_cat|nproc_[xy]|nio_\w+|spec_bdy_width|(spec|relax)_zone"
-)
+# The values of pmin that tcsys chooses among. FNL has reached 10 hPa in every era, and 1 hPa since 2016.
+_ANALYSIS_TOPS_PA = (5000.0, 1000.0, 100.0)
+# What WRF takes for a grid that has no list of fields.
+_NO_IOFIELDS = "NONE_SPECIFIED"
 
 
 def load_templates(
-    user_folder: Path | None,
-    analyses: AnalysisKind,
-    stepping: Stepping,
-    dx_km: float,
-    levels: int | None = None,
-    physics: str | None = None,
-    seed: int | None = None,
+    user_folder: Path | None, choices: StudyChoices, physics_set: str | None = None, seed: int | None = None
 ) -> Templates:
-    """Read one member's templates. A file in the user's folder replaces the shipped file of that name.
+    """Read one member's templates. `physics_set` names a file of physics/, and a `seed` turns on SKEBS.
 
-    `levels` replaces e_vert, `physics` names a physics set, and a `seed` turns on SKEBS.
+    The user's namelists change the shipped ones. Any other file of theirs replaces the shipped file of its name.
     """
-    path = shipped.find(_SHIPPED_FOLDER, "namelist.input", user_folder)
-    wrf = _read_namelist(path)
-    if physics:
-        wrf = merge_namelists(wrf, _read_physics_set(physics, user_folder))
-    elif "physics_suite" not in wrf.get("physics", {}):
-        wrf = merge_namelists(_read_physics_set(_DEFAULT_PHYSICS, user_folder), wrf)
+    reader = _NamelistReader(choices)
+    wrf_path = find_template("namelist.input", user_folder)
+    wps_path = find_template("namelist.wps", user_folder)
+    users_wrf = reader.read(wrf_path)
+    users_wps = reader.read(wps_path)
 
-    wrf = merge_namelists(_stepping_defaults(stepping, dx_km), wrf)
-    is_adaptive = stepping == "adaptive"
-    if wrf["domains"]["use_adaptive_time_step"] != is_adaptive:
-        raise UserError(f"{path}: use_adaptive_time_step contradicts the study's `wrf.stepping: {stepping}`")
+    wrf = users_wrf
+    if physics_set:
+        wrf = _apply_physics_set(wrf, reader.read(find_physics_set(physics_set, user_folder)))
+    elif not physics.suite_name(wrf):
+        wrf = merge_namelists(reader.read(find_physics_set(DEFAULT_PHYSICS, user_folder)), wrf)
+    wrf = merge_namelists(read_namelist(find_template("namelist.input", None)), wrf)
+    wrf = merge_namelists(stepping_defaults(choices.stepping, _radiation_dx_km(choices)), wrf)
+    wrf = merge_namelists(wrf, _study_settings(choices, seed))
+    wrf["domains"]["e_vert"] = _levels_of_every_grid(wrf_path, wrf, choices.grid_count)
+    wps = merge_namelists(read_namelist(find_template("namelist.wps", None)), users_wps)
+    _move_boundary_interval(wps_path, wps, wrf)
+    check_combined(wrf_path, wrf, choices)
 
-    if levels:
-        wrf = merge_namelists(wrf, {"domains": {"e_vert": levels}})
-    if not isinstance(wrf["domains"].get("e_vert"), int):
-        raise UserError(f"{path}: &domains needs e_vert")
-    if seed is not None:
-        wrf = merge_namelists(wrf, {"stoch": {"skebs": 1, "nens": seed}})
+    # The shipped pmin gives way to a higher model top, and one that the user wrote does not.
+    is_users_pmin = wps_path.parent == user_folder and "pmin" in users_wps.get("ungrib", {})
+    _reach_model_top(wps_path, wps, wrf, is_users_pmin)
+    resolutions = filled_columns(wps["geogrid"]["geog_data_res"], choices.grid_count)
+    wps["geogrid"]["geog_data_res"] = resolutions if choices.nests else resolutions[0]
+    iofields = _read_iofields(
+        wrf_path, wrf["time_control"].pop("iofields_filename", None), choices.grid_count
+    )
 
-    vtable_name = "Vtable.era5" if analyses == "era5" else "Vtable.fnl"
-    vtable = _read_without_comments(shipped.find(_SHIPPED_FOLDER, vtable_name, user_folder))
-    field_list = _read_without_comments(shipped.find(_SHIPPED_FOLDER, "output_fields.txt", user_folder))
-    output_fields = set(field_list.replace(",", " ").split())
+    vtable_name = "Vtable.era5" if choices.analyses == "era5" else "Vtable.fnl"
+    field_list = read_without_comments(find_template("output_fields.txt", user_folder))
+    notices = [*reader.notices, *_override_notices(users_wrf, wrf, choices)]
     return Templates(
-        wps=_read_namelist(shipped.find(_SHIPPED_FOLDER, "namelist.wps", user_folder)),
+        wps=wps,
         wrf=wrf,
-        vtable=vtable,
-        output_fields=tuple(sorted(output_fields)),
+        vtable=read_without_comments(find_template(vtable_name, user_folder)),
+        output_fields=tuple(sorted(set(field_list.replace(",", " ").split()))),
+        iofields=iofields,
+        notices=tuple(notices),
     )
 
 
-def merge_namelists(base: Namelist, changes: Namelist) -> Namelist:
-    """A copy of `base` with the settings of `changes` added, or put in place of those that it has."""
-    namelist = copy.deepcopy(base)
-    for group, changed_settings in changes.items():
-        settings = namelist.setdefault(group, {})
-        for key, value in changed_settings.items():
-            # A list has a value for each domain. `cu_physics(2) = 0` leaves the first, which is ours, unset.
-            first_is_unset = isinstance(value, list) and value[0] is None
-            if first_is_unset and key in settings:
-                settings[key] = [settings[key], *value[1:]]
-            else:
-                settings[key] = value
-    return namelist
-
-
-def _stepping_defaults(stepping: Stepping, dx_km: float) -> Namelist:
+def stepping_defaults(stepping: Stepping, dx_km: float) -> Namelist:
     """The settings of the time step and of the radiation's interval, for a template that does not give them."""
     if stepping == "fixed":
         return {
@@ -119,42 +99,108 @@ def _stepping_defaults(stepping: Stepping, dx_km: float) -> Namelist:
     }
 
 
-def _read_physics_set(name: str, user_folder: Path | None) -> Namelist:
-    path = shipped.find(_SHIPPED_FOLDER, f"physics/{name}.nml", user_folder)
-    if not path.is_file():
-        files = list((shipped.ROOT / _SHIPPED_FOLDER).glob("physics/*.nml"))
-        if user_folder:
-            files += user_folder.glob("physics/*.nml")
-        raise UserError(describe_unknown("physics set", name, sorted({file.stem for file in files})))
-    return _read_namelist(path)
+class _NamelistReader:
+    """Reads the settings that are honoured from each namelist, and gathers a sentence on those that are not."""
+
+    def __init__(self, choices: StudyChoices) -> None:
+        self._choices = choices
+        self.notices: list[str] = []
+
+    def read(self, path: Path) -> Namelist:
+        namelist = read_namelist(path)
+        check_file(path, namelist, self._choices)
+        honoured, set_by_tcsys = split_settings(namelist)
+        if set_by_tcsys:
+            self.notices.append(
+                f"{path.name}: tcsys sets these itself for each case: {', '.join(set_by_tcsys)}."
+            )
+        return honoured
 
 
-def _read_namelist(path: Path) -> Namelist:
-    """Read a namelist template, without the settings that belong to one particular run."""
-    parser = f90nml.Parser()
-    # Otherwise `mp_physics(2) = 8` would be taken for the first domain's.
-    parser.global_start_index = 1
-    try:
-        groups = parser.reads(_read_without_comments(path))
-    except (ValueError, AssertionError, StopIteration, IndexError) as error:
-        raise UserError(f"{path}: not a Fortran namelist ({error})") from None
-    if not groups:
-        raise UserError(f"{path}: holds no namelist group")
-    namelist: Namelist = {}
-    for name, group in groups.items():
-        if name in namelist:
-            raise UserError(f"{path}: &{name} stands twice, and WRF would read only the first")
-        namelist[name] = {key: value for key, value in group.items() if not _RUN_SPECIFIC_KEY.fullmatch(key)}
-    # A template may come from a nested run. There is one domain here.
-    for name, key in (("domains", "e_vert"), ("geogrid", "geog_data_res")):
-        value = namelist.get(name, {}).get(key)
-        if isinstance(value, list):
-            namelist[name][key] = value[0]
-    return namelist
+def _apply_physics_set(template: Namelist, physics_set: Namelist) -> Namelist:
+    """The template with the set's settings. A set's suite displaces the template's schemes, which WRF would prefer."""
+    namelist = merge_namelists(template, {"physics": {}})
+    if physics.suite_name(physics_set):
+        for key in (*physics.SCHEME_KINDS, "num_soil_layers"):
+            namelist["physics"].pop(key, None)
+    return merge_namelists(namelist, physics_set)
 
 
-def _read_without_comments(path: Path) -> str:
-    """A file's text, without blank lines and those that start with #."""
-    text = path.read_text(encoding="utf-8-sig", errors="replace")
-    lines = [line for line in text.splitlines() if line.strip() and not line.startswith("#")]
-    return "\n".join(lines) + "\n"
+def _radiation_dx_km(choices: StudyChoices) -> float:
+    """The spacing that sets the default interval of radiation, which WRF advises to keep the same on all grids."""
+    return choices.dx_km / choices.nests[0].ratio if choices.nests else choices.dx_km
+
+
+def _study_settings(choices: StudyChoices, seed: int | None) -> Namelist:
+    settings: Namelist = {"domains": {}}
+    if choices.levels:
+        settings["domains"]["e_vert"] = choices.levels
+    if choices.time_step_s:
+        settings["domains"]["time_step"] = choices.time_step_s
+    if seed is not None:
+        settings["stoch"] = {"skebs": 1, "nens": seed}
+    return settings
+
+
+def _levels_of_every_grid(path: Path, wrf: Namelist, grid_count: int) -> object:
+    levels, *other_levels = set(filled_columns(wrf["domains"]["e_vert"], grid_count))
+    if other_levels:
+        raise UserError(f"{path}: e_vert must be the same for every grid")
+    return levels
+
+
+def _move_boundary_interval(wps_path: Path, wps: Namelist, wrf: Namelist) -> None:
+    """Keep interval_seconds, which either namelist may give, in namelist.input alone."""
+    interval_s = wps["share"].pop("interval_seconds", None)
+    if (
+        interval_s is not None
+        and wrf["time_control"].setdefault("interval_seconds", interval_s) != interval_s
+    ):
+        raise UserError(f"{wps_path}: interval_seconds differs from that in namelist.input")
+
+
+def _reach_model_top(wps_path: Path, wps: Namelist, wrf: Namelist, is_users_pmin: bool) -> None:
+    """Have ungrib keep the analyses' levels up to the model's top."""
+    top_pa = outer_value(wrf, "domains", "p_top_requested", DEFAULT_TOP_PA)
+    pmin = wps["ungrib"]["pmin"]
+    if pmin <= top_pa:
+        return
+    if is_users_pmin:
+        raise UserError(
+            f"{wps_path}: pmin drops the analyses' levels above {pmin / 100:g} hPa, and the model's top "
+            f"(p_top_requested) is {top_pa / 100:g} hPa; remove pmin, or lower the top"
+        )
+    wps["ungrib"]["pmin"] = next((pa for pa in _ANALYSIS_TOPS_PA if pa <= top_pa), float(top_pa))
+
+
+def _read_iofields(wrf_path: Path, names: object, grid_count: int) -> tuple[str, ...]:
+    """For each grid, the text of the file that iofields_filename names. Empty if no grid has one."""
+    texts = []
+    for name in filled_columns(names, grid_count):
+        if not name or name == _NO_IOFIELDS:
+            texts.append("")
+            continue
+        path = wrf_path.parent / str(name)
+        if not path.is_file():
+            raise UserError(f"{wrf_path}: iofields_filename names {path}, which is missing")
+        texts.append(read_without_comments(path))
+    return tuple(texts) if any(texts) else ()
+
+
+def _override_notices(users_wrf: Namelist, wrf: Namelist, choices: StudyChoices) -> list[str]:
+    """A sentence for each setting of the user's that the study replaces, and for each stream that they ask for."""
+    notices = []
+    shipped_levels = read_namelist(find_template("namelist.input", None))["domains"]["e_vert"]
+    for key, study_key, usual in (("e_vert", "levels", shipped_levels), ("time_step", "time_step_s", None)):
+        given = given_columns(users_wrf.get("domains", {}).get(key))[0]
+        used = wrf["domains"].get(key)
+        if given not in (None, usual, used):
+            notices.append(
+                f"namelist.input: {key} is {used} and not {given}, by the study's `wrf.{study_key}`."
+            )
+    for stream in streams.requested_streams(wrf, choices.grid_count):
+        notices.append(
+            f"namelist.input: the {stream.name} stream is kept in each case's output folder as {stream.outname}, "
+            "with one time in each file."
+        )
+    return notices

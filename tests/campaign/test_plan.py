@@ -15,6 +15,7 @@ from tcsys.core import shipped
 from tcsys.core.sphere import offset_km, wrap_180
 from tcsys.wrf import domain
 from tcsys.wrf.case import Case, Templates
+from tcsys.wrf.nests import outer_mass_points
 from tcsys.wrf.synthetic import idealised
 
 
@@ -88,13 +89,13 @@ def test_a_case_is_the_same_in_any_basin(storm, rule, hemisphere, start_lon):
     assert (away.times[0].year, away.times[-1].year) == (2017, 2018)
     assert (away.east_km_h, away.north_km_h) == (home.east_km_h, hemisphere * home.north_km_h)
     assert (away.domain.e_we, away.domain.e_sn) == (home.domain.e_we, home.domain.e_sn)
-    assert away.domain.time_step() == home.domain.time_step()
+    assert away.time_step() == home.time_step()
     assert away.domain.lat == pytest.approx(hemisphere * home.domain.lat, abs=0.011)
     assert wrap_180(away.domain.lon - away.lon) == pytest.approx(
         wrap_180(home.domain.lon - home.lon), abs=0.011
     )
     # The domain lies across the meridian near which the storm starts.
-    assert np.ptp(np.sign(wrap_180(away.domain.mass_points()[1] - start_lon))) == 2
+    assert np.ptp(np.sign(wrap_180(outer_mass_points(away.domain)[1] - start_lon))) == 2
 
 
 def test_a_southern_season_spans_new_year(storm):

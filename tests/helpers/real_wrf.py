@@ -3,7 +3,10 @@
 import os
 
 import pytest
-from support import HYDRA_IN_A_JOB
+from support import HYDRA_IN_A_JOB, processes_in, tcsys
+
+from tcsys.core.sphere import distance_km
+from tcsys.wrf.synthetic.vortex import steered_position
 
 
 @pytest.fixture(autouse=True)
@@ -35,3 +38,16 @@ def image_site(project, wrf=(), workers=(), **more):
     project.site(
         scheduler="slurm", interface="lo", wrf=image, workers={"jobs": 1, "cores": 2, **dict(workers)}, **more
     )
+
+
+def run_campaign(project):
+    """Run the campaign, check that each storm went with its flow, and return the last case, its state and its paths."""
+    tcsys("campaign", "run", project.study_file)
+    campaign = project.open().campaign()
+    for case, state in zip(campaign.cases, campaign.states().values(), strict=True):
+        assert state.track.ending == "complete"
+        end = state.track.fixes[-1]
+        # A vortex drifts poleward and west of its steering flow, at up to 3 m/s.
+        assert distance_km(*steered_position(case, case.hours), end.lat, end.lon) < 11 * case.hours
+    assert not processes_in(project.folder)
+    return case, state, campaign.paths.case(case.key)

@@ -9,30 +9,18 @@ import lookalikes
 import netCDF4
 import numpy as np
 import pytest
-from real_wrf import hydra_in_a_job, image_site, install, site  # noqa: F401
+from real_wrf import hydra_in_a_job, image_site, install, run_campaign, site  # noqa: F401
 from support import processes_in, tcsys, wait_for
 
 from tcsys import TrainedModel
 from tcsys.core import shipped
-from tcsys.core.sphere import distance_km, wrap_180
+from tcsys.core.sphere import wrap_180
 from tcsys.core.storage import read_record
 from tcsys.tracks.tables import to_csv
+from tcsys.wrf.nests import outer_mass_points
 from tcsys.wrf.synthetic.geography import write_geography
-from tcsys.wrf.synthetic.vortex import steered_position
 
 pytestmark = pytest.mark.needs("wrf")
-
-
-def run(project):
-    tcsys("campaign", "run", project.study_file)
-    campaign = project.open().campaign()
-    for case, state in zip(campaign.cases, campaign.states().values(), strict=True):
-        assert state.track.ending == "complete"
-        end = state.track.fixes[-1]
-        # A vortex drifts poleward and west of its steering flow, at up to 3 m/s.
-        assert distance_km(*steered_position(case, case.hours), end.lat, end.lon) < 11 * case.hours
-    assert not processes_in(project.folder)
-    return case, state, campaign.paths.case(case.key)
 
 
 def test_doctor(project, site):
@@ -50,10 +38,10 @@ def test_the_grid_is_where_we_think_across_both_meridians(project, tracks, lat, 
     (project.folder / "tracks.csv").write_text(to_csv(moved))
     project.campaign_study(1, hours=6)
     project.site(wrf=install())
-    case, _, paths = run(project)
+    case, _, paths = run_campaign(project)
     assert len(list(paths.output.iterdir())) == 2
     with netCDF4.Dataset(next(paths.output.iterdir())) as file:
-        ours = case.domain.mass_points()
+        ours = outer_mass_points(case.domain)
         assert np.abs(file["XLAT"][0] - ours[0]).max() < 0.01
         assert np.abs(wrap_180(file["XLONG"][0] - ours[1])).max() < 0.01
 
@@ -65,7 +53,7 @@ def test_analyses_of_every_era(project, site, kind):
     write_geography(project.folder / "geog")
     getattr(lookalikes, f"write_{kind}")(project.open().campaign().cases[0], project.folder / kind)
     tcsys("submit", project.study_file, "--dry-run")
-    _, _, paths = run(project)
+    _, _, paths = run_campaign(project)
     expected = (project.out / "campaign/dry-run/namelist.input").read_text()
     assert (paths.logs(1) / "namelist.input").read_text() == expected
     assert {source["checksum"][:7] for source in read_record(paths.analyses).values()} == {"sha256:"}
@@ -88,14 +76,14 @@ def test_grib1_of_any_process_keeps_its_land_mask_and_a_small_area_is_named(proj
     assert list(campaign.status()["cause"]) == ["analysis-area"]
     write(case)
     campaign.retry()
-    run(project)
+    run_campaign(project)
 
 
 @pytest.mark.parametrize("full_until", ["the run has ended", "WRF has stepped on"])
 def test_a_full_scratch_changes_nothing(project, small_disk, full_until):
     project.campaign_study(1, hours=18)
     project.site(wrf=install(ranks=1, restart_hours=6), scratch=str(small_disk))
-    _, clean, _ = run(project)
+    _, clean, _ = run_campaign(project)
     shutil.rmtree(project.out)
 
     driver = project.start("campaign", "run")
@@ -110,7 +98,7 @@ def test_a_full_scratch_changes_nothing(project, small_disk, full_until):
     (small_disk / "filler").unlink()
     driver.wait()
     driver.stderr.close()
-    _, state, _ = run(project)
+    _, state, _ = run_campaign(project)
     assert len(state.attempts) == 2
     assert (state.track, state.repair) == (clean.track, "")
 
@@ -122,7 +110,7 @@ def test_a_limit_on_a_files_size_is_named(project):
     tcsys("campaign", "run", project.study_file, prefix=limited, fails=True)
     assert list(project.open().campaign().status()["cause"]) == ["file-size"]
     project.open().campaign().retry()
-    run(project)
+    run_campaign(project)
 
 
 def test_wrfs_own_example_namelists_run_under_a_long_path(project):
@@ -132,12 +120,19 @@ def test_wrfs_own_example_namelists_run_under_a_long_path(project):
     text = (built / "WRF/test/em_real/namelist.input").read_text().replace("CONUS", "tropical")
     (project.folder / "namelist.input").write_text(text)
     project.campaign_study(1, hours=6, templates=".")
+    assert "nests:" in tcsys("cases", project.study_file, fails=True).stderr
+    for name in ("namelist.input", "namelist.wps"):
+        lines = (project.folder / name).read_text().splitlines()
+        kept_lines = [
+            line for line in lines if not re.match(r" *(max_dom|dx|dy|time_step|interval_seconds) ", line)
+        ]
+        (project.folder / name).write_text("\n".join(kept_lines))
     deep = project.folder.joinpath(*["a long name with spaces"] * 15)
     deep.mkdir(parents=True)
     (deep / "built").symlink_to(built)
     places = {"wrf_dir": str(deep / "built/WRF"), "wps_dir": str(deep / "built/WPS"), "ranks": 1}
     project.site(wrf=places, scratch=str(deep))
-    _, _, paths = run(project)
+    _, _, paths = run_campaign(project)
     with netCDF4.Dataset(next(paths.output.iterdir())) as file:
         assert (file.CU_PHYSICS, file.RA_LW_PHYSICS, file.SF_SURFACE_PHYSICS) == (16, 4, 2)
 
@@ -146,7 +141,7 @@ def test_members_differ(project):
     members = [{"name": "a"}, {"name": "seeded", "seed": 2}, {"name": "tiedtke", "physics": "tiedtke"}]
     project.campaign_study(1, hours=6, members=members)
     project.site(wrf=install(ranks=1))
-    run(project)
+    run_campaign(project)
     last = project.open().wrf_guidance().query("lead == 6")
     assert last["pressure_hpa"].nunique() == 4
 
@@ -164,7 +159,7 @@ def test_a_blow_up_recovers(project, site, stepping, group, unstable):
     (project.folder / "namelist.input").write_text(text.replace(group, f"{group}\n {unstable},"))
     project.campaign_study(1, hours=6, templates=".", stepping=stepping)
     site()
-    _, state, _ = run(project)
+    _, state, _ = run_campaign(project)
     assert state.attempts[0].outcome == "blow-up"
     assert "time_step=" in state.repair
 
@@ -176,19 +171,19 @@ def test_an_adaptive_step_resumes_and_writes_on_the_hour(project):
     wait_for(lambda: len(list(project.out.glob("campaign/scratch/cases/*/wrfrst*"))) > 1, 300)
     driver.terminate()
     driver.communicate()
-    case, state, paths = run(project)
+    case, state, paths = run_campaign(project)
     assert [attempt.outcome for attempt in state.attempts] == ["interrupted", "done"]
     assert state.attempts[1].saved_hour >= 6
     assert [fix.time for fix in state.track.fixes] == case.times
     steps = re.findall(r"dt= *([\d.]+)", (paths.logs(2) / "rsl.error.0000").read_text())
-    assert max(map(float, steps)) > 1.5 * case.domain.time_step()
+    assert max(map(float, steps)) > 1.5 * case.time_step()
 
 
 @pytest.mark.needs("slurm", "wrf-image")
 def test_a_case_cut_off_by_the_time_limit_resumes(project, slurm):
     project.campaign_study(1, hours=72, domain={"margin_km": 700, "spread": 0.4})
     image_site(project, {"restart_hours": 6}, {"walltime": "00:01:00"})
-    _, state, _ = run(project)
+    _, state, _ = run_campaign(project)
     assert state.attempts[0].outcome == "interrupted"
     assert state.attempts[-1].saved_hour >= 6
     assert "TIME LIMIT" in "".join(path.read_text() for path in project.out.glob("campaign/workers/*.log"))
@@ -199,7 +194,7 @@ def test_srun_spreads_a_case_over_two_nodes(project, slurm):
     project.campaign_study(1, hours=6)
     options = [f"--mpi={os.environ.get('TCSYS_PMI', 'pmix')}"]
     image_site(project, {"launcher": "srun", "launcher_options": options}, {"nodes": 2, "cores": 1})
-    _, _, paths = run(project)
+    _, _, paths = run_campaign(project)
     assert (
         "ntasks in Y            2" in (log := (paths.logs(1) / "rsl.error.0000").read_text())
         or "X            2" in log

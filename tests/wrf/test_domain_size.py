@@ -14,12 +14,13 @@ def test_a_domain_holds_its_points_clear_of_the_boundary(lat, lon, east, north):
     for km, size in zip(grid.to_km(*points), (grid.e_we, grid.e_sn), strict=True):
         room = ((size - 2) / 2 - domain.BOUNDARY_CELLS) * 27 - np.abs(km).max()
         assert 100 <= room < 130
-    assert 21600 % grid.time_step() == 0
-    assert grid.time_step(0.5) < grid.time_step() <= 162
+    step_s = domain.longest_step_dividing([], grid.step_limit_s)
+    assert 21600 % step_s == 0
+    assert 100 < step_s <= 162
 
 
 @given(st.integers(31, 400), st.integers(31, 400), st.integers(1, 128))
 def test_a_mesh_fits_wrfs_rule(e_we, e_sn, ranks):
-    x, y = domain.Domain(lat=0, lon=0, e_we=e_we, e_sn=e_sn, dx_km=27).mesh(ranks)
+    x, y = domain.choose_mesh(e_we, e_sn, ranks)
     assert min(ranks, 2) <= x * y <= ranks
     assert min(e_we // x, e_sn // y) >= 10

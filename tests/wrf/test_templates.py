@@ -56,7 +56,7 @@ def test_a_users_namelist_keeps_its_science_and_loses_its_old_run(plan):
     assert (physics["mp_physics"], physics["radt"], physics["bl_pbl_physics"]) == ([8, 8], [10, 10], 1)
     assert physics["cu_physics"] == [1, 0]
     assert (domains["e_vert"], domains["max_dom"], domains["e_we"]) == (45, 1, case.domain.e_we)
-    assert (domains["dx"], domains["time_step"]) == (27000, case.domain.time_step())
+    assert (domains["dx"], domains["time_step"]) == (27000, case.time_step())
     assert "time_step_fract_num" not in domains
     assert "history_interval_h" not in namelist["time_control"]
     assert namelist["time_control"]["restart"] is False

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 from tcsys.core.sphere import displace, distance_km, offset_km
 from tcsys.wrf.domain import Domain
+from tcsys.wrf.nests import outer_mass_points
 from tcsys.wrf.tracking.tracker import follow
 from tcsys.wrf.tracking.wrfout import SurfaceFields
 
@@ -25,7 +26,9 @@ class SyntheticFrame:
 
     def __init__(self, step, lows, mountain=None, centre=(20, 140), spin=None):
         self.time = datetime(2020, 1, 1) + timedelta(hours=6 * step)
-        self.lat, self.lon = Domain(lat=centre[0], lon=centre[1], e_we=101, e_sn=81, dx_km=27).mass_points()
+        self.lat, self.lon = outer_mass_points(
+            Domain(lat=centre[0], lon=centre[1], e_we=101, e_sn=81, dx_km=27)
+        )
         self.slp = np.full_like(self.lat, 1010)
         self.terrain = np.zeros_like(self.lat)
         self.wind = None

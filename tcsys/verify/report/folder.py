@@ -23,6 +23,7 @@ _TIDY_TABLES = [
 _DISPLAY_TABLES = [
     *("errors", "own-samples", "quantiles", "skill", "along-track", "cross-track", "coverage", "ensembles"),
     *("wind", "pressure", "seeds", "latitude", "longitude", "dropped", "models", "campaign"),
+    "wrf-configuration",
     *("by-turn", "by-intensity", "by-region", "by-month", "by-season"),
     *(f"correction-table-{number}" for number in range(2, 6)),
     *(f"lfinformer-table-{number}" for number in range(2, 9)),

@@ -263,6 +263,12 @@ def study_tables(shown: Presentation) -> Iterator[DisplayTable]:
         yield _model_table(shown, inputs.models)
     if inputs.cases is not None and len(inputs.cases):
         yield _campaign_table(shown, inputs.cases)
+    if inputs.wrf_configuration is not None and len(inputs.wrf_configuration):
+        settings = inputs.wrf_configuration.set_index("setting")
+        caption = "The grids, physics and version with which the finished cases were run."
+        yield _display(
+            shown, settings, name="wrf-configuration", title="WRF's configuration", caption=caption
+        )
 
 
 def _model_table(shown: Presentation, models: pd.DataFrame) -> DisplayTable:

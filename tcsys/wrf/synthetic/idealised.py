@@ -14,6 +14,7 @@ from tcsys.core.sphere import Floats, wrap_180
 from tcsys.core.storage import write_atomically
 from tcsys.wrf.case import Case
 from tcsys.wrf.domain import Domain
+from tcsys.wrf.nests import outer_mass_points
 from tcsys.wrf.synthetic.vortex import DEFAULT_WEATHER, IdealisedAtmosphere, Weather
 from tcsys.wrf.tracking.pressure import GAS_CONSTANT, GRAVITY
 
@@ -136,7 +137,7 @@ def write_analysis(
 
 def _covering_axes(domain: Domain) -> tuple[Floats, Floats]:
     """Whole degrees of latitude, north to south, and of longitude, west to east, round a domain."""
-    lats, lons = domain.mass_points()
+    lats, lons = outer_mass_points(domain)
     # Keep the longitudes continuous across the date line.
     lons = domain.lon + wrap_180(lons - domain.lon)
     north = min(np.ceil(lats.max()) + _MARGIN_DEGREES, 90)

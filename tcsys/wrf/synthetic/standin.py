@@ -16,12 +16,23 @@ from time import sleep
 from typing import TYPE_CHECKING, TypedDict
 
 from tcsys.wrf import intermediate
-from tcsys.wrf.filenames import analysis_name, format_time, met_em_name, parse_time, restart_name, wrfout_name
+from tcsys.wrf.filenames import (
+    analysis_name,
+    format_time,
+    geo_em_name,
+    met_em_name,
+    parse_time,
+    restart_name,
+    wrfinput_name,
+    wrfout_name,
+)
 
 if TYPE_CHECKING:
     import netCDF4
 
-_OUTPUT_HOURS = 6
+    from tcsys.wrf.case import Case
+    from tcsys.wrf.nests import Grid
+
 _LOG = Path("rsl.error.0000")
 _SEGFAULT_EXIT_CODE = 139
 _INTERMEDIATE_VERSION = 5
@@ -56,22 +67,23 @@ def main(program: str, case_file: str, seconds_per_day: str, blow_up_share: str)
     case = json.loads(Path(case_file).read_text())
     del case["format"]
     init = datetime.fromisoformat(case["init"])
-    times = [init + timedelta(hours=hour) for hour in range(0, case["hours"] + 1, _OUTPUT_HOURS)]
+    end = init + timedelta(hours=case["hours"])
     if program == "ungrib":
         _run_ungrib()
     elif program == "geogrid":
-        _run_geogrid(times)
+        _run_geogrid(init)
     elif program == "metgrid":
-        _run_metgrid(times)
+        _run_metgrid()
     elif program == "real":
-        _run_real(times)
+        _run_real(init, end)
     else:
-        _run_wrf(case, times, float(seconds_per_day), float(blow_up_share))
+        _run_wrf(case, float(seconds_per_day), float(blow_up_share))
 
 
-def _run_geogrid(times: list[datetime]) -> None:
-    with _create_netcdf("geo_em.d01.nc", times[:1]) as file:
-        file.createVariable("LANDMASK", "f4", ("Time",))[:] = 0
+def _run_geogrid(init: datetime) -> None:
+    for grid in _grid_numbers("namelist.wps"):
+        with _create_netcdf(geo_em_name(grid), [init]) as file:
+            file.createVariable("LANDMASK", "f4", ("Time",))[:] = 0
 
 
 def _run_ungrib() -> None:
@@ -97,45 +109,50 @@ def _encode_slab(date: str, field: str, level: float) -> bytes:
     return slab
 
 
-def _run_metgrid(times: list[datetime]) -> None:
+def _run_metgrid() -> None:
     first = parse_time(_read_setting("namelist.wps", "start_date"))
     last = parse_time(_read_setting("namelist.wps", "end_date"))
-    for time in times:
-        if first <= time <= last:
-            with _create_netcdf(met_em_name(time), [time], num_metgrid_levels=3) as file:
+    for time in _boundary_times("namelist.wps", first, last):
+        for grid in _grid_numbers("namelist.wps"):
+            with _create_netcdf(met_em_name(time, grid), [time], num_metgrid_levels=3) as file:
                 file.setncatts({"NUM_METGRID_SOIL_LEVELS": 1, "NUM_LAND_CAT": 21})
                 file.createVariable("TT", "f4", ("Time", "num_metgrid_levels"))[:] = 250
 
 
-def _run_real(times: list[datetime]) -> None:
-    with _create_netcdf("wrfinput_d01", times[:1]), _create_netcdf("wrfbdy_d01", times[:-1]):
-        _LOG.write_text("real_em: SUCCESS COMPLETE REAL_EM INIT\n")
+def _run_real(init: datetime, end: datetime) -> None:
+    for grid in _grid_numbers("namelist.input"):
+        _touch_netcdf(wrfinput_name(grid), [init])
+    _touch_netcdf("wrfbdy_d01", _boundary_times("namelist.input", init, end)[:-1])
+    _LOG.write_text("real_em: SUCCESS COMPLETE REAL_EM INIT\n")
 
 
-def _run_wrf(case: _CaseRecord, times: list[datetime], seconds_per_day: float, blow_up_share: float) -> None:
+def _run_wrf(record: _CaseRecord, seconds_per_day: float, blow_up_share: float) -> None:
+    from tcsys.wrf.case import Case
+
+    case = Case.model_validate(record)
     year, month, day, hour = (
         int(_read_setting("namelist.input", f"start_{unit}")) for unit in ("year", "month", "day", "hour")
     )
     start = datetime(year, month, day, hour)
     restart_interval = timedelta(minutes=int(_read_setting("namelist.input", "restart_interval")))
     is_repaired = _read_setting("namelist.input", "w_damping") == "1"
-    blows_up = _is_chosen_to_blow_up(case, blow_up_share) and not is_repaired
-    writer = _WrfoutWriter(case)
+    blows_up = _is_chosen_to_blow_up(record, blow_up_share) and not is_repaired
+    times = case.output_times
     with _LOG.open("w", buffering=1) as log:
         # After a restart, WRF does not write the time that it starts from.
-        if start == times[0]:
-            writer.write(start)
+        if start == case.init:
+            _write_output(case, start)
         for time in times[times.index(start) + 1 :]:
-            midway = time - timedelta(hours=_OUTPUT_HOURS / 2)
+            midway = time - timedelta(hours=case.output_hours / 2)
             log.write(f"Timing for main: time {format_time(midway)} on domain   1: 0.1 elapsed seconds\n")
-            sleep(seconds_per_day * _OUTPUT_HOURS / 24)
+            sleep(seconds_per_day * case.output_hours / 24)
             if blows_up:
                 log.write(f"d01 {format_time(time)} 8 points exceeded cfl=2 in domain d01\n")
                 sys.exit(_SEGFAULT_EXIT_CODE)
-            writer.write(time)
+            _write_output(case, time)
             if (time - start) % restart_interval == timedelta(0):
-                with _create_netcdf(restart_name(time), [time]):
-                    pass
+                for grid in case.grids:
+                    _touch_netcdf(restart_name(time, grid.number), [time])
         log.write("wrf: SUCCESS COMPLETE WRF\n")
 
 
@@ -145,63 +162,78 @@ def _is_chosen_to_blow_up(case: _CaseRecord, share: float) -> bool:
     return zlib.crc32(name.encode()) % 1000 < 1000 * share
 
 
-class _WrfoutWriter:
-    """Writes output that holds a low which keeps the storm's starting motion."""
+def _write_output(case: "Case", time: datetime) -> None:
+    """Write each grid's wrfout file, with a low that has kept the storm's starting motion."""
+    from tcsys.wrf.nests import moved_grids
+    from tcsys.wrf.synthetic.vortex import steered_position
 
-    def __init__(self, record: _CaseRecord) -> None:
-        from tcsys.wrf.case import Case
+    centre = steered_position(case, case.hour_of(time))
+    for grid in moved_grids(case.domain, case.nests, *centre, edge_cells=case.templates.boundary_cells + 1):
+        _write_wrfout(case, grid, time, centre)
 
-        self._case = Case.model_validate(record)
-        self._lat, self._lon = self._case.domain.mass_points()
 
-    def write(self, time: datetime) -> None:
-        import numpy as np
+def _write_wrfout(case: "Case", grid: "Grid", time: datetime, centre: tuple[float, float]) -> None:
+    import numpy as np
 
-        from tcsys.core.sphere import distance_km
-        from tcsys.wrf.synthetic.vortex import steered_position
-        from tcsys.wrf.tracking.pressure import GRAVITY
+    from tcsys.core.sphere import distance_km
+    from tcsys.wrf.tracking.pressure import GRAVITY
 
-        centre = steered_position(self._case, self._case.hour_of(time))
-        from_centre_km = distance_km(*centre, self._lat, self._lon)
-        surface_pa = _BACKGROUND_PA - _LOW_DEPTH_PA * np.exp(-((from_centre_km / _LOW_RADIUS_KM) ** 2))
-        edges_m = np.array(_LEVEL_EDGES_M)[:, None, None]
-        heights_m = (edges_m[1:] + edges_m[:-1]) / 2
+    lat, lon = grid.mass_points(case.domain)
+    from_centre_km = distance_km(*centre, lat, lon)
+    surface_pa = _BACKGROUND_PA - _LOW_DEPTH_PA * np.exp(-((from_centre_km / _LOW_RADIUS_KM) ** 2))
+    edges_m = np.array(_LEVEL_EDGES_M)[:, None, None]
+    heights_m = (edges_m[1:] + edges_m[:-1]) / 2
 
-        at_surface = ("Time", "south_north", "west_east")
-        on_levels = ("Time", "bottom_top", "south_north", "west_east")
-        on_edges = ("Time", "bottom_top_stag", "south_north", "west_east")
-        fields = {
-            "XLAT": (at_surface, self._lat),
-            "XLONG": (at_surface, self._lon),
-            "HGT": (at_surface, 0),
-            "P": (on_levels, surface_pa * np.exp(-heights_m / _SCALE_HEIGHT_M)),
-            "PB": (on_levels, 0),
-            "T": (on_levels, 0),
-            "QVAPOR": (on_levels, 0),
-            "PH": (on_edges, 0),
-            "PHB": (on_edges, GRAVITY * edges_m + np.zeros_like(self._lat)),
-        }
-        rows, columns = self._lat.shape
-        with _create_netcdf(
-            wrfout_name(time),
-            [time],
-            south_north=rows,
-            west_east=columns,
-            bottom_top=len(heights_m),
-            bottom_top_stag=len(edges_m),
-        ) as file:
-            file.DX = self._case.domain.dx_km * 1000
-            # All are defined before any is written, since a new variable moves a classic file's data.
-            for name, (dimensions, _) in fields.items():
-                file.createVariable(name, "f4", dimensions)
-            for name, (_, values) in fields.items():
-                file[name][0] = values
+    at_surface = ("Time", "south_north", "west_east")
+    on_levels = ("Time", "bottom_top", "south_north", "west_east")
+    on_edges = ("Time", "bottom_top_stag", "south_north", "west_east")
+    fields = {
+        "XLAT": (at_surface, lat),
+        "XLONG": (at_surface, lon),
+        "HGT": (at_surface, 0),
+        "P": (on_levels, surface_pa * np.exp(-heights_m / _SCALE_HEIGHT_M)),
+        "PB": (on_levels, 0),
+        "T": (on_levels, 0),
+        "QVAPOR": (on_levels, 0),
+        "PH": (on_edges, 0),
+        "PHB": (on_edges, GRAVITY * edges_m + np.zeros_like(lat)),
+    }
+    rows, columns = lat.shape
+    with _create_netcdf(
+        wrfout_name(time, grid.number),
+        [time],
+        south_north=rows,
+        west_east=columns,
+        bottom_top=len(heights_m),
+        bottom_top_stag=len(edges_m),
+    ) as file:
+        file.DX = grid.dx_km * 1000
+        file.GRID_ID = grid.number
+        # All are defined before any is written, since a new variable moves a classic file's data.
+        for name, (dimensions, _) in fields.items():
+            file.createVariable(name, "f4", dimensions)
+        for name, (_, values) in fields.items():
+            file[name][0] = values
+
+
+def _grid_numbers(namelist: str) -> range:
+    return range(1, int(_read_setting(namelist, "max_dom")) + 1)
+
+
+def _boundary_times(namelist: str, first: datetime, last: datetime) -> list[datetime]:
+    interval = timedelta(seconds=int(_read_setting(namelist, "interval_seconds")))
+    return [first + count * interval for count in range((last - first) // interval + 1)]
 
 
 def _read_setting(namelist: str, key: str) -> str:
     """The first value of a key in a namelist that tcsys wrote, or "" if it has none."""
     match = re.search(rf"^\s*{key} = '?([^'\n,]*)", Path(namelist).read_text(), re.MULTILINE)
     return match[1] if match else ""
+
+
+def _touch_netcdf(name: str, times: list[datetime]) -> None:
+    with _create_netcdf(name, times):
+        pass
 
 
 @contextmanager

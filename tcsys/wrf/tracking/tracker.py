@@ -50,6 +50,7 @@ class TrackerFrame(Protocol):
     """What the tracker needs of one output time of one grid. `wrfout.WrfoutFrame` provides it."""
 
     time: datetime
+    grid: int
     dx_km: float
     nested: bool
 
@@ -63,13 +64,17 @@ class TrackerFrame(Protocol):
 
 
 class Fix(NamedTuple):
-    """A low's centre at one time, with its strongest 10 m wind, if known, and its central sea-level pressure."""
+    """A low's centre at one time, with its strongest 10 m wind, if known, and its central sea-level pressure.
+
+    `grid` is the number of the grid on which it was found, which is 1 for the outermost.
+    """
 
     time: datetime
     lat: float
     lon: float
     wind_m_s: float | None
     pressure_hpa: float
+    grid: int = 1
 
 
 @dataclass(frozen=True)
@@ -100,12 +105,18 @@ class _ClosedLow(NamedTuple):
 
 
 def follow(
-    frames: Iterable[TrackerFrame], lat: float, lon: float, motion_km_h: tuple[float, float] | None = None
+    frames: Iterable[TrackerFrame],
+    lat: float,
+    lon: float,
+    motion_km_h: tuple[float, float] | None = None,
+    boundary_cells: int = BOUNDARY_CELLS,
+    is_running: bool = False,
 ) -> Track:
     """Track the storm that starts near (`lat`, `lon`), moving east and north at `motion_km_h` if known.
 
     The frames of one time come finest grid first. The first to hold the storm gives the fix, and only the
-    outermost can end the track.
+    outermost can end the track. If the run `is_running`, a storm that high terrain hides in the last frame is not
+    yet lost.
     """
     fixes: list[Fix] = []
     other_lows: list[Fix] = []
@@ -119,7 +130,7 @@ def follow(
         else:
             guess = _FirstGuess(lat=lat, lon=lon, radius_km=_START_RADIUS_KM)
         guess = guess._replace(radius_km=max(guess.radius_km, 2 * frame.dx_km))
-        area = _SearchArea(frame, guess)
+        area = _SearchArea(frame, guess, boundary_cells)
         if frame.nested and not area.is_guess_well_inside():
             continue
 
@@ -137,7 +148,7 @@ def follow(
             hidden_since = hidden_since or frame.time
         else:
             return Track(fixes=fixes, ending="lost", ended=hidden_since or frame.time)
-    if hidden_since:
+    if hidden_since and not is_running:
         return Track(fixes=fixes, ending="lost", ended=hidden_since)
     return Track(fixes=fixes, ending="complete")
 
@@ -202,8 +213,9 @@ class _SearchArea:
     Its arrays and cell indices are those of the window, and not of the whole grid.
     """
 
-    def __init__(self, frame: TrackerFrame, guess: _FirstGuess) -> None:
+    def __init__(self, frame: TrackerFrame, guess: _FirstGuess, boundary_cells: int) -> None:
         self._frame = frame
+        self._boundary_cells = boundary_cells
         self._radius_km = guess.radius_km
         # A flat-earth distance is enough to find the nearest cell.
         north_degrees = frame.lat - guess.lat
@@ -224,7 +236,7 @@ class _SearchArea:
 
     def is_guess_well_inside(self) -> bool:
         """Whether a storm at the first guess would lie clear of the grid's edge."""
-        margin_cells = max(BOUNDARY_CELLS, _NEST_MARGIN_KM / self._frame.dx_km)
+        margin_cells = max(self._boundary_cells, _NEST_MARGIN_KM / self._frame.dx_km)
         return self._cells_to_edge(*self._guess_cell) >= margin_cells
 
     def find_closed_lows(self) -> list[_ClosedLow]:
@@ -263,7 +275,7 @@ class _SearchArea:
         return int(min(row, column, rows - 1 - row, columns - 1 - column))
 
     def _is_in_boundary_zone(self, j: int, i: int) -> bool:
-        return self._cells_to_edge(j, i) < BOUNDARY_CELLS
+        return self._cells_to_edge(j, i) < self._boundary_cells
 
     def _find_minima(self) -> list[tuple[int, int]]:
         """The cells on low ground whose pressure is the lowest of the 3 by 3 round them, deepest first."""
@@ -313,6 +325,7 @@ class _SearchArea:
             lon=float(wrap_360(lon)),
             wind_m_s=self._strongest_wind_m_s(lat, lon),
             pressure_hpa=float(slp[j, i]),
+            grid=self._frame.grid,
         )
 
     def _strongest_wind_m_s(self, lat: float, lon: float) -> float | None:

@@ -73,6 +73,7 @@ class WrfoutFrame:
         self._index = index
         self.time = time
         self.nested = nested
+        self.grid = int(getattr(dataset, "GRID_ID", 1))
         self.dx_km = float(dataset.DX) / 1000
 
     @cached_property

@@ -1,0 +1,46 @@
+"""Keep the cases that release 0.1.0 finished with a user's namelist, which it read in another way than tcsys now does.
+
+Such a case has another key than the one that is planned for it now. It stands in for the planned case until the
+user changes that case, or retries it as outdated.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from tcsys.campaign.paths import CampaignPaths
+from tcsys.campaign.state import load_state
+from tcsys.core.storage import read_record, write_record
+from tcsys.wrf.case import Case
+
+
+class KeptCase(NamedTuple):
+    """A case as 0.1.0 finished it, and the case that the same study and files give now."""
+
+    released: Case
+    planned: Case
+
+
+def find_kept_cases(candidates: Sequence[KeptCase], paths: CampaignPaths) -> list[KeptCase]:
+    """The candidates whose released case is done, and stands in for no other case than their planned one."""
+    kept = []
+    for candidate in candidates:
+        released_paths = paths.case(candidate.released.key)
+        state = load_state(released_paths)
+        # Later releases record WRF's checksum.
+        if state.state != "done" or "wrf_checksum" in state.provenance:
+            continue
+        record = read_record(released_paths.stands_for)
+        is_free = record is None or record["case"] == candidate.planned.key
+        if is_free and load_state(paths.case(candidate.planned.key)).state != "done":
+            kept.append(candidate)
+    return kept
+
+
+def bind(kept: KeptCase, paths: CampaignPaths) -> None:
+    """Record which case this one stands in for, so that a later edit of the namelist is not taken as already run."""
+    write_record(paths.case(kept.released.key).stands_for, {"case": kept.planned.key})
+
+
+def retire(kept: KeptCase, paths: CampaignPaths) -> None:
+    """Have the planned case run. The released one stays on disk."""
+    write_record(paths.case(kept.released.key).stands_for, {"case": None})
