@@ -70,7 +70,7 @@ def plan_case(name: str, grids: str) -> Case:
 
 def shortened(case: Case) -> Case:
     namelist = merge_namelists(case.templates.wrf, {"time_control": {"interval_seconds": SHORT_HOURS * 3600}})
-    templates = dict(case.templates) | {"wrf": namelist}
+    templates = case.templates.model_dump() | {"wrf": namelist}
     return Case(
         **case.model_dump() | {"hours": SHORT_HOURS, "output_hours": SHORT_HOURS, "templates": templates}
     )

@@ -90,6 +90,7 @@ class Campaign:
         """
         from tcsys.campaign.preflight import prepare
 
+        self._bind_kept_cases()
         cases = self._cases_to_run()
         if not cases:
             return 0
@@ -107,8 +108,7 @@ class Campaign:
         """Run the cases that are not finished, and return the states of all. With none to run, Dask is not started."""
         if not self.has_driver:
             save_plan(self.paths, self.cases, self._plan_fingerprint)
-            for kept in self.kept_cases():
-                released_cases.bind(kept, self.paths)
+            self._bind_kept_cases()
         cases = self._cases_to_run()
         while cases:
             from tcsys.campaign.driver import run_cases
@@ -178,9 +178,13 @@ class Campaign:
     def _counterparts(self) -> list[KeptCase]:
         return self.counterparts(self._planned_cases)
 
+    def _bind_kept_cases(self) -> None:
+        for kept in self.kept_cases():
+            released_cases.bind(kept, self.paths)
+
     def _retire_kept_cases(self, keys: set[str]) -> set[str]:
-        """Stop using those of `kept_cases` that have one of these keys, and return their keys."""
-        chosen = [kept for kept in self.kept_cases() if kept.released.key in keys]
+        """Stop using those of `kept_cases` that have one of these keys and other settings. Returns their keys."""
+        chosen = [kept for kept in self.kept_cases() if kept.released.key in keys and kept.changed_settings]
         for kept in chosen:
             released_cases.retire(kept, self.paths)
         if chosen:

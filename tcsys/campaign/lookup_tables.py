@@ -6,7 +6,6 @@ wait for that, and then link the tables into their working folders.
 
 from collections.abc import Callable
 from contextlib import ExitStack
-from pathlib import Path
 from time import sleep
 
 from tcsys.campaign.task import CaseTask
@@ -36,9 +35,10 @@ class LookupTables(ExitStack):
         """Link the tables into the working folder, or else set `is_building`. `on_wait` is called before a wait."""
         if not self._are_needed:
             return
-        # An attempt that was killed may have left half a table.
-        for path in self._computed_tables():
-            path.unlink()
+        # An earlier attempt may have left half a table, or a link to one that has been purged.
+        for path in self._work.glob(_TABLE_PATTERN):
+            if not path.is_symlink() or path.readlink().parent == self._folder:
+                path.unlink()
         while not self._link_shared_tables():
             on_wait()
             if self.enter_context(lease.acquire(self._folder / "lease")):
@@ -51,15 +51,12 @@ class LookupTables(ExitStack):
 
     def share(self) -> None:
         """Give the other cases the tables that wrf has computed. Call this once wrf has made a step."""
-        tables = self._computed_tables()
+        tables = [path for path in self._work.glob(_TABLE_PATTERN) if not path.is_symlink()]
         for path in tables:
             link_or_copy(path, self._folder / path.name)
         write_record(self._record, {"sizes": {path.name: path.stat().st_size for path in tables}})
         self.is_building = False
         self.close()
-
-    def _computed_tables(self) -> list[Path]:
-        return [path for path in self._work.glob(_TABLE_PATTERN) if not path.is_symlink()]
 
     def _link_shared_tables(self) -> bool:
         """Returns False unless all the tables are there and whole, which a purge of scratch may have undone."""
@@ -67,10 +64,9 @@ class LookupTables(ExitStack):
         if record is None:
             return False
         sizes = {self._folder / name: size for name, size in record["sizes"].items()}
-        for path in sizes:
-            (self._work / path.name).unlink(missing_ok=True)
         if not all(path.exists() and path.stat().st_size == size for path, size in sizes.items()):
             return False
         for path in sizes:
+            (self._work / path.name).unlink(missing_ok=True)
             (self._work / path.name).symlink_to(path)
         return True

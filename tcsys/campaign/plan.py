@@ -59,7 +59,7 @@ def released_counterparts(
     if all(released[name].digest == present[name].digest for name in present):
         return []
     if all(templates.boundary_cells == domain.BOUNDARY_CELLS for templates in present.values()):
-        released_cases = [Case(**dict(case) | {"templates": released[case.member]}) for case in cases]
+        released_cases = [case.with_templates(released[case.member]) for case in cases]
     else:
         released_cases = _plan(tracks, selection, run, released)
     pairs = map(KeptCase, released_cases, cases)

@@ -10,7 +10,8 @@ from typing import NamedTuple
 from tcsys.campaign.paths import CampaignPaths
 from tcsys.campaign.state import load_state
 from tcsys.core.storage import read_record, write_record
-from tcsys.wrf.case import Case
+from tcsys.wrf.case import Case, Templates
+from tcsys.wrf.user_settings import split_settings
 
 
 class KeptCase(NamedTuple):
@@ -18,6 +19,13 @@ class KeptCase(NamedTuple):
 
     released: Case
     planned: Case
+
+    @property
+    def changed_settings(self) -> set[str]:
+        """The names of the settings with which the planned case would run in another way."""
+        before = _settings_by_name(self.released.templates)
+        now = _settings_by_name(self.planned.templates)
+        return {name for name in before | now if before.get(name) != now.get(name)}
 
 
 def find_kept_cases(candidates: Sequence[KeptCase], paths: CampaignPaths) -> list[KeptCase]:
@@ -44,3 +52,12 @@ def bind(kept: KeptCase, paths: CampaignPaths) -> None:
 def retire(kept: KeptCase, paths: CampaignPaths) -> None:
     """Have the planned case run. The released one stays on disk."""
     write_record(paths.case(kept.released.key).stands_for, {"case": None})
+
+
+def _settings_by_name(templates: Templates) -> dict[str, object]:
+    settings: dict[str, object] = {"iofields_filename": templates.iofields}
+    for namelist in (templates.wps, templates.wrf):
+        honoured, _ = split_settings(namelist)
+        for group in honoured.values():
+            settings |= group
+    return settings

@@ -188,12 +188,11 @@ def _hours_to_finish(states: States) -> float | None:
     """Estimate the time left, at the speed of the done cases, on the cores now in use. None until there are both."""
     done_cases = {case: state for case, state in states.items() if state.state == "done"}
     cores_in_use = sum(state.attempts[-1].ranks for state in states.values() if state.state == "running")
-    if not (done_cases and cores_in_use):
+    # A case that ran out of storm may have stopped before its end.
+    steps_done = sum(case.cell_steps * state.hour / case.hours for case, state in done_cases.items())
+    if not (steps_done and cores_in_use):
         return None
-    core_hours_done = sum(state.core_hours for state in done_cases.values())
-    core_hours_per_step = core_hours_done / sum(
-        case.cell_steps * state.hour / case.hours for case, state in done_cases.items()
-    )
+    core_hours_per_step = sum(state.core_hours for state in done_cases.values()) / steps_done
     steps_left = sum(
         case.cell_steps * (1 - state.hour / case.hours)
         for case, state in states.items()

@@ -1,16 +1,12 @@
 """What a reader of the tables must be told about how they were made: each row's basis, and the notes below."""
 
-from collections.abc import Sequence
-
 import pandas as pd
 
 from tcsys.campaign import outdated
 from tcsys.campaign.campaign import Campaign
-from tcsys.campaign.released_cases import KeptCase
 from tcsys.campaign.settings import WrfRun
 from tcsys.study.settings import StudySettings
 from tcsys.tracks.tables import in_seasons, seasons_of
-from tcsys.wrf.case import Templates
 from tcsys.wrf.physics import nudged_grids
 
 IDEALISED = "idealised"
@@ -64,26 +60,13 @@ def campaign_notes(campaign: Campaign) -> list[str]:
             f"{len(case_keys)} WRF cases, such as {case_keys[0]}, ran on analyses that have since been replaced. "
             f"{_RETRY_COMMAND} redoes them."
         )
-    if kept_cases := campaign.kept_cases():
+    if kept_cases := [kept for kept in campaign.kept_cases() if kept.changed_settings]:
+        names = ", ".join(sorted({name for kept in kept_cases for name in kept.changed_settings}))
         lines.append(
             f"{len(kept_cases)} WRF cases were run by tcsys 0.1.0, which used other settings than these namelists give "
-            f"now: {_changed_settings(kept_cases)}. {_RETRY_COMMAND} redoes them."
+            f"now: {names}. {_RETRY_COMMAND} redoes them."
         )
     return lines
-
-
-def _changed_settings(kept_cases: Sequence[KeptCase]) -> str:
-    """The names of the settings in which the cases that were run differ from those that are planned."""
-    names = set()
-    for kept in {kept.planned.member: kept for kept in kept_cases}.values():
-        before, now = (_flat_settings(case.templates) for case in kept)
-        names |= {name for name in before | now if before.get(name) != now.get(name)}
-    return ", ".join(sorted(names))
-
-
-def _flat_settings(templates: Templates) -> dict[str, object]:
-    groups = [*templates.wrf.values(), *templates.wps.values(), {"iofields_filename": templates.iofields}]
-    return {name: value for group in groups for name, value in group.items()}
 
 
 def _nudged_members(run: WrfRun) -> list[str]:

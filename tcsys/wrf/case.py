@@ -185,6 +185,11 @@ class Case(Settings):
         e_sn = min(grid.rows for grid in self.grids) + 1
         return choose_mesh(e_we, e_sn, max_ranks)
 
+    def with_templates(self, templates: Templates) -> "Case":
+        """A copy with other templates. `model_copy` would keep the key that this case has cached."""
+        fields = {name: getattr(self, name) for name in Case.model_fields}
+        return Case(**fields | {"templates": templates})
+
     def hour_of(self, time: datetime) -> float:
         """The hours from the start to `time`."""
         return (time - self.init) / timedelta(hours=1)

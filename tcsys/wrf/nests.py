@@ -126,17 +126,18 @@ def place_nests(
     track: tuple[ArrayLike, ArrayLike],
     boundary_cells: int = BOUNDARY_CELLS,
 ) -> tuple[Nest, ...]:
-    """Centre each following nest on the `start`, and each fixed one on as much of the likely `track` as it holds."""
+    """Centre following nests on the `start`, and fixed ones on as much of the likely `track` as the innermost holds."""
     if not rules:
         return ()
     start_km = np.array(domain.to_km(*start))
     track_km = np.array(domain.to_km(*track)).reshape(2, -1)
     middle_km = (track_km.min(axis=1) + track_km.max(axis=1)) / 2
+    innermost = rules[-1]
+    reach_km = 0 if innermost.follow else (0.5 - _START_INSET) * innermost.size_km
+    x_km, y_km = np.clip(middle_km, start_km - reach_km, start_km + reach_km)
     nests = []
     parent = _outer_grid(domain)
     for rule in rules:
-        reach_km = 0 if rule.follow else (0.5 - _START_INSET) * rule.size_km
-        x_km, y_km = np.clip(middle_km, start_km - reach_km, start_km + reach_km)
         width = rule.parent_cells(parent.dx_km)
         edge_cells = boundary_cells + CLEAR_CELLS
         nest = Nest(

@@ -53,7 +53,7 @@ def requested_streams(namelist: Namelist, grid_count: int) -> list[Stream]:
                 filled_columns(settings.get(f"{name}_interval{suffix}"), grid_count)
             ):
                 intervals_s[index] += (count or 0) * unit_s
-        outname = settings.get(f"{name}_outname")
+        outname = str(settings.get(f"{name}_outname") or "")
         if not outname or "wrfout" in outname:
             outname = f"{name}_d<domain>_<date>"
         if any(intervals_s):

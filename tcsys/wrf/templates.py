@@ -63,7 +63,7 @@ def load_templates(
 
     vtable_name = "Vtable.era5" if choices.analyses == "era5" else "Vtable.fnl"
     field_list = read_without_comments(find_template("output_fields.txt", user_folder))
-    notices = [*reader.notices, *_override_notices(users_wrf, wrf, choices)]
+    notices = [*reader.notices, *_override_notices(users_wrf, wrf, wps, choices)]
     return Templates(
         wps=wps,
         wrf=wrf,
@@ -187,8 +187,8 @@ def _read_iofields(wrf_path: Path, names: object, grid_count: int) -> tuple[str,
     return tuple(texts) if any(texts) else ()
 
 
-def _override_notices(users_wrf: Namelist, wrf: Namelist, choices: StudyChoices) -> list[str]:
-    """A sentence for each setting of the user's that the study replaces, and for each stream that they ask for."""
+def _override_notices(users_wrf: Namelist, wrf: Namelist, wps: Namelist, choices: StudyChoices) -> list[str]:
+    """A sentence for each setting of the user's that gives way to another, and for each stream that they ask for."""
     notices = []
     shipped_levels = read_namelist(find_template("namelist.input", None))["domains"]["e_vert"]
     for key, study_key, usual in (("e_vert", "levels", shipped_levels), ("time_step", "time_step_s", None)):
@@ -198,6 +198,18 @@ def _override_notices(users_wrf: Namelist, wrf: Namelist, choices: StudyChoices)
             notices.append(
                 f"namelist.input: {key} is {used} and not {given}, by the study's `wrf.{study_key}`."
             )
+    if outer_value(wrf, "time_control", "debug_level") == 0:
+        notices.append(
+            "namelist.input: debug_level is 1 and not 0, at which WRF does not log a failed write."
+        )
+    if choices.nests and not choices.follows and "time_to_move" in wrf["domains"]:
+        notices.append(
+            "namelist.input: time_to_move is never reached, since the study's nests do not follow."
+        )
+    if choices.analyses == "idealised" and set(given_columns(wps["geogrid"]["geog_data_res"])) != {"default"}:
+        notices.append(
+            "namelist.wps: geog_data_res is 'default', since an idealised case has no other geography."
+        )
     for stream in streams.requested_streams(wrf, choices.grid_count):
         notices.append(
             f"namelist.input: the {stream.name} stream is kept in each case's output folder as {stream.outname}, "

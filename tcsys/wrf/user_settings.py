@@ -40,6 +40,33 @@ _PLAIN_OUTNAME = re.compile(r"[\w.-]*<domain>[\w.-]*<date>[\w.-]*")
 _SAME_DX_M = 1
 
 
+class _NumberForm(NamedTuple):
+    """`keys` is a regular expression."""
+
+    keys: str
+    types: tuple[type[int] | type[float], ...]
+    least: int
+    has_columns: bool
+    description: str
+
+
+_NUMBER_FORMS = (
+    _NumberForm(
+        "max_dom|time_step|interval_seconds|spec_bdy_width", (int,), 1, False, "one whole number above 0"
+    ),
+    _NumberForm("pmin|p_top_requested|reasonable_time_step_ratio", (int, float), 0, False, "one number"),
+    _NumberForm(
+        r"e_(vert|we|sn)|parent_grid_ratio|corral_dist|(history|auxhist\d+)_interval(_[dhms])?",
+        (int,),
+        0,
+        True,
+        "whole numbers",
+    ),
+    _NumberForm("|".join(physics.SCHEME_KINDS), (int,), physics.FROM_SUITE, True, "whole numbers"),
+    _NumberForm("dx|radt", (int, float), 0, True, "numbers"),
+)
+
+
 class StudyChoices(NamedTuple):
     """The keys of a study's `wrf` section that bear on the namelists."""
 
@@ -65,28 +92,26 @@ def split_settings(namelist: Namelist) -> tuple[Namelist, list[str]]:
     honoured: Namelist = {}
     set_by_tcsys = []
     for group, settings in namelist.items():
-        honoured[group] = {}
         for key, value in settings.items():
             if _SET_BY_TCSYS.fullmatch(key):
                 set_by_tcsys.append(key)
             elif key not in _DEFAULTS or value != _DEFAULTS[key]:
-                honoured[group][key] = value
+                honoured.setdefault(group, {})[key] = value
     return honoured, set_by_tcsys
 
 
 def check_file(path: Path, namelist: Namelist, choices: StudyChoices) -> None:
     """Refuse a namelist whose grids or input files are not the study's, which would otherwise be replaced."""
     settings = {key: value for group in namelist.values() for key, value in group.items()}
+    _check_numbers(path, settings)
     max_dom = settings.get("max_dom", 1)
-    if not isinstance(max_dom, int):
-        raise UserError(f"{path}: max_dom must be one whole number")
     if max_dom not in (1, choices.grid_count):
         raise UserError(
             f"{path}: max_dom is {max_dom}, and the study's `wrf.nests` makes it {choices.grid_count}. Set max_dom = 1 "
             f"to run the study's grids, or give the study these lines:\n{_study_lines(settings, max_dom)}"
         )
     dx_m = given_columns(settings.get("dx"))[0]
-    if isinstance(dx_m, int | float) and abs(dx_m - choices.dx_km * 1000) > _SAME_DX_M:
+    if dx_m and abs(dx_m - choices.dx_km * 1000) > _SAME_DX_M:
         raise UserError(
             f"{path}: dx is {dx_m / 1000:g} km, and the study's `wrf.dx_km` is {choices.dx_km:g}. "
             f"Set `wrf.dx_km: {dx_m / 1000:g}`, or remove dx, dy and any time_step from the namelist"
@@ -108,15 +133,6 @@ def check_combined(path: Path, namelist: Namelist, choices: StudyChoices) -> Non
         raise UserError(
             f"{path}: use_adaptive_time_step contradicts the study's `wrf.stepping: {choices.stepping}`"
         )
-    for group, key in (
-        ("domains", "e_vert"),
-        ("domains", "time_step"),
-        ("bdy_control", "spec_bdy_width"),
-        ("time_control", "interval_seconds"),
-    ):
-        value = namelist.get(group, {}).get(key, 1)
-        if not isinstance(value, int) or value < 1:
-            raise UserError(f"{path}: {key} must be one whole number above 0, and not {value!r}")
     suite = physics.suite_name(namelist)
     if suite and suite not in physics.SUITES:
         raise UserError(f"{path}: WRF has no physics_suite {suite!r}; it has {' and '.join(physics.SUITES)}")
@@ -124,6 +140,18 @@ def check_combined(path: Path, namelist: Namelist, choices: StudyChoices) -> Non
     _check_streams(path, namelist, choices)
     if choices.follows:
         _check_nests_can_move(path, namelist, choices.grid_count)
+
+
+def _check_numbers(path: Path, settings: dict[str, Any]) -> None:
+    """Refuse a value of the wrong kind in a setting that tcsys computes with."""
+    for key, value in settings.items():
+        for form in _NUMBER_FORMS:
+            if not re.fullmatch(form.keys, key):
+                continue
+            numbers = [number for number in given_columns(value) if number is not None]
+            has_right_count = len(numbers) > 0 if form.has_columns else numbers == [value]
+            if not (has_right_count and all(isinstance(n, form.types) and n >= form.least for n in numbers)):
+                raise UserError(f"{path}: {key} must be {form.description}, and not {value!r}")
 
 
 def _check_intervals(path: Path, namelist: Namelist, choices: StudyChoices) -> None:
@@ -156,10 +184,6 @@ def _check_intervals(path: Path, namelist: Namelist, choices: StudyChoices) -> N
 
 
 def _check_streams(path: Path, namelist: Namelist, choices: StudyChoices) -> None:
-    for key, value in namelist["time_control"].items():
-        is_interval = re.fullmatch(r"(history|auxhist\d+)_interval\w*", key)
-        if is_interval and not all(isinstance(count, int | None) for count in given_columns(value)):
-            raise UserError(f"{path}: {key} must be whole numbers")
     for stream in streams.requested_streams(namelist, choices.grid_count):
         if not _PLAIN_OUTNAME.fullmatch(stream.outname):
             raise UserError(

@@ -133,10 +133,9 @@ def test_an_idealised_storm_is_a_cyclone_in_any_basin(storm, hemisphere, start_l
 
 @pytest.mark.needs("data")
 @pytest.mark.slow
-def test_the_papers_study_has_453_cases():
-    cases = table(
-        tcsys("cases", shipped.ROOT / "studies/track-correction.yaml", "--tracks", DATA / "best_track/cma")
-    )
+@pytest.mark.parametrize("study", ["track-correction", "track-correction-nested"])
+def test_the_papers_study_has_453_cases(study):
+    cases = table(tcsys("cases", shipped.ROOT / f"studies/{study}.yaml", "--tracks", DATA / "best_track/cma"))
     assert (len(cases), (cases["init"] >= "2018").sum()) == (453, 104)
 
 

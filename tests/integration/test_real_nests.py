@@ -12,6 +12,7 @@ import pytest
 from real_wrf import hydra_in_a_job, image_site, install, run_campaign  # noqa: F401
 from support import processes_in, tcsys, wait_for
 
+from tcsys import locate
 from tcsys.core.sphere import distance_km, wrap_180
 from tcsys.cubes.forecast import TrackedRun, wrf_cubes
 from tcsys.cubes.settings import CubeSettings
@@ -24,6 +25,7 @@ FOLLOWING = {"ratio": 3, "size_km": 1200, "follow": True}
 
 
 def nested_study(project, hours, nests=(FOLLOWING,), **wrf):
+    project.fast_storm()
     project.campaign_study(1, hours=hours, dx_km=120, nests=list(nests), **wrf)
 
 
@@ -50,7 +52,7 @@ def test_the_settings_with_a_column_for_each_grid_are_wrfs():
 
 @pytest.mark.parametrize("follow", [True, False])
 def test_a_nest_is_where_we_think_and_moves_only_if_it_follows(project, follow):
-    nested_study(project, 18, [FOLLOWING | {"follow": follow, "size_km": 1200 if follow else 1560}])
+    nested_study(project, 12, [FOLLOWING | {"follow": follow, "size_km": 1200 if follow else 1560}])
     project.site(wrf=install(ranks=1))
     tcsys("submit", project.study_file, "--dry-run")
     case, state, paths = run_campaign(project)
@@ -60,8 +62,9 @@ def test_a_nest_is_where_we_think_and_moves_only_if_it_follows(project, follow):
         lat, lon = case.grids[1].mass_points(case.domain)
         assert np.abs(file["XLAT"][0] - lat).max() < 0.01
         assert np.abs(wrap_180(file["XLONG"][0] - lon)).max() < 0.01
-        assert (file.MP_PHYSICS, file.CU_PHYSICS, file.DT) == (6, 1, case.time_step() / 3)
+        assert (6, 1, case.time_step() / 3) == (file.MP_PHYSICS, file.CU_PHYSICS, file.DT)
     moved_km = distance_km(*corner(paths, case.init, 2), *corner(paths, case.times[-1], 2))
+    assert list(locate(paths.output, case.lat, case.lon)["lat"]) == [fix.lat for fix in state.track.fixes]
     assert (moved_km > 200) if follow else (moved_km == 0)
     for name in ("namelist.wps", "namelist.input"):
         assert (paths.logs(1) / name).read_text() == (project.out / "campaign/dry-run" / name).read_text()
@@ -116,7 +119,7 @@ def test_a_nested_member_with_a_seed_recovers_from_a_blow_up(project):
 def test_a_nest_that_cannot_go_on_is_recorded_and_the_track_goes_on_in_its_parent(project):
     # The corral leaves the nest hardly any room to move.
     (project.folder / "namelist.input").write_text("&domains corral_dist = 11 /")
-    nested_study(project, 42, templates=".", domain={"margin_km": 700, "spread": 0})
+    nested_study(project, 24, templates=".", domain={"margin_km": 700, "spread": 0})
     project.site(wrf=install(ranks=1))
     _, state, paths = run_campaign(project)
     assert "MOAD can not move" in (paths.logs(1) / "rsl.error.0000").read_text()
@@ -135,7 +138,7 @@ def test_a_cube_comes_from_the_finest_grid_that_holds_it(project, tmp_path):
     run = TrackedRun(case.storm, case.init, list(paths.output.iterdir()), track, observed_domain=False)
     depths_hpa = []
     for size in (7, 15):
-        settings = CubeSettings(size=size, step_degrees=1, wrf=["slp"])
+        settings = CubeSettings(size=size, step=1, wrf=["slp"])
         cubes = wrf_cubes([run], [12], settings, tmp_path / "cubes", [os.environ["TCSYS_WRF_PYTHON"]])
         slp, inside = np.load(cubes.file)[0]
         assert inside.all()
@@ -182,7 +185,7 @@ def test_nwp_diagnostics_reach_the_wrfout_files_of_a_nudged_run(project):
         /
         """
     )
-    nested_study(project, 12, templates=".")
+    nested_study(project, 6, templates=".")
     project.site(wrf=install(ranks=1))
     case, _, paths = run_campaign(project)
     assert {path.name[:6] for path in paths.output.iterdir()} == {"wrfout"}
@@ -209,7 +212,7 @@ def test_a_member_with_a_suite_runs_it_over_the_templates_schemes(project):
     table = project.open().outcome().wrf_configuration.set_index("setting")["value"]
     for grid, cumulus in ((1, 16), (2, 0)):
         with netCDF4.Dataset(paths.output / wrfout_name(case.init, grid)) as file:
-            assert (file.CU_PHYSICS, file.RA_LW_PHYSICS) == (cumulus, 4)
+            assert (cumulus, 4) == (file.CU_PHYSICS, file.RA_LW_PHYSICS)
             for title, option in (
                 ("Surface layer", file.SF_SFCLAY_PHYSICS),
                 ("Land surface", file.SF_SURFACE_PHYSICS),

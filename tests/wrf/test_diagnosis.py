@@ -37,6 +37,7 @@ CAUSE_OF = {name: cause for cause, names in REAL_LOGS_BY_CAUSE.items() for name 
 
 # A log's text, the program's exit code, and the cause. A new cause gets a row here.
 LOG_EXCERPTS = [
+    ("p_top_requested < grid%p_top possible from data", 1, "model-top"),
     ("slurmstepd: error: Detected 1 oom-kill event(s) in StepId=7.0", 137, "out-of-memory"),
     ("Fortran runtime error: No space left on device", 2, "disk-full"),
     ("wrf.exe: error while loading shared libraries: libnetcdff.so.7", 127, "program"),

@@ -22,6 +22,7 @@ class SyntheticFrame:
     """
 
     dx_km = 27
+    grid = 1
     nested = False
 
     def __init__(self, step, lows, mountain=None, centre=(20, 140), spin=None):
