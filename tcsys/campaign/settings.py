@@ -182,4 +182,7 @@ def _settings_in_effect(templates: Templates, grid_count: int) -> str:
         for key, value in values.items():
             columns = filled_columns(value, grid_count) if has_columns(group, key) else given_columns(value)
             settings[key] = [float(column) if isinstance(column, int) else column for column in columns]
+    # WRF works out the first of these itself, and the second is 0 by default.
+    settings.pop("num_soil_layers", None)
+    settings.setdefault("cudt", [0.0] * grid_count)
     return fingerprint(settings)

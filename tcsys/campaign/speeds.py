@@ -14,7 +14,7 @@ from tcsys.core.storage import fingerprint, read_scratch_record, write_record
 from tcsys.wrf.case import Case
 
 # Until a site has finished a case. docs/performance.md says how it was measured.
-DEFAULT_CORE_SECONDS_PER_CELL_STEP = 4.4e-6
+DEFAULT_CORE_SECONDS_PER_CELL_STEP = 2.1e-6
 
 
 class _Total(NamedTuple):

@@ -8,7 +8,7 @@ import pandas as pd
 from tcsys.campaign.state import CaseState
 from tcsys.wrf import nest_settings, physics
 from tcsys.wrf.case import Case
-from tcsys.wrf.columns import filled_columns, outer_value
+from tcsys.wrf.columns import Namelist, filled_columns, outer_value
 
 _SOURCES = {
     "fnl": "NCEP FNL analyses",
@@ -16,6 +16,16 @@ _SOURCES = {
     "gfs": "the NCEP GFS forecast from the start",
     "idealised": "synthetic, of an idealised vortex",
 }
+_STOCHASTIC_SWITCHES = (
+    "skebs",
+    "sppt",
+    "spp",
+    "spp_conv",
+    "spp_pbl",
+    "spp_lsm",
+    "multi_perturb",
+    "perturb_bdy",
+)
 _PROJECTIONS = {"mercator": "Mercator", "lambert": "Lambert conformal"}
 
 
@@ -69,14 +79,21 @@ def _describe(case: Case, state: CaseState, outer_size: str) -> dict[str, str]:
     settings["Interval of radiation"] = _by_grid([f"{minutes:g} min" for minutes in radiation_minutes])
     nudged = physics.nudged_grids(namelist, grid_count)
     settings["Nudging"] = "on " + ", ".join(f"d{number:02}" for number in nudged) if nudged else "none"
-    settings["Sea temperature"] = (
-        "updated" if physics.updates_sea_temperature(namelist) else "as at the start"
-    )
-    seed = outer_value(namelist, "stoch", "nens", 1)
-    settings["Random perturbations"] = (
-        f"SKEBS, seed {seed}" if outer_value(namelist, "stoch", "skebs") else "no SKEBS"
-    )
+    settings["Sea temperature"] = _sea_temperature(namelist)
+    settings["Random perturbations"] = _perturbations(namelist)
     return settings
+
+
+def _sea_temperature(namelist: Namelist) -> str:
+    if option := outer_value(namelist, "physics", "sf_ocean_physics"):
+        return f"from an ocean model (sf_ocean_physics = {option})"
+    return "updated from the analyses" if physics.updates_sea_temperature(namelist) else "as at the start"
+
+
+def _perturbations(namelist: Namelist) -> str:
+    schemes = [key.upper() for key in _STOCHASTIC_SWITCHES if outer_value(namelist, "stoch", key)]
+    seed = outer_value(namelist, "stoch", "nens", 1)
+    return f"{', '.join(schemes)}, seed {seed}" if schemes else "none"
 
 
 def _by_grid(values: Sequence[str]) -> str:

@@ -118,7 +118,7 @@ CAUSES = {
     "model-levels": FailureCause(
         meaning="the model has too few levels to reach its top",
         remedy="raise e_vert, or max_dz and the dzstretch settings, in namelist.input",
-        pattern=r"not enough eta levels",
+        pattern=r"not enough eta levels|Upper levels may be too thick",
     ),
     "soil-levels": FailureCause(
         meaning="the analyses' soil layers differ from the namelist",

@@ -1,5 +1,6 @@
 """Read the files of a templates folder."""
 
+import re
 from pathlib import Path
 
 import f90nml
@@ -30,12 +31,17 @@ def read_namelist(path: Path) -> Namelist:
     parser = f90nml.Parser()
     # Otherwise `mp_physics(2) = 8` would be taken for the outer grid's.
     parser.global_start_index = 1
+    text = read_without_comments(path)
     try:
-        groups = parser.reads(read_without_comments(path))
+        groups = parser.reads(text)
     except (ValueError, AssertionError, StopIteration, IndexError) as error:
         raise UserError(f"{path}: not a Fortran namelist ({error})") from None
     if not groups:
         raise UserError(f"{path}: holds no namelist group")
+    # f90nml passes over a group that follows an open one.
+    for name in re.findall(r"(?im)^\s*&(?!end\b)(\w+)", text):
+        if name.lower() not in groups:
+            raise UserError(f"{path}: &{name} cannot be read; look for a missing / or a stray & before it")
     namelist: Namelist = {}
     for name, group in groups.items():
         if name in namelist:

@@ -16,8 +16,6 @@ from tcsys.wrf.vtable import remove_landn_grib1_code
 
 # What `nwp_diagnostics = 1` computes: maxima since the last output time.
 _NWP_FIELDS = ("WSPD10MAX", "W_UP_MAX", "W_DN_MAX", "UP_HELI_MAX", "W_MEAN", "GRPL_MAX")
-# The value of an io_form setting that means netCDF.
-_NETCDF = 2
 # A repair is a new start after a blow-up, with damping and a fixed step. These are the shares of the usual step
 # that are tried in turn.
 _STEP_SHARES = (1, 2 / 3, 0.4)
@@ -54,7 +52,7 @@ def write_wps(case: Case, folder: Path, first: datetime, last: datetime) -> None
             "start_date": [format_time(first)] * grid_count,
             "end_date": [format_time(last), *[format_time(last_of_nests)] * (grid_count - 1)],
             "interval_seconds": case.boundary_seconds,
-            "io_form_geogrid": _NETCDF,
+            "io_form_geogrid": streams.NETCDF_FORM,
             "opt_output_from_geogrid_path": "./",
         },
         "geogrid": {
@@ -71,7 +69,7 @@ def write_wps(case: Case, folder: Path, first: datetime, last: datetime) -> None
         "ungrib": {"out_format": "WPS", "prefix": "FILE"},
         "metgrid": {
             "fg_name": "FILE",
-            "io_form_metgrid": _NETCDF,
+            "io_form_metgrid": streams.NETCDF_FORM,
             "opt_output_from_metgrid_path": "./",
             "opt_metgrid_tbl_path": "./",
         },
@@ -80,7 +78,7 @@ def write_wps(case: Case, folder: Path, first: datetime, last: datetime) -> None
         settings["geogrid"]["geog_data_res"] = "default"
     namelist = fill_all_columns(merge_namelists(case.templates.wps, settings), len(case.grids))
     # WPS reads the groups in the order of `settings`, without rewinding.
-    _write_namelist(folder / "namelist.wps", {group: namelist[group] for group in settings})
+    _write_namelist(folder / "namelist.wps", {group: namelist[group] for group in settings} | namelist)
     write_text(folder / "Vtable", remove_landn_grib1_code(case.templates.vtable))
 
 
@@ -165,9 +163,9 @@ def _time_control(case: Case, start: datetime, restart_hours: int) -> _Group:
         # Below 1, WRF does not log a write that failed.
         "debug_level": max(debug_level, 1),
         **_output_settings(case),
-        "io_form_restart": _NETCDF,
-        "io_form_input": _NETCDF,
-        "io_form_boundary": _NETCDF,
+        "io_form_restart": streams.NETCDF_FORM,
+        "io_form_input": streams.NETCDF_FORM,
+        "io_form_boundary": streams.NETCDF_FORM,
     }
 
 
@@ -178,12 +176,10 @@ def _output_settings(case: Case) -> _Group:
         f"auxhist{number}_outname": "wrfout_d<domain>_<date>",
         f"auxhist{number}_interval": case.output_hours * 60,
         f"frames_per_auxhist{number}": 1,
-        f"io_form_auxhist{number}": _NETCDF,
+        f"io_form_auxhist{number}": streams.NETCDF_FORM,
     }
     for stream in case.streams:
-        settings[f"{stream.name}_outname"] = stream.outname
-        # A file of several times would be left half written by a run that is killed and resumed.
-        settings[stream.frames_key] = 1
+        settings |= stream.file_settings(case.templates.wrf)
     if not any(stream.name == streams.HISTORY for stream in case.streams):
         settings["history_interval"] = 0
         if _has_nwp_diagnostics(case):

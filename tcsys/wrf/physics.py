@@ -66,7 +66,6 @@ _IMMOVABLE_OPTIONS = {
     ("physics", "ra_sw_physics"): (3,),
     ("physics", "sf_urban_physics"): (1, 2),
     ("physics", "sf_surface_physics"): (7,),
-    ("fdda", "obs_nudge_opt"): (1,),
 }
 # The options of mp_physics that compute lookup tables, unless they find them in the working folder.
 _THOMPSON_OPTIONS = (8, 28, 38)

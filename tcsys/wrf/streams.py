@@ -10,40 +10,57 @@ from tcsys.wrf.columns import Namelist, filled_columns
 from tcsys.wrf.filenames import parse_time
 
 HISTORY = "history"
+# The value of an io_form setting that means netCDF.
+NETCDF_FORM = 2
+# The files that `write_input` asks for, which could start another run.
+_INPUT = "inputout"
+# The streams that a switch turns on, and that have no interval of their own.
+_SWITCHED_STREAMS = {"mean_diag": "auxhist5", "diurnal_diag": "auxhist6"}
+# With an io_form above 100, each MPI rank writes its own file.
+_RANK_SUFFIX = r"(?:_\d{4})?"
 # The auxiliary streams to which WRF itself gives no fields.
 _FREE_NUMBERS = range(7, 22)
-_INTERVAL_KEY = re.compile(r"(history|auxhist\d+)_interval(_[dhms])?")
+_INTERVAL_KEY = re.compile(r"(history|inputout|auxhist\d+)_interval(_[dhms])?")
 # By the end of an interval's key.
 _UNIT_SECONDS = {"": 60, "_d": 86400, "_h": 3600, "_m": 60, "_s": 1}
 _DATE = r"(\d{4}-\d\d-\d\d_\d\d:\d\d:\d\d)"
 
 
 class Stream(NamedTuple):
-    """`name` is "history" or such as "auxhist2". `intervals_s` has each grid's, which is 0 if it writes none."""
+    """`name` is "history", "inputout" or such as "auxhist2". `intervals_s` has each grid's, which is 0 if it writes none."""
 
     name: str
     outname: str
     intervals_s: list[int]
 
-    @property
-    def frames_key(self) -> str:
-        """The setting for the number of times in one file."""
-        return "frames_per_outfile" if self.name == HISTORY else f"frames_per_{self.name}"
+    def file_settings(self, namelist: Namelist) -> dict[str, object]:
+        """The settings that name its files, and make each of one time, in netCDF unless the namelist says."""
+        settings: dict[str, object] = {_outname_key(self.name): self.outname}
+        if self.name == _INPUT:
+            return settings
+        # A file of several times would be left half written by a run that is killed and resumed.
+        settings["frames_per_outfile" if self.name == HISTORY else f"frames_per_{self.name}"] = 1
+        # An auxiliary stream with no format writes nothing.
+        settings[f"io_form_{self.name}"] = namelist["time_control"].get(f"io_form_{self.name}", NETCDF_FORM)
+        return settings
 
     def files(self, folder: Path) -> Iterator[tuple[datetime, Path]]:
         """The time and the path of each file that it has written in `folder`."""
         pattern = re.escape(self.outname).replace("<domain>", r"\d\d").replace("<date>", _DATE)
         for path in sorted(folder.iterdir()):
-            if match := re.fullmatch(pattern, path.name):
+            if match := re.fullmatch(pattern + _RANK_SUFFIX, path.name):
                 yield parse_time(match[1]), path
 
 
 def requested_streams(namelist: Namelist, grid_count: int) -> list[Stream]:
-    """The streams that have an interval. One with no file name, or the wrfout files' name, is named by its key."""
+    """The streams that WRF will write. One with no file name, or the wrfout files' name, is named by its key."""
     settings = namelist.get("time_control", {})
     names = {match[1] for key in settings if (match := _INTERVAL_KEY.fullmatch(key))}
+    if not settings.get("write_input"):
+        names.discard(_INPUT)
+    switched_names = {name for switch, name in _SWITCHED_STREAMS.items() if settings.get(switch)}
     streams = []
-    for name in sorted(names):
+    for name in sorted(names | switched_names):
         intervals_s = [0] * grid_count
         for suffix, unit_s in _UNIT_SECONDS.items():
             # WRF reads the key with no unit only in place of the one for minutes.
@@ -53,10 +70,11 @@ def requested_streams(namelist: Namelist, grid_count: int) -> list[Stream]:
                 filled_columns(settings.get(f"{name}_interval{suffix}"), grid_count)
             ):
                 intervals_s[index] += (count or 0) * unit_s
-        outname = str(settings.get(f"{name}_outname") or "")
+        outname = str(settings.get(_outname_key(name)) or "")
         if not outname or "wrfout" in outname:
             outname = f"{name}_d<domain>_<date>"
-        if any(intervals_s):
+        is_on = any(intervals_s) or name in switched_names
+        if is_on and settings.get(f"io_form_{name}") != 0:
             streams.append(Stream(name=name, outname=outname, intervals_s=intervals_s))
     return streams
 
@@ -67,3 +85,7 @@ def free_stream_number(namelist: Namelist, iofields_lines: Iterable[str]) -> int
     lines = "\n".join(iofields_lines).replace(" ", "")
     used_numbers = {*re.findall(r"auxhist(\d+)", keys), *re.findall(r"(?i):h:(\d+):", lines)}
     return next(number for number in _FREE_NUMBERS if str(number) not in used_numbers)
+
+
+def _outname_key(name: str) -> str:
+    return "input_outname" if name == _INPUT else f"{name}_outname"

@@ -2,8 +2,8 @@
 
 A setting of namelist.input comes from the last of these that has it:
 1. the defaults for the kind of time stepping;
-2. the shipped template;
-3. the default physics set, unless the user's template has a `physics_suite` or the member names a set;
+2. the default physics set, unless a `physics_suite` is named. For a member that names a set, only its schemes;
+3. the shipped template;
 4. the user's template;
 5. the member's physics set and seed, and the study's levels and time step;
 6. the case's dates, grids and files, which namelists.py fills in.
@@ -22,6 +22,14 @@ DEFAULT_PHYSICS = "paper"
 _MAX_RADIATION_MINUTES = 60
 # The values of pmin that tcsys chooses among. FNL has reached 10 hPa in every era, and 1 hPa since 2016.
 _ANALYSIS_TOPS_PA = (5000.0, 1000.0, 100.0)
+# In a checkout, the shipped templates are the files that a user edits, so they may lack these.
+_WRF_ESSENTIALS: Namelist = {"time_control": {}, "domains": {"e_vert": 33}}
+_WPS_ESSENTIALS: Namelist = {
+    "share": {},
+    "geogrid": {"geog_data_res": "default"},
+    "ungrib": {"pmin": _ANALYSIS_TOPS_PA[0]},
+    "metgrid": {},
+}
 # What WRF takes for a grid that has no list of fields.
 _NO_IOFIELDS = "NONE_SPECIFIED"
 
@@ -39,22 +47,27 @@ def load_templates(
     users_wrf = reader.read(wrf_path)
     users_wps = reader.read(wps_path)
 
-    wrf = users_wrf
+    wrf = merge_namelists(_shipped_namelist("namelist.input", _WRF_ESSENTIALS), users_wrf)
+    default_physics = reader.read(find_physics_set(DEFAULT_PHYSICS, user_folder))
     if physics_set:
         wrf = _apply_physics_set(wrf, reader.read(find_physics_set(physics_set, user_folder)))
-    elif not physics.suite_name(wrf):
-        wrf = merge_namelists(reader.read(find_physics_set(DEFAULT_PHYSICS, user_folder)), wrf)
-    wrf = merge_namelists(read_namelist(find_template("namelist.input", None)), wrf)
+        # The default set's other settings suit only its own schemes.
+        schemes = {
+            key: value
+            for key, value in default_physics.get("physics", {}).items()
+            if key in physics.SCHEME_KINDS
+        }
+        default_physics = {"physics": schemes}
+    if not physics.suite_name(wrf):
+        wrf = merge_namelists(default_physics, wrf)
     wrf = merge_namelists(stepping_defaults(choices.stepping, _radiation_dx_km(choices)), wrf)
     wrf = merge_namelists(wrf, _study_settings(choices, seed))
     wrf["domains"]["e_vert"] = _levels_of_every_grid(wrf_path, wrf, choices.grid_count)
-    wps = merge_namelists(read_namelist(find_template("namelist.wps", None)), users_wps)
+    wps = merge_namelists(_shipped_namelist("namelist.wps", _WPS_ESSENTIALS), users_wps)
     _move_boundary_interval(wps_path, wps, wrf)
     check_combined(wrf_path, wrf, choices)
 
-    # The shipped pmin gives way to a higher model top, and one that the user wrote does not.
-    is_users_pmin = wps_path.parent == user_folder and "pmin" in users_wps.get("ungrib", {})
-    _reach_model_top(wps_path, wps, wrf, is_users_pmin)
+    pmin_notices = _reach_model_top(wps, wrf)
     resolutions = filled_columns(wps["geogrid"]["geog_data_res"], choices.grid_count)
     wps["geogrid"]["geog_data_res"] = resolutions if choices.nests else resolutions[0]
     iofields = _read_iofields(
@@ -63,7 +76,7 @@ def load_templates(
 
     vtable_name = "Vtable.era5" if choices.analyses == "era5" else "Vtable.fnl"
     field_list = read_without_comments(find_template("output_fields.txt", user_folder))
-    notices = [*reader.notices, *_override_notices(users_wrf, wrf, wps, choices)]
+    notices = [*reader.notices, *pmin_notices, *_override_notices(users_wrf, wrf, wps, choices)]
     return Templates(
         wps=wps,
         wrf=wrf,
@@ -117,13 +130,29 @@ class _NamelistReader:
         return honoured
 
 
+def _shipped_namelist(name: str, essentials: Namelist) -> Namelist:
+    honoured, _ = split_settings(read_namelist(find_template(name, None)))
+    return merge_namelists(essentials, honoured)
+
+
 def _apply_physics_set(template: Namelist, physics_set: Namelist) -> Namelist:
-    """The template with the set's settings. A set's suite displaces the template's schemes, which WRF would prefer."""
+    """The template with the set's settings. A set's suite displaces the template's schemes, which WRF would prefer.
+
+    A nest on which the template turns cumulus off stays so, unless the set has a column for it.
+    """
     namelist = merge_namelists(template, {"physics": {}})
+    nest_options = given_columns(namelist["physics"].get("cu_physics"))[1:]
     if physics.suite_name(physics_set):
         for key in (*physics.SCHEME_KINDS, "num_soil_layers"):
             namelist["physics"].pop(key, None)
-    return merge_namelists(namelist, physics_set)
+    namelist = merge_namelists(namelist, physics_set)
+    outer_option = namelist["physics"].get("cu_physics", physics.FROM_SUITE)
+    if 0 in nest_options and not isinstance(outer_option, list):
+        namelist["physics"]["cu_physics"] = [
+            outer_option,
+            *(0 if option == 0 else None for option in nest_options),
+        ]
+    return namelist
 
 
 def _radiation_dx_km(choices: StudyChoices) -> float:
@@ -159,18 +188,17 @@ def _move_boundary_interval(wps_path: Path, wps: Namelist, wrf: Namelist) -> Non
         raise UserError(f"{wps_path}: interval_seconds differs from that in namelist.input")
 
 
-def _reach_model_top(wps_path: Path, wps: Namelist, wrf: Namelist, is_users_pmin: bool) -> None:
-    """Have ungrib keep the analyses' levels up to the model's top."""
+def _reach_model_top(wps: Namelist, wrf: Namelist) -> list[str]:
+    """Have ungrib keep the analyses' levels up to the model's top. Returns a notice if that changes pmin."""
     top_pa = outer_value(wrf, "domains", "p_top_requested", DEFAULT_TOP_PA)
-    pmin = wps["ungrib"]["pmin"]
-    if pmin <= top_pa:
-        return
-    if is_users_pmin:
-        raise UserError(
-            f"{wps_path}: pmin drops the analyses' levels above {pmin / 100:g} hPa, and the model's top "
-            f"(p_top_requested) is {top_pa / 100:g} hPa; remove pmin, or lower the top"
-        )
-    wps["ungrib"]["pmin"] = next((pa for pa in _ANALYSIS_TOPS_PA if pa <= top_pa), float(top_pa))
+    given_pa = wps["ungrib"]["pmin"]
+    if given_pa <= top_pa:
+        return []
+    pmin = next((pa for pa in _ANALYSIS_TOPS_PA if pa <= top_pa), float(top_pa))
+    wps["ungrib"]["pmin"] = pmin
+    return [
+        f"namelist.wps: pmin is {pmin:g} and not {given_pa:g}, so that the analyses reach p_top_requested."
+    ]
 
 
 def _read_iofields(wrf_path: Path, names: object, grid_count: int) -> tuple[str, ...]:
@@ -190,8 +218,8 @@ def _read_iofields(wrf_path: Path, names: object, grid_count: int) -> tuple[str,
 def _override_notices(users_wrf: Namelist, wrf: Namelist, wps: Namelist, choices: StudyChoices) -> list[str]:
     """A sentence for each setting of the user's that gives way to another, and for each stream that they ask for."""
     notices = []
-    shipped_levels = read_namelist(find_template("namelist.input", None))["domains"]["e_vert"]
-    for key, study_key, usual in (("e_vert", "levels", shipped_levels), ("time_step", "time_step_s", None)):
+    usual_levels = _WRF_ESSENTIALS["domains"]["e_vert"]
+    for key, study_key, usual in (("e_vert", "levels", usual_levels), ("time_step", "time_step_s", None)):
         given = given_columns(users_wrf.get("domains", {}).get(key))[0]
         used = wrf["domains"].get(key)
         if given not in (None, usual, used):

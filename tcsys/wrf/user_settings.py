@@ -54,9 +54,11 @@ _NUMBER_FORMS = (
     _NumberForm(
         "max_dom|time_step|interval_seconds|spec_bdy_width", (int,), 1, False, "one whole number above 0"
     ),
-    _NumberForm("pmin|p_top_requested|reasonable_time_step_ratio", (int, float), 0, False, "one number"),
     _NumberForm(
-        r"e_(vert|we|sn)|parent_grid_ratio|corral_dist|(history|auxhist\d+)_interval(_[dhms])?",
+        "pmin|p_top_requested|reasonable_time_step_ratio|debug_level", (int, float), 0, False, "one number"
+    ),
+    _NumberForm(
+        r"e_(vert|we|sn)|parent_grid_ratio|corral_dist|(history|inputout|auxhist\d+)_interval(_[dhms])?",
         (int,),
         0,
         True,
@@ -105,10 +107,18 @@ def check_file(path: Path, namelist: Namelist, choices: StudyChoices) -> None:
     settings = {key: value for group in namelist.values() for key, value in group.items()}
     _check_numbers(path, settings)
     max_dom = settings.get("max_dom", 1)
-    if max_dom not in (1, choices.grid_count):
+    ratios = given_columns(settings.get("parent_grid_ratio"))[1:max_dom]
+    ratios_agree = all(
+        ratio in (None, nest.ratio) for ratio, nest in zip(ratios, choices.nests, strict=False)
+    )
+    if max_dom not in (1, choices.grid_count) or not ratios_agree:
         raise UserError(
-            f"{path}: max_dom is {max_dom}, and the study's `wrf.nests` makes it {choices.grid_count}. Set max_dom = 1 "
+            f"{path}: max_dom is {max_dom}, and its nests are not those of the study's `wrf.nests`. Set max_dom = 1 "
             f"to run the study's grids, or give the study these lines:\n{_study_lines(settings, max_dom)}"
+        )
+    if any(given_columns(settings.get("obs_nudge_opt"))):
+        raise UserError(
+            f"{path}: obs_nudge_opt needs each case's observations, which tcsys does not have; remove it"
         )
     dx_m = given_columns(settings.get("dx"))[0]
     if dx_m and abs(dx_m - choices.dx_km * 1000) > _SAME_DX_M:
@@ -133,13 +143,31 @@ def check_combined(path: Path, namelist: Namelist, choices: StudyChoices) -> Non
         raise UserError(
             f"{path}: use_adaptive_time_step contradicts the study's `wrf.stepping: {choices.stepping}`"
         )
-    suite = physics.suite_name(namelist)
-    if suite and suite not in physics.SUITES:
-        raise UserError(f"{path}: WRF has no physics_suite {suite!r}; it has {' and '.join(physics.SUITES)}")
+    eta_levels = namelist["domains"].get("eta_levels")
+    levels = namelist["domains"]["e_vert"]
+    if eta_levels and len(given_columns(eta_levels)) != levels:
+        raise UserError(
+            f"{path}: eta_levels has {len(given_columns(eta_levels))} values, and there are {levels} levels"
+        )
+    _check_schemes(path, namelist, choices.grid_count)
     _check_intervals(path, namelist, choices)
     _check_streams(path, namelist, choices)
     if choices.follows:
         _check_nests_can_move(path, namelist, choices.grid_count)
+
+
+def _check_schemes(path: Path, namelist: Namelist, grid_count: int) -> None:
+    suite = physics.suite_name(namelist)
+    if suite and suite not in physics.SUITES:
+        raise UserError(f"{path}: WRF has no physics_suite {suite!r}; it has {' and '.join(physics.SUITES)}")
+    schemes = physics.with_suite_spelt_out(namelist, grid_count)["physics"]
+    for key in physics.SCHEME_KINDS:
+        if physics.FROM_SUITE in schemes[key]:
+            raise UserError(f"{path}: {key} is left to a physics_suite, and none is named")
+    if len(set(schemes["mp_physics"])) > 1:
+        raise UserError(
+            f"{path}: mp_physics differs between grids, and WRF would run the innermost's on all; give one"
+        )
 
 
 def _check_numbers(path: Path, settings: dict[str, Any]) -> None:
@@ -184,11 +212,17 @@ def _check_intervals(path: Path, namelist: Namelist, choices: StudyChoices) -> N
 
 
 def _check_streams(path: Path, namelist: Namelist, choices: StudyChoices) -> None:
+    settings = namelist["time_control"]
     for stream in streams.requested_streams(namelist, choices.grid_count):
+        has_minutes = outer_value(namelist, "time_control", "history_interval")
+        if stream.name == streams.HISTORY and settings.get("nwp_diagnostics") and not has_minutes:
+            raise UserError(
+                f"{path}: nwp_diagnostics needs the outer grid's history_interval, which is in minutes"
+            )
         if not _PLAIN_OUTNAME.fullmatch(stream.outname):
             raise UserError(
-                f"{path}: {stream.name}_outname must have no folder, and be of the form 'NAME_d<domain>_<date>'. "
-                "tcsys keeps each case's files in that case's output folder"
+                f"{path}: the name of the {stream.name} stream's files must have no folder, and be of the form "
+                "'NAME_d<domain>_<date>'. tcsys keeps each case's files in that case's output folder"
             )
 
 
@@ -210,7 +244,13 @@ def _study_lines(settings: dict[str, Any], grid_count: int) -> str:
     rows = filled_columns(settings.get("e_sn", 101), grid_count)
     follow = "true" if any(key in settings for key in _FOLLOWING_KEYS) else "false"
     lines = ["wrf:", f"  dx_km: {dx_km:g}", "  nests:"]
+    parents = filled_columns(settings.get("parent_id"), grid_count)
     for index in range(1, grid_count):
+        if "parent_id" in settings and parents[index] != index:
+            lines.append(
+                f"    # d{index + 1:02} and later grids are left out, since tcsys puts one nest in each grid."
+            )
+            break
         ratio = ratios[index] or 3
         dx_km /= ratio
         size_km = (max(columns[index] or 0, rows[index] or 0) - 1) * dx_km

@@ -1,6 +1,7 @@
 """Namelist templates: what reaches WRF from a user's, and which edits make a case another one."""
 
 import re
+import shutil
 from pathlib import Path
 
 import f90nml
@@ -11,6 +12,7 @@ import yaml
 from tcsys import UserError
 from tcsys.campaign.plan import plan_cases
 from tcsys.campaign.settings import Member, Selection, WrfRun
+from tcsys.core import shipped
 from tcsys.wrf import namelists
 
 FOLLOWING = {"ratio": 3, "size_km": 900, "follow": True}
@@ -117,6 +119,15 @@ def test_each_blow_up_makes_the_step_more_careful(plan, stepping, radt, tries):
         ("&domains time_step = 162 /", {}, "would miss the times .* use 160"),
         ("&domains time_step = 240 /", {}, "past WRF's limit for 27 km; use 160"),
         ("&domains time_step = 90, time_step_fract_num = 1 /", {}, "whole seconds"),
+        ("&physics radt = 5,\n&dynamics epssm = 0.3 /", {}, "&dynamics cannot be read"),
+        ("&time_control debug_level = 0, 0 /", {}, "debug_level must be one number"),
+        ("&domains eta_levels = 1, 0.5, 0 /", {}, "3 values, and there are 33 levels"),
+        ("&physics mp_physics = -1 /", {}, "left to a physics_suite"),
+        ("&physics mp_physics = 6, 8 /", {"nests": [FOLLOWING]}, "innermost's on all"),
+        ("&domains max_dom = 2, parent_grid_ratio = 1, 5 /", {"nests": [FOLLOWING]}, "ratio: 5"),
+        ("&domains max_dom = 3, parent_id = 1, 1, 1 /", {}, "d03 and later grids are left out"),
+        ("&fdda obs_nudge_opt = 1 /", {}, "observations"),
+        ("&time_control nwp_diagnostics = 1, history_interval_h = 1 /", {}, "in minutes"),
         ("&domains dx = 15000 /", {}, "Set `wrf.dx_km: 15`"),
         (None, {"time_step_s": 160, "output_hours": 1}, "wrf.time_step_s is 160 s, .* use 150"),
         (None, {"stepping": "adaptive", "output_hours": 3}, "set `wrf.stepping: fixed`"),
@@ -207,12 +218,54 @@ def test_a_users_namelists_change_the_shipped_ones(plan):
     assert (dynamics["zdamp"], dynamics["damp_opt"]) == (4000, 3)
 
 
-def test_the_shipped_pmin_gives_way_to_a_higher_top_and_the_users_is_refused(plan):
+def test_pmin_gives_way_to_a_higher_top(plan):
     (case,) = plan("&domains p_top_requested = 2000 /")
     assert case.templates.wps["ungrib"]["pmin"] == 1000
-    Path("namelist.wps").write_text("&ungrib pmin = 5000. /")
-    with pytest.raises(UserError, match="pmin drops the analyses' levels above 50 hPa"):
-        plan()
+    assert "pmin is 1000 and not 5000" in case.templates.notices[0]
+
+
+def test_the_shipped_templates_may_be_the_ones_that_the_user_edits(tracks, monkeypatch):
+    shutil.copytree(shipped.ROOT / "wrf_templates", "wrf_templates")
+    monkeypatch.setattr(shipped, "ROOT", Path.cwd())
+    Path("wrf_templates/namelist.input").write_text("&time_control nocolons = T /\n&physics cu_physics = 1 /")
+    Path("wrf_templates/namelist.wps").write_text("&geogrid ref_x = 10 /")
+    Path("wrf_templates/physics/suite.nml").write_text("&physics physics_suite = 'tropical' /")
+    run = WrfRun(templates=Path("wrf_templates").absolute(), members=[Member(name="a", physics="suite")])
+    (case,) = plan_cases(tracks, Selection(only=["S201800"]), run)
+    namelists.write_wps(case, Path("work"), case.init, case.init)
+    written_namelist(case)
+    written = Path("work/namelist.input").read_text() + Path("work/namelist.wps").read_text()
+    assert not re.search("nocolons|cu_physics|ref_x", written)
+    assert "pmin = 5000" in written
+
+
+def test_a_partial_set_gets_the_other_schemes_and_leaves_a_nests_cumulus_off(plan):
+    Path("physics").mkdir()
+    Path("physics/partial.nml").write_text("&physics cu_physics = 16 /")
+    members = [Member(name="a", physics="partial")]
+    (case,) = plan("&physics cu_physics = 1, 0 /", members=members, nests=[FOLLOWING])
+    physics = written_namelist(case)["physics"]
+    assert (physics["cu_physics"], physics["bl_pbl_physics"]) == ([16, 0], [1, 1])
+
+
+@pytest.mark.parametrize(
+    ("settings", "name"),
+    [
+        ("auxhist2_interval = 60", "auxhist2_d01_2018-06-02_01:00:00"),
+        ("history_interval = 60, io_form_history = 102", "history_d01_2018-06-02_01:00:00_0001"),
+        (
+            "write_input = T, inputout_interval_m = 60, input_outname = 'da_d<domain>_<date>'",
+            "da_d01_2018-06-02_01:00:00",
+        ),
+        ("mean_diag = 1, mean_diag_interval_h = 6", "auxhist5_d01_2018-06-02_06:00:00"),
+    ],
+)
+def test_each_kind_of_stream_is_found_in_the_working_folder(plan, settings, name):
+    (case,) = plan(f"&time_control {settings} /")
+    written_namelist(case)
+    Path("work", name).touch()
+    (stream,) = case.streams
+    assert [path.name for _, path in stream.files(Path("work"))] == [name]
 
 
 @pytest.mark.parametrize("setting", ["fg_name = 'FILE', 'SST'", "constants_name = './TAVGSFC'"])
@@ -270,7 +323,7 @@ def test_a_members_suite_wins_and_one_that_comes_out_the_same_is_refused(plan):
 
     Path("physics/schemes.nml").write_text(
         "&physics mp_physics = 6, 6, cu_physics = 16, ra_lw_physics = 4, ra_sw_physics = 4, bl_pbl_physics = 1,\n"
-        " sf_sfclay_physics = 91, sf_surface_physics = 2 /"
+        " sf_sfclay_physics = 91, sf_surface_physics = 2, cudt = 0, num_soil_layers = 4 /"
     )
     with pytest.raises(UserError, match="suite and schemes have the same physics"):
         plan(members=[*members, Member(name="schemes", physics="schemes")])
