@@ -33,9 +33,7 @@ def find_kept_cases(candidates: Sequence[KeptCase], paths: CampaignPaths) -> lis
     kept = []
     for candidate in candidates:
         released_paths = paths.case(candidate.released.key)
-        state = load_state(released_paths)
-        # Later releases record WRF's checksum.
-        if state.state != "done" or "wrf_checksum" in state.provenance:
+        if not load_state(released_paths).is_of_first_release:
             continue
         record = read_record(released_paths.stands_for)
         is_free = record is None or record["case"] == candidate.planned.key

@@ -56,12 +56,7 @@ def record_speeds(cases: Iterable[Case], paths: CampaignPaths) -> None:
     costs: dict[tuple[str, str], list[tuple[float, float]]] = defaultdict(list)
     for case in cases:
         state = load_state(paths.case(case.key))
-        if (
-            state.state != "done"
-            or state.rehearsal
-            or state.repairs
-            or "wrf_checksum" not in state.provenance
-        ):
+        if state.state != "done" or state.rehearsal or state.repairs or state.is_of_first_release:
             continue
         attempt = state.attempts[-1]
         share_of_case = (state.hour - (attempt.saved_hour or 0)) / case.hours

@@ -75,6 +75,11 @@ class CaseState(BaseModel, frozen=True):
         return self.state in ("done", "failed")
 
     @property
+    def is_of_first_release(self) -> bool:
+        """Whether release 0.1.0 finished the case. Later ones record the checksum of a real WRF."""
+        return self.state == "done" and not self.rehearsal and "wrf_checksum" not in self.provenance
+
+    @property
     def retries_automatically(self) -> bool:
         """Whether the next run tries this failed case again without `retry`, since the fault was not in the case."""
         return self.state == "failed" and (self.stage == PREFLIGHT or self.cause == "disk-full")

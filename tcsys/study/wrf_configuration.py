@@ -9,6 +9,7 @@ from tcsys.campaign.state import CaseState
 from tcsys.wrf import nest_settings, physics
 from tcsys.wrf.case import Case
 from tcsys.wrf.columns import Namelist, filled_columns, outer_value
+from tcsys.wrf.domain import longest_step_dividing
 
 _SOURCES = {
     "fnl": "NCEP FNL analyses",
@@ -63,7 +64,11 @@ def _describe(case: Case, state: CaseState, outer_size: str) -> dict[str, str]:
         settings[f"Grid d{grid.number:02}"] = f"{grid.dx_km:.4g} km, {size}, {feedback}, {movement}"
     settings["Vertical levels"] = f"{case.levels}, up to {case.templates.top_pa / 100:g} hPa"
     is_adaptive = outer_value(namelist, "domains", "use_adaptive_time_step")
-    step = "adaptive" if is_adaptive else f"{case.time_step()} s"
+    # Release 0.1.0 did not fit the step to the user's streams.
+    step_s = (
+        longest_step_dividing([], case.domain.step_limit_s) if state.is_of_first_release else case.time_step()
+    )
+    step = "adaptive" if is_adaptive else f"{step_s} s"
     settings["Time step of d01"] = f"after a blow-up, {state.repair}" if state.repair else step
 
     grid_count = len(case.grids)

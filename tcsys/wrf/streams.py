@@ -27,7 +27,7 @@ _DATE = r"(\d{4}-\d\d-\d\d_\d\d:\d\d:\d\d)"
 
 
 class Stream(NamedTuple):
-    """`name` is "history", "inputout" or such as "auxhist2". `intervals_s` has each grid's, which is 0 if it writes none."""
+    """`name` is such as "history" or "auxhist2". `intervals_s` has each grid's, or 0 where it has none."""
 
     name: str
     outname: str

@@ -29,7 +29,7 @@ def test_a_case_gets_the_fewest_ranks_that_keep_the_cores_busy(tracks):
     assert ranks(cores=16) == {2}
     assert ranks(cores=128) == {4}
     assert ranks(cores=4, memory_per_core_gb=0.5) == {4}
-    assert ranks(cores=4, walltime="00:30:00") == {4}
+    assert ranks(cores=4, walltime="00:15:00") == {4}
 
 
 def test_bad_input_is_found_before_any_job(project, tmp_path):
