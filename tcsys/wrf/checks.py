@@ -120,7 +120,7 @@ def check_wrf(folder: Path, case: Case, times: Sequence[datetime]) -> None:
             if not np.isfinite(file["P"][0, 0]).all():
                 raise CaseFailure("blow-up", f"the pressure at {time} is not finite")
     for stream in case.streams:
-        for _, path in stream.files(folder):
+        for path in stream.files(folder):
             if is_netcdf(read_signature(path)) and not is_whole(path):
                 raise CaseFailure("lost-write", f"{path.name} is cut short")
 

@@ -137,7 +137,7 @@ class ProgramChain:
 
     def stream_files(self) -> list[Path]:
         """The files of the streams that the user's namelist asks for."""
-        return [path for stream in self.case.streams for _, path in stream.files(self.folder)]
+        return [path for stream in self.case.streams for path in stream.files(self.folder)]
 
     def saved_hour(self) -> float | None:
         """The hour from which another attempt would resume, or None if it would begin with geogrid."""
@@ -194,7 +194,7 @@ class ProgramChain:
         """Remove later output, other restart files and wrf's logs, which would pass for the next run's."""
         outputs = self._wrfout_files([time for time in self.case.output_times if time > start])
         for stream in self.case.streams:
-            outputs += [path for time, path in stream.files(self.folder) if time > start]
+            outputs += stream.files_after(self.folder, start)
         restarts = set(self.folder.glob("wrfrst_*")).difference(self._restart_files(start))
         for path in [*outputs, *restarts, *logs.all_logs("wrf", self.folder)]:
             path.unlink(missing_ok=True)

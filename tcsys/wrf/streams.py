@@ -1,7 +1,7 @@
 """The output streams that a user's namelist asks for, beside the one in which tcsys has WRF write its wrfout files."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from datetime import datetime
 from pathlib import Path
 from typing import NamedTuple
@@ -23,7 +23,9 @@ _FREE_NUMBERS = range(7, 22)
 _INTERVAL_KEY = re.compile(r"(history|inputout|auxhist\d+)_interval(_[dhms])?")
 # By the end of an interval's key.
 _UNIT_SECONDS = {"": 60, "_d": 86400, "_h": 3600, "_m": 60, "_s": 1}
-_DATE = r"(\d{4}-\d\d-\d\d_\d\d:\d\d:\d\d)"
+_USUAL_DATE = r"\d{4}-\d\d-\d\d_\d\d:\d\d:\d\d"
+# Files of means are dated in other forms, such as 2019-09-20-10800.
+_ANY_DATE = r"[\d_:-]+"
 
 
 class Stream(NamedTuple):
@@ -44,12 +46,15 @@ class Stream(NamedTuple):
         settings[f"io_form_{self.name}"] = namelist["time_control"].get(f"io_form_{self.name}", NETCDF_FORM)
         return settings
 
-    def files(self, folder: Path) -> Iterator[tuple[datetime, Path]]:
-        """The time and the path of each file that it has written in `folder`."""
-        pattern = re.escape(self.outname).replace("<domain>", r"\d\d").replace("<date>", _DATE)
-        for path in sorted(folder.iterdir()):
-            if match := re.fullmatch(pattern + _RANK_SUFFIX, path.name):
-                yield parse_time(match[1]), path
+    def files(self, folder: Path) -> list[Path]:
+        """The files that it has written in `folder`."""
+        pattern = re.escape(self.outname).replace("<domain>", r"\d\d").replace("<date>", _ANY_DATE)
+        return [path for path in sorted(folder.iterdir()) if re.fullmatch(pattern + _RANK_SUFFIX, path.name)]
+
+    def files_after(self, folder: Path, time: datetime) -> list[Path]:
+        """Those of its files whose names give a later time, in WRF's usual form."""
+        dates = {path: re.search(_USUAL_DATE, path.name) for path in self.files(folder)}
+        return [path for path, date in dates.items() if date and parse_time(date[0]) > time]
 
 
 def requested_streams(namelist: Namelist, grid_count: int) -> list[Stream]:

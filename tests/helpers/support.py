@@ -161,12 +161,13 @@ class Project:
         chosen = {"only": self.storms[-cases:], "every_hours": every_hours}
         self.study(guidance={"source": "wrf"}, leads=[hours], cases=chosen, wrf=small | wrf)
 
-    def fast_storm(self):
-        """Keep only the last storm, and make it move west at about 30 km/h, as fast as an idealised one can."""
+    def fast_storm(self, for_hours=1000):
+        """Make the last storm move west at about 30 km/h, as fast as an idealised one can, and then stand still."""
         tracks = pd.read_csv(self.folder / "tracks.csv", parse_dates=["time"])
         storm = tracks[tracks["storm"] == self.storms[-1]]
         hours = (storm["time"] - storm["time"].min()) / pd.Timedelta(hours=1)
-        (self.folder / "tracks.csv").write_text(to_csv(storm.assign(lat=16.0, lon=160 - 0.28 * hours)))
+        tracks.update(storm.assign(lat=16.0, lon=160 - 0.28 * hours.clip(upper=for_hours)))
+        (self.folder / "tracks.csv").write_text(to_csv(tracks))
 
     def open(self):
         from tcsys import Study

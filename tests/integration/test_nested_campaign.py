@@ -46,7 +46,6 @@ def test_a_build_that_cannot_follow_is_offered_a_fixed_nest_which_hands_its_stor
     grids = [fix.grid for fix in state.track.fixes]
     assert (state.track.ending, grids[0], grids[-1]) == ("complete", 2, 1)
     assert state.nest_events == f"d02 lost the storm at {6 * grids.index(1)} h"
-    project.study_file.write_text(project.study_file.read_text().replace("train: 2010-2017", ""))
     tcsys("run", project.study_file)
     assert "1 had a nest that lost the storm" in (project.out / "results/scores.md").read_text()
     assert list(table(tcsys("campaign", "status", project.study_file))["nests"]) == [state.nest_events]
@@ -76,12 +75,8 @@ def test_a_users_stream_is_kept_and_what_tcsys_sets_is_said_once(project):
 
 @pytest.mark.parametrize(("keep", "stops"), [("track", True), ("output", False)])
 def test_a_run_stops_once_its_storm_has_left_unless_its_output_is_kept(project, keep, stops):
-    project.fast_storm()
     # The domain is drawn round a track that stands still, and the idealised storm goes on with its flow.
-    tracks = pd.read_csv(project.folder / "tracks.csv")
-    tracks.assign(lon=tracks["lon"].clip(lower=tracks["lon"][4])).to_csv(
-        project.folder / "tracks.csv", index=False
-    )
+    project.fast_storm(for_hours=24)
     project.campaign_study(1, hours=72, dx_km=27, domain={"rule": "observed", "margin_km": 300})
     use_stand_in(project, {"keep": keep}, seconds_per_day=4 if stops else 2.5)
     (state,), _ = run(project)

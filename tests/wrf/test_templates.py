@@ -257,7 +257,7 @@ def test_a_partial_set_gets_the_other_schemes_and_leaves_a_nests_cumulus_off(pla
             "write_input = T, inputout_interval_m = 60, input_outname = 'da_d<domain>_<date>'",
             "da_d01_2018-06-02_01:00:00",
         ),
-        ("mean_diag = 1, mean_diag_interval_h = 6", "auxhist5_d01_2018-06-02_06:00:00"),
+        ("mean_diag = 1, mean_diag_interval_h = 6", "auxhist5_d01_2018-06-02-21600"),
     ],
 )
 def test_each_kind_of_stream_is_found_in_the_working_folder(plan, settings, name):
@@ -265,7 +265,9 @@ def test_each_kind_of_stream_is_found_in_the_working_folder(plan, settings, name
     written_namelist(case)
     Path("work", name).touch()
     (stream,) = case.streams
-    assert [path.name for _, path in stream.files(Path("work"))] == [name]
+    assert [path.name for path in stream.files(Path("work"))] == [name]
+    assert not stream.files_after(Path("work"), case.times[1])
+    assert bool(stream.files_after(Path("work"), case.init)) == (":" in name)
 
 
 @pytest.mark.parametrize("setting", ["fg_name = 'FILE', 'SST'", "constants_name = './TAVGSFC'"])
