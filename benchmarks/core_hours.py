@@ -2,7 +2,7 @@
 
     PYTHONPATH=tests/helpers python benchmarks/core_hours.py FOLDER WRF_DIR WPS_DIR REAL_CASE_FOLDER CORES
 
-REAL_CASE_FOLDER holds geog.tar.xz and the GFS file of Nicole. It takes about two core-hours, and each run has one
+REAL_CASE_FOLDER holds geog.tar.xz and the GFS file of Nicole. It takes about 2.5 core-hours, and each run has one
 core. A run that FOLDER already holds is not made again. Nicole's boundaries are frozen and the other cases are
 idealised, so the tracks show only what the grids change, and no skill.
 """
@@ -76,6 +76,14 @@ def shortened(case: Case) -> Case:
     )
 
 
+def over_parents_extent(case: Case) -> Case:
+    """One domain at the nest's spacing, with the edges of a nested case's outer grid, for the hours compared."""
+    outer, nest = case.grids
+    size = {"e_we": outer.columns * nest.step_ratio + 1, "e_sn": outer.rows * nest.step_ratio + 1}
+    domain = case.domain.model_dump() | size | {"dx_km": nest.dx_km}
+    return Case(**case.model_dump() | {"hours": COMPARED_HOURS, "domain": domain, "nests": ()})
+
+
 def site_for(name: str) -> Site:
     geography = ROOT / ("real/geog" if name == "nicole" else "geog")
     return make_site(WRF_DIR, WPS_DIR, {"gfs": ROOT / "gfs", "fnl": ROOT / "fnl", "geog": geography})
@@ -120,6 +128,8 @@ def main() -> None:
             name: with_tcsys(name, plan_case(name, "27"), "27") for name in ("nicole", *IDEALISED_STORMS)
         }
         fine = with_tcsys(SHORT_STORM, shortened(plan_case(SHORT_STORM, "9")), "9")
+        # Frozen boundaries make Nicole's track depend on where they are, and the nested case's are further out.
+        same_edges = with_tcsys("nicole", over_parents_extent(plan_case("nicole", "81-27")), "27-wide")
 
     for (name, grids), future in nested.items():
         one, nest = single[name].result(), future.result()
@@ -130,6 +140,8 @@ def main() -> None:
             f"{nest['cpu_s'] / one['cpu_s']:.2f}; to {COMPARED_HOURS} h within {max(km for km, _ in early):.0f} km and "
             f"{max(hpa for _, hpa in early):.1f} hPa; km apart every 6 h: {[round(km) for km, _ in differences]}"
         )
+    differences = track_differences(same_edges.result(), nested["nicole", "81-27"].result())
+    print(f"nicole, 81-27, km from one domain with the same edges: {[round(km) for km, _ in differences]}")
     ours_s = min(ours.result()["cpu_s"] for ours, _ in short_runs)
     by_hand_s = min(by_hand.result()["cpu_s"] for _, by_hand in short_runs)
     fine_s = fine.result()["cpu_s"]
