@@ -10,7 +10,7 @@ idealised, so the tracks show only what the grids change, and no skill.
 import sys
 import tarfile
 from concurrent.futures import Future, ProcessPoolExecutor
-from datetime import datetime
+from datetime import datetime, timedelta
 from functools import partial
 from pathlib import Path
 
@@ -134,11 +134,14 @@ def main() -> None:
     for (name, grids), future in nested.items():
         one, nest = single[name].result(), future.result()
         differences = track_differences(one, nest)
-        early = differences[: COMPARED_HOURS // 6]
+        early = track_differences(
+            one, nest, until=plan_case(name, grids).init + timedelta(hours=COMPARED_HOURS)
+        )
         print(
             f"{name}, {grids}: {one['cpu_s']:.0f} and {nest['cpu_s']:.0f} CPU s, a share of "
-            f"{nest['cpu_s'] / one['cpu_s']:.2f}; to {COMPARED_HOURS} h within {max(km for km, _ in early):.0f} km and "
-            f"{max(hpa for _, hpa in early):.1f} hPa; km apart every 6 h: {[round(km) for km, _ in differences]}"
+            f"{nest['cpu_s'] / one['cpu_s']:.2f}; to {COMPARED_HOURS} h, at {len(early)} times, within "
+            f"{max(km for km, _ in early):.0f} km and "
+            f"{max(hpa for _, hpa in early):.1f} hPa; km at each time that both have: {[round(km) for km, _ in differences]}"
         )
     differences = track_differences(same_edges.result(), nested["nicole", "81-27"].result())
     print(f"nicole, 81-27, km from one domain with the same edges: {[round(km) for km, _ in differences]}")

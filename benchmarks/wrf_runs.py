@@ -5,6 +5,7 @@ import re
 import string
 import subprocess
 from collections.abc import Callable
+from datetime import datetime
 from pathlib import Path
 from typing import NamedTuple, TypedDict
 
@@ -135,11 +136,13 @@ def measure(root: Path, case: Case, label: str, run: Callable[[Path], FinishedRu
     return measurement
 
 
-def track_differences(one: Measurement, other: Measurement) -> list[tuple[float, float]]:
+def track_differences(
+    one: Measurement, other: Measurement, until: datetime = datetime.max
+) -> list[tuple[float, float]]:
     """Distance in km and difference of central pressure in hPa, at each time after the start that both have."""
     differences = []
     for time, (lat, lon, hpa) in one["fixes"].items():
-        if time in other["fixes"]:
+        if time in other["fixes"] and datetime.fromisoformat(time) <= until:
             other_lat, other_lon, other_hpa = other["fixes"][time]
             differences.append((float(distance_km(lat, lon, other_lat, other_lon)), abs(hpa - other_hpa)))
     return differences

@@ -76,6 +76,14 @@ def test_a_storm_that_fills_is_lost_and_its_neighbour_is_not_taken():
     assert (lons(track), track.ending, track.ended) == ([142, 141], "lost", frames[2].time)
 
 
+@pytest.mark.parametrize(("depth", "expected"), [(28, [143, 141.5, 138.8]), (14, [143, 141.5])])
+def test_a_storm_that_forms_again_in_its_lee_low_is_known_by_its_depth(depth, expected):
+    lee_low = (20, 138.5, 10)
+    lows = [[(20, 143, 33), lee_low], [(20, 141.5, 33), lee_low], [(20, 138.8, depth)]]
+    frames = [SyntheticFrame(step, lows_now, mountain=(20, 140)) for step, lows_now in enumerate(lows)]
+    assert lons(follow(frames, 20, 143)) == expected
+
+
 def test_it_does_not_jump_to_high_terrain():
     frames = [SyntheticFrame(step, [(20, 142 - step, 10)], mountain=(21.3, 140)) for step in range(5)]
     track = follow(frames, 20, 142)

@@ -35,6 +35,8 @@ _LEAST_RISE_HPA = 0.2
 _DIRECTIONS = 8
 # Minima within this distance of each other are one low.
 _SAME_LOW_KM = 150
+# A low can be told from the storm by its depth only if its pressure is higher by more than this.
+_MIN_LEE_EXCESS_HPA = 10
 # Reduction to sea level invents lows over ground above this.
 _HIGH_TERRAIN_M = 1000
 # High terrain within this distance of the first guess may hide the storm, for this long after its last fix.
@@ -135,7 +137,7 @@ def follow(
             continue
 
         lows = area.find_closed_lows()
-        storm = _choose_storm(lows, guess, other_lows)
+        storm = _choose_storm(lows, guess, other_lows, fixes[-1] if fixes else None)
         if storm and not storm.in_boundary_zone:
             fixes.append(storm.fix)
             other_lows = [low.fix for low in lows if low is not storm]
@@ -179,19 +181,29 @@ def _latest_motion_km_h(fixes: list[Fix]) -> tuple[float, float] | None:
     return None
 
 
-def _choose_storm(lows: list[_ClosedLow], guess: _FirstGuess, other_lows: list[Fix]) -> _ClosedLow | None:
-    """The low nearest to the first guess, within its radius.
-
-    `other_lows` stood beside the storm at its last fix. A low that is nearer to one of them than to the first guess
-    is taken to be that one.
-    """
+def _choose_storm(
+    lows: list[_ClosedLow], guess: _FirstGuess, other_lows: list[Fix], last_fix: Fix | None
+) -> _ClosedLow | None:
+    """The low nearest to the first guess, within its radius, that is none of those that stood beside `last_fix`."""
     candidates = []
     for low in lows:
-        from_guess_km = _km_between(low.fix, guess)
-        is_nearest_to_guess = all(from_guess_km < _km_between(low.fix, other) for other in other_lows)
-        if from_guess_km <= guess.radius_km and is_nearest_to_guess:
+        is_another = last_fix and any(_is_same_low(low.fix, other, guess, last_fix) for other in other_lows)
+        if _km_between(low.fix, guess) <= guess.radius_km and not is_another:
             candidates.append(low)
     return min(candidates, key=lambda low: _km_between(low.fix, guess), default=None)
+
+
+def _is_same_low(low: Fix, other: Fix, guess: _FirstGuess, last_fix: Fix) -> bool:
+    """Whether a low is `other`, which stood beside the storm's last fix, and not the storm.
+
+    It is if it lies nearer to that one than to the first guess. But a storm that crosses a mountain forms again where
+    its shallow lee low was, and is known there by having more than half of its own depth below that low.
+    """
+    lee_excess_hpa = other.pressure_hpa - last_fix.pressure_hpa
+    has_storms_depth = (
+        lee_excess_hpa > _MIN_LEE_EXCESS_HPA and low.pressure_hpa < other.pressure_hpa - lee_excess_hpa / 2
+    )
+    return _km_between(low, other) <= _km_between(low, guess) and not has_storms_depth
 
 
 def _hours_between(earlier: datetime, later: datetime) -> float:
