@@ -140,8 +140,8 @@ def main() -> None:
         print(
             f"{name}, {grids}: {one['cpu_s']:.0f} and {nest['cpu_s']:.0f} CPU s, a share of "
             f"{nest['cpu_s'] / one['cpu_s']:.2f}; to {COMPARED_HOURS} h, at {len(early)} times, within "
-            f"{max(km for km, _ in early):.0f} km and "
-            f"{max(hpa for _, hpa in early):.1f} hPa; km at each time that both have: {[round(km) for km, _ in differences]}"
+            f"{max(km for km, _ in early):.0f} km and {max(hpa for _, hpa in early):.1f} hPa; "
+            f"km at each time that both have: {[round(km) for km, _ in differences]}"
         )
     differences = track_differences(same_edges.result(), nested["nicole", "81-27"].result())
     print(f"nicole, 81-27, km from one domain with the same edges: {[round(km) for km, _ in differences]}")
