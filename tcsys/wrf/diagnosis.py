@@ -19,7 +19,7 @@ from tcsys.core.errors import CaseFailure
 from tcsys.core.storage import read_tail
 from tcsys.wrf.logs import last_step
 
-_FATAL_MESSAGE = re.compile(r"FATAL CALLED FROM FILE.*\n(.*)")
+_FATAL_MESSAGE = re.compile(r"(?:FATAL CALLED FROM FILE.*\n|Fortran runtime error: )(.*)")
 _SEGFAULT_MESSAGE = re.compile(r"SIGSEGV|Segmentation fault|SIGFPE")
 _MAX_DETAIL_CHARACTERS = 300
 

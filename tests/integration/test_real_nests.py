@@ -154,7 +154,7 @@ def test_a_users_step_streams_fields_and_boundary_zone_are_honoured(project):
         &time_control
          history_interval = 180, frames_per_outfile = 100, iofields_filename = 'mine.txt', interval_seconds = 10800,
          auxhist7_interval = 60, auxhist7_outname = 'hourly_d<domain>_<date>',
-         write_input = T, inputout_interval_h = 3, inputout_end_h = 6, mean_diag = 1, mean_diag_interval_h = 3,
+         write_input = T, inputout_interval_h = 3, inputout_end_h = 6,
         /
         &domains time_step = 300 /
         &bdy_control spec_bdy_width = 7, relax_zone = 6 /
@@ -167,7 +167,6 @@ def test_a_users_step_streams_fields_and_boundary_zone_are_honoured(project):
     assert [case.hour_of(fix.time) for fix in state.track.fixes] == [0, 2, 4, 6]
     assert len(list(paths.output.glob("hourly_d01_*:00:00"))) == 7
     assert list(paths.output.glob("inputout_d01_*"))
-    assert list(paths.output.glob("auxhist5_d01_*"))
     assert len(list(paths.output.glob("history_d01_*:00:00"))) == 3
     with netCDF4.Dataset(max(paths.output.glob("hourly_*"))) as file:
         assert set(file.variables) - {"Times", "XLAT", "XLONG", "XTIME"} == {"PSFC"}

@@ -120,7 +120,7 @@ def test_wrfs_own_example_namelists_run_under_a_long_path(project):
     text = (built / "WRF/test/em_real/namelist.input").read_text().replace("CONUS", "tropical")
     (project.folder / "namelist.input").write_text(text)
     project.campaign_study(1, hours=6, templates=".")
-    assert "nests:" in tcsys("cases", project.study_file, fails=True).stderr
+    assert re.search("max_dom is 2|dx is 30 km", tcsys("cases", project.study_file, fails=True).stderr)
     for name in ("namelist.input", "namelist.wps"):
         lines = (project.folder / name).read_text().splitlines()
         kept_lines = [

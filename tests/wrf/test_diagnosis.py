@@ -37,6 +37,11 @@ CAUSE_OF = {name: cause for cause, names in REAL_LOGS_BY_CAUSE.items() for name 
 
 # A log's text, the program's exit code, and the cause. A new cause gets a row here.
 LOG_EXCERPTS = [
+    (
+        "Timing for main: time 2018-08-01_09:00:00 on domain 1\nFortran runtime error: End of record",
+        2,
+        "crash",
+    ),
     ("p_top_requested < grid%p_top possible from data", 1, "model-top"),
     ("slurmstepd: error: Detected 1 oom-kill event(s) in StepId=7.0", 137, "out-of-memory"),
     ("Fortran runtime error: No space left on device", 2, "disk-full"),
