@@ -61,6 +61,17 @@ def test_it_finds_the_centre_between_grid_points_anywhere(lat, lon, east, north)
     assert max(distance_km(*at, fix.lat, fix.lon) for at, fix in zip(path, track.fixes, strict=True)) < 3
 
 
+@settings(max_examples=25)
+@given(st.floats(-14, 14), st.floats(-14, 14))
+def test_it_finds_the_centre_of_a_low_that_is_drawn_out_along_a_diagonal(east_km, north_km):
+    centre = displace(20, 140, east_km, north_km)
+    frame = SyntheticFrame(0, [])
+    east, north = offset_km(*centre, frame.lat, frame.lon)
+    frame.slp -= 10 * np.exp(-(((east + north) / 400) ** 2) - ((east - north) / 150) ** 2)
+    (fix,) = follow([frame], 20, 140).fixes
+    assert distance_km(*centre, fix.lat, fix.lon) < 4
+
+
 def test_it_does_not_jump_to_a_deeper_low():
     frames = [SyntheticFrame(step, [(20, 142 - step, 8), (23.2, 140, 50)]) for step in range(5)]
     track = follow(frames, 20, 142)

@@ -219,6 +219,24 @@ def _argmin_cell(field: Floats) -> tuple[int, int]:
     return int(j), int(i)
 
 
+def _offset_of_minimum(slp: Floats) -> Floats:
+    """The rows and columns from the middle of 3 by 3 cells to the bottom of a quadratic surface through them.
+
+    The cross term matters in a low that is drawn out along a diagonal. Without it, the centre jumps when a
+    diagonal neighbour becomes the lowest cell.
+    """
+    slp = slp.astype(float)
+    slope = np.array([slp[2, 1] - slp[0, 1], slp[1, 2] - slp[1, 0]]) / 2
+    row_curvature = slp[2, 1] + slp[0, 1] - 2 * slp[1, 1]
+    column_curvature = slp[1, 2] + slp[1, 0] - 2 * slp[1, 1]
+    cross = (slp[2, 2] + slp[0, 0] - slp[2, 0] - slp[0, 2]) / 4
+    if cross**2 >= row_curvature * column_curvature:
+        # The surface would be a saddle, which has no bottom.
+        cross = 0
+    curvature = np.array([[row_curvature, cross], [cross, column_curvature]])
+    return np.clip(-np.linalg.pinv(curvature) @ slope, -1, 1)
+
+
 class _SearchArea:
     """A window of one frame round a first guess, wide enough to see the neighbouring lows too.
 
@@ -320,15 +338,14 @@ class _SearchArea:
         return bool(np.mean(anticlockwise) * self._lat[j, i] >= 0)
 
     def _make_fix(self, j: int, i: int) -> Fix:
-        """Place the centre between grid points, at the bottom of a parabola along each axis."""
+        """The fix of the low whose lowest cell is (j, i), with its centre placed between grid points."""
         slp = self._surface.slp_hpa
         lat = self._lat[j, i]
         lon = self._lon[j, i]
+        shifts_cells = _offset_of_minimum(slp[j - 1 : j + 2, i - 1 : i + 2])
         south_and_north = ((j - 1, i), (j + 1, i))
         west_and_east = ((j, i - 1), (j, i + 1))
-        for before, after in (south_and_north, west_and_east):
-            curvature = slp[before] + slp[after] - 2 * slp[j, i]
-            shift_cells = (slp[before] - slp[after]) / (2 * curvature) if curvature > 0 else 0
+        for shift_cells, (before, after) in zip(shifts_cells, (south_and_north, west_and_east), strict=True):
             lat += shift_cells * (self._lat[after] - self._lat[before]) / 2
             lon += shift_cells * wrap_180(self._lon[after] - self._lon[before]) / 2
         return Fix(
