@@ -3,6 +3,7 @@
 Tracks and forecasts, as pandas tables:
     read_tracks      read best tracks from CMA, JMA, HURDAT2, ATCF, IBTrACS or CSV files
     read_forecasts   read forecasts from ATCF a-decks or CSV files
+    read_fixes       read the fixes of the day from TCVitals or an a-deck's CARQ lines
     match_storms     give forecasts the best tracks' storm identifiers
     to_atcf          write forecasts as an ATCF a-deck
     to_geojson       write forecasts as GeoJSON
@@ -52,6 +53,7 @@ if TYPE_CHECKING:
     from tcsys.tracks.formats.writers import to_atcf as to_atcf
     from tcsys.tracks.formats.writers import to_geojson as to_geojson
     from tcsys.tracks.identity.matching import match_storms as match_storms
+    from tcsys.tracks.read import read_fixes as read_fixes
     from tcsys.tracks.read import read_forecasts as read_forecasts
     from tcsys.tracks.read import read_tracks as read_tracks
     from tcsys.verify.report import write_report as write_report
@@ -73,6 +75,7 @@ _MODULES = {
     "match_storms": "tracks.identity.matching",
     "predict": "models.api",
     "read_cubes": "cubes.dataset",
+    "read_fixes": "tracks.read",
     "read_forecasts": "tracks.read",
     "read_tracks": "tracks.read",
     "register": "models.plugins",

@@ -8,6 +8,7 @@ import pandas as pd
 
 from tcsys.core.sphere import Floats, distance_km, wrap_180, wrap_360
 from tcsys.tracks.tables import INTENSITY_COLUMNS
+from tcsys.tracks.winds import commonest_period, in_period
 
 _KEY = ["storm", "init", "lead"]
 
@@ -26,6 +27,8 @@ def mean_forecast(forecasts: pd.DataFrame, name: str, min_members: int = 1) -> p
     It has a row for each storm, start and lead at which `min_members` or more models have a position.
     `spread_km` is their root-mean-square distance from the mean position.
     """
+    wind_minutes = commonest_period(forecasts)
+    forecasts = in_period(forecasts, wind_minutes)
     intensities = forecasts.columns.intersection(INTENSITY_COLUMNS)
     members = forecasts[[*_KEY, "lat", "lon", *intensities]]
     first_lon = members.groupby(_KEY)["lon"].transform("first")
@@ -39,4 +42,6 @@ def mean_forecast(forecasts: pd.DataFrame, name: str, min_members: int = 1) -> p
     mean.insert(len(_KEY), "model", name)
     mean["lon"] = wrap_360(mean["lon"])
     mean["spread_km"] = np.sqrt(mean.pop("squared_km"))
+    if wind_minutes and "wind_kt" in mean:
+        mean["wind_minutes"] = np.where(mean["wind_kt"].notna(), wind_minutes, np.nan)
     return mean

@@ -18,15 +18,18 @@ from tcsys.core.console import say
 from tcsys.core.errors import UserError, describe_unknown
 from tcsys.core.files import Paths, SourceFile, open_sources
 from tcsys.core.sphere import Bools
+from tcsys.tracks.fixes import as_issued, select_carq
 from tcsys.tracks.formats import atcf, ibtracs
 from tcsys.tracks.formats.agency import is_cma, is_hurdat, is_jma, read_cma, read_hurdat, read_jma
-from tcsys.tracks.formats.csv.table import is_csv, read_csv_forecasts, read_csv_tracks
+from tcsys.tracks.formats.csv.table import is_csv, is_huracanpy, read_csv_forecasts, read_csv_tracks
+from tcsys.tracks.formats.tcvitals import is_tcvitals, read_tcvitals
 from tcsys.tracks.identity import joining
 from tcsys.tracks.identity.joining import ATCF_ORIGIN, TableFiles
 from tcsys.tracks.identity.parts import join_parts
 from tcsys.tracks.tables import (
     FORECAST_COLUMNS,
     FORECAST_EXTRAS,
+    INTENSITY_COLUMNS,
     TIME_TYPE,
     TRACK_COLUMNS,
     TRACK_EXTRAS,
@@ -65,6 +68,19 @@ def _ibtracs_format(agency: str) -> TableFormat:
     return TableFormat("IBTrACS", ibtracs.is_ibtracs, one_by_one(read), origin="IBTrACS")
 
 
+def _read_carq(sources: Sequence[SourceFile]) -> pd.DataFrame:
+    return select_carq(atcf.read_a_decks(sources))
+
+
+def _as_fixes_of_the_day(read: Reader) -> Reader:
+    return lambda sources: as_issued(read(sources))
+
+
+def _is_users_csv(source: SourceFile) -> bool:
+    """Whether it is a CSV file, and none of the CSV files in which best tracks are published."""
+    return is_csv(source) and not ibtracs.is_ibtracs(source) and not is_huracanpy(source)
+
+
 # A file is read by the first format that recognises it, so CSV, which recognises the most, comes last.
 TRACK_FORMATS = [
     _ibtracs_format(ibtracs.MERGED),
@@ -78,6 +94,7 @@ TRACK_FORMATS = [
         origin=ATCF_ORIGIN,
         if_no_rows="an a-deck, which holds forecasts",
     ),
+    TableFormat("TCVitals", is_tcvitals, read_tcvitals, origin="TCVitals"),
     TableFormat("CSV with the headings time, lat and lon", is_csv, one_by_one(read_csv_tracks)),
 ]
 FORECAST_FORMATS = [
@@ -85,6 +102,15 @@ FORECAST_FORMATS = [
         "ATCF a-deck", atcf.is_atcf, atcf.read_a_decks, if_no_rows="a b-deck, which holds a best track"
     ),
     TableFormat("CSV with the headings init, lead, lat and lon", is_csv, one_by_one(read_csv_forecasts)),
+]
+FIX_FORMATS = [
+    TableFormat("ATCF a-deck", atcf.is_atcf, _read_carq, if_no_rows="a deck with no CARQ lines"),
+    TableFormat("TCVitals", is_tcvitals, _as_fixes_of_the_day(read_tcvitals)),
+    TableFormat(
+        "CSV with the headings time, lat and lon",
+        _is_users_csv,
+        _as_fixes_of_the_day(one_by_one(read_csv_tracks)),
+    ),
 ]
 
 # The names of files that lie among data and are passed over.
@@ -100,7 +126,7 @@ _LON_DECIMALS = 6
 
 
 def read_tracks(paths: Paths, basin: str | None = None, agency: str | None = None) -> pd.DataFrame:
-    """Best tracks as the track table plus `season` and `wind_minutes`, storms in order of their first fix.
+    """Best tracks as the track table plus `season`, `wind_minutes` and `stage`, storms in order of their first fix.
 
     One agency's parts of a storm are joined. Where two agencies hold a storm, the first path's is kept. `basin`
     keeps the storms whose first fix lies in that IBTrACS basin, such as "WP". `agency` takes only that agency's
@@ -128,8 +154,25 @@ def read_forecasts(paths: Paths) -> pd.DataFrame:
     """Forecasts or guidance as the forecast table, with those of its further columns that the files have."""
     forecasts, files = _read_rows(paths, FORECAST_FORMATS, "forecasts", time_column="init")
     forecasts = joining.drop_repeated_forecasts(forecasts, files)
+    if {"wind_kt", "wind_minutes"}.issubset(forecasts.columns):
+        forecasts["wind_minutes"] = (
+            forecasts["wind_minutes"].where(forecasts["wind_kt"].notna()).astype(float)
+        )
     extras = [column for column in FORECAST_EXTRAS if column in forecasts]
     return forecasts[FORECAST_COLUMNS + extras].reset_index(drop=True)
+
+
+def read_fixes(paths: Paths) -> pd.DataFrame:
+    """The fixes as they were issued on the day, from TCVitals, the CARQ lines of a-decks, or CSV.
+
+    They come as a forecast table of the model CARQ: `init` is when a fix was issued, and `lead` is 0 or, for a past
+    position that was issued with it, negative. Best tracks are refused, since they are revised later.
+    """
+    fixes, _ = _read_rows(paths, FIX_FORMATS, "fixes of the day", time_column="init")
+    fixes = fixes.drop_duplicates(["storm", "init", "lead"]).sort_values(["storm", "init", "lead"])
+    return fixes.reindex(columns=[*FORECAST_COLUMNS, *INTENSITY_COLUMNS, "wind_minutes"]).reset_index(
+        drop=True
+    )
 
 
 def _read_rows(
@@ -275,6 +318,7 @@ def _to_track_table(tracks: pd.DataFrame, basin: str | None) -> pd.DataFrame:
     tracks = tracks.assign(
         season=seasons[storm_of_fix],
         wind_minutes=tracks["wind_minutes"].where(tracks["wind_kt"].notna()).astype(float),
+        stage=tracks["stage"].astype("str"),
     )
     order = np.argsort(genesis["time"].to_numpy()[storm_of_fix], kind="stable")
     if basin:

@@ -17,11 +17,22 @@ from tcsys.core.errors import UserError
 from tcsys.core.sphere import Ints, distance_km
 
 TRACK_COLUMNS = ["storm", "name", "time", "lat", "lon", "wind_kt", "pressure_hpa"]
-# `read_tracks` adds these. `wind_minutes` is the period over which the source averages the wind.
-TRACK_EXTRAS = ["season", "wind_minutes"]
+# `read_tracks` adds these. `wind_minutes` is the period over which the source averages the wind, and
+# `tcsys.tracks.stages` describes `stage`.
+TRACK_EXTRAS = ["season", "wind_minutes", "stage"]
 FORECAST_COLUMNS = ["storm", "init", "lead", "model", "lat", "lon"]
 # A forecast table may also have these, in this order.
-FORECAST_EXTRAS = ["wind_kt", "pressure_hpa", "radius67_km", "radius90_km", "spread_km", "basis"]
+FORECAST_EXTRAS = [
+    "wind_kt",
+    "pressure_hpa",
+    "radius67_km",
+    "radius90_km",
+    "spread_km",
+    "basis",
+    "wind_minutes",
+]
+# The "aid" of an a-deck that holds the fixes of the day: the one at the start, and at negative leads those before.
+CARQ = "CARQ"
 INTENSITY_COLUMNS = ["wind_kt", "pressure_hpa"]
 TIME_TYPE: Final = "datetime64[s]"
 

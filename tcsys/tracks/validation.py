@@ -5,7 +5,14 @@ import pandas as pd
 from tcsys.core.errors import UserError
 from tcsys.core.sphere import wrap_360
 from tcsys.tracks.identity.sameness import find_coinciding_storms
-from tcsys.tracks.tables import FORECAST_COLUMNS, TIME_TYPE, TRACK_COLUMNS, season_of, select_synoptic
+from tcsys.tracks.tables import (
+    FORECAST_COLUMNS,
+    TIME_TYPE,
+    TRACK_COLUMNS,
+    TRACK_EXTRAS,
+    season_of,
+    select_synoptic,
+)
 
 # A few storms of one agency do coincide, such as a centre that re-forms. A season is refused only if more
 # than this many of its storms do, and more than this share of them.
@@ -14,12 +21,14 @@ _MAX_COINCIDING_SHARE = 0.25
 
 
 def validate_tracks(table: pd.DataFrame) -> pd.DataFrame:
-    """A caller's tracks as the track table with `season`, which defaults to that of a storm's first fix."""
+    """A caller's tracks as the track table with its extras. `season` defaults to that of a storm's first fix."""
     table = _validate(table, "tracks", required=["storm", "time", "lat", "lon"], time_column="time")
     if "season" not in table:
         first_fix = table.sort_values("time").groupby("storm")[["time", "lat"]].transform("first")
         table["season"] = season_of(first_fix["time"], southern=first_fix["lat"] < 0)
-    return table.reindex(columns=[*TRACK_COLUMNS, "season"])
+    return table.reindex(columns=[*TRACK_COLUMNS, *TRACK_EXTRAS]).astype(
+        {"wind_minutes": float, "stage": "str"}
+    )
 
 
 def validate_forecasts(table: pd.DataFrame) -> pd.DataFrame:

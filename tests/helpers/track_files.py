@@ -66,5 +66,5 @@ def save_file(content, name="input.txt"):
 
 
 def csv_rows(table):
-    """The table's lines of CSV, without the header and `wind_minutes`."""
-    return to_csv(table.drop(columns="wind_minutes", errors="ignore")).splitlines()[1:]
+    """The table's lines of CSV, without the header, `wind_minutes` and `stage`."""
+    return to_csv(table.drop(columns=["wind_minutes", "stage"], errors="ignore")).splitlines()[1:]

@@ -34,7 +34,8 @@ def test_b_deck(name):
 
 def test_a_deck_reports_the_lines_of_another_storm(capsys):
     assert csv_rows(read_forecasts(save_file(ADECK, "awp042019.dat"))) == [
-        "WP042019,2019-07-01T00:00,24,AVNO,15.0,129.0,40.0,995.0"
+        "WP042019,2019-07-01T00:00,24,AVNO,15.0,129.0,40.0,995.0",
+        "WP042019,2019-07-01T00:00,-12,CARQ,10.0,130.0,20.0,",
     ]
     assert "line 5" in capsys.readouterr().err
 

@@ -38,7 +38,7 @@ def test_csv_reads_back_whole():
 
 def test_an_a_deck_reads_back():
     kept = FORECASTS.drop(columns=["radius67_km", "radius90_km", "spread_km", "basis"])
-    pd.testing.assert_frame_equal(read_back(to_atcf(kept)), kept)
+    pd.testing.assert_frame_equal(read_back(to_atcf(kept)).drop(columns="wind_minutes"), kept)
     assert to_atcf(kept).splitlines()[2] == (
         "SH, 04, 2018123118, 03, HWRF, 120, 140S, 1770W, 120,  940, XX,  34, NEQ,    0,    0,    0,    0, "
     )

@@ -20,6 +20,7 @@ other format too, and must not raise an error for them.
     wind_kt       optional  maximum sustained wind in knots; NaN or 0 if unknown
     wind_minutes  optional  the period over which that wind is averaged
     pressure_hpa  optional  central pressure; NaN or 0 if unknown
+    stage         optional  a word from `tcsys.tracks.stages`, such as "tropical"
     season        optional  by default, that of the storm's first fix
     basin         optional  IBTrACS's code, such as "WP", for `--basin`
 

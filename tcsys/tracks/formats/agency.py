@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 from tcsys.core.console import say
 from tcsys.core.files import SourceFile
 from tcsys.core.sphere import Bools, Floats, Ints
+from tcsys.tracks import stages
 from tcsys.tracks.formats.lines import Lines, Times, is_impossible, parse_integers, parse_times
 from tcsys.tracks.tables import KNOTS_PER_M_S, WIND_MINUTES
 
@@ -71,13 +72,14 @@ def read_cma(sources: Sequence[SourceFile]) -> pd.DataFrame:
     A secondary centre is `CMA1949-0008-1`. The international number will not do, since nameless storms have none.
     """
     blocks = _StormBlocks(sources, _CMA_HEADER, _CMA_FIX)
-    yyyymmddhh, _, lat_tenths, lon_tenths, pressure_hpa, wind_m_s = blocks.integer_columns(6)
+    yyyymmddhh, category, lat_tenths, lon_tenths, pressure_hpa, wind_m_s = blocks.integer_columns(6)
     fixes = blocks.valid_fixes(
         time=parse_times(yyyymmddhh),
         lat=lat_tenths / 10,
         lon=lon_tenths / 10,
         pressure_hpa=pressure_hpa,
         wind_kt=wind_m_s * KNOTS_PER_M_S,
+        stage=stages.from_codes(category, stages.CMA_CATEGORIES),
     )
     storms = []
     seasons = []
@@ -100,7 +102,7 @@ def read_cma(sources: Sequence[SourceFile]) -> pd.DataFrame:
 def read_jma(sources: Sequence[SourceFile]) -> pd.DataFrame:
     """Read JMA's best tracks. A storm is identified by its international number, such as `1822`."""
     blocks = _StormBlocks(sources, _JMA_HEADER, _JMA_FIX)
-    yymmddhh, _, _, lat_tenths, lon_tenths, pressure_hpa, wind_kt = blocks.integer_columns(7)
+    yymmddhh, _, grade, lat_tenths, lon_tenths, pressure_hpa, wind_kt = blocks.integer_columns(7)
     storms = [header["number"] for header in blocks.headers]
     # Years have two digits. A season is no earlier than the archive, and a fix than the year before its season.
     seasons = [_JMA_FIRST_YEAR + (int(storm[:2]) - _JMA_FIRST_YEAR) % 100 for storm in storms]
@@ -113,6 +115,7 @@ def read_jma(sources: Sequence[SourceFile]) -> pd.DataFrame:
         lon=lon_tenths / 10,
         pressure_hpa=pressure_hpa,
         wind_kt=wind_kt,
+        stage=stages.from_codes(grade, stages.JMA_GRADES),
     )
     return blocks.label(fixes, storms, seasons).assign(wind_minutes=WIND_MINUTES["tokyo"])
 
@@ -122,7 +125,7 @@ def read_hurdat(sources: Sequence[SourceFile]) -> pd.DataFrame:
     blocks = _StormBlocks(sources, _HURDAT_HEADER, _HURDAT_FIX)
     cells = pc.split_pattern(blocks.fix_lines.text, ",", max_splits=_HURDAT_CELLS)
     columns = [pc.ascii_trim_whitespace(pc.list_element(cells, index)) for index in range(_HURDAT_CELLS)]
-    yyyymmdd, hhmm, _, _, lat, lon, wind_kt, pressure_hpa = columns
+    yyyymmdd, hhmm, _, status, lat, lon, wind_kt, pressure_hpa = columns
     hour, minute = np.divmod(parse_integers(hhmm), 100)
     fixes = blocks.valid_fixes(
         time=parse_times(100 * parse_integers(yyyymmdd) + hour, minute),
@@ -130,6 +133,7 @@ def read_hurdat(sources: Sequence[SourceFile]) -> pd.DataFrame:
         lon=_parse_degrees(lon, negative="W"),
         pressure_hpa=parse_integers(pressure_hpa),
         wind_kt=parse_integers(wind_kt),
+        stage=stages.from_letters(status.to_pandas()),
     )
     storms = [header["storm"] for header in blocks.headers]
     seasons = [int(storm[-4:]) for storm in storms]
@@ -190,7 +194,13 @@ class _StormBlocks:
         return columns
 
     def valid_fixes(
-        self, time: Times, lat: Floats, lon: Floats, pressure_hpa: Ints, wind_kt: Ints | Floats
+        self,
+        time: Times,
+        lat: Floats,
+        lon: Floats,
+        pressure_hpa: Ints,
+        wind_kt: Ints | Floats,
+        stage: "pd.Series[str]",
     ) -> pd.DataFrame:
         """A table of the fixes that have a possible time and place, indexed by their row in `fix_lines`.
 
@@ -210,6 +220,7 @@ class _StormBlocks:
             "lon": lon,
             "pressure_hpa": pressure_hpa,
             "wind_kt": wind_kt,
+            "stage": stage,
         }
         fixes = pd.DataFrame(columns, copy=False)
         return fixes[~impossible] if impossible.any() else fixes

@@ -16,6 +16,7 @@ import pyarrow.compute as pc
 
 from tcsys.core.files import SourceFile
 from tcsys.core.sphere import Floats, Ints
+from tcsys.tracks import stages
 from tcsys.tracks.formats.lines import (
     CUT_SHORT,
     Lines,
@@ -26,7 +27,7 @@ from tcsys.tracks.formats.lines import (
     warn,
 )
 from tcsys.tracks.identity.sameness import SAME_STORM_GAP, is_continuation
-from tcsys.tracks.tables import WIND_MINUTES, from_previous_fix, season_of
+from tcsys.tracks.tables import CARQ, WIND_MINUTES, from_previous_fix, season_of
 
 # A line's fields up to the lead.
 _LINE_START = re.compile(
@@ -46,6 +47,7 @@ _LAT = 6
 _LON = 7
 _WIND = 8
 _PRESSURE = 9
+_STAGE = 10
 _NAME = 27
 # A line is torn or mistyped if one of these fields has another form.
 _FIELD_PATTERNS = {
@@ -79,7 +81,9 @@ def read_b_decks(sources: Sequence[SourceFile]) -> pd.DataFrame:
     is_b_deck = 2 * np.bincount(file, weights=is_best) > np.bincount(file)
     fields.is_bad |= is_b_deck[file] & ~is_best
 
-    deck = _parse_deck(fields, times).assign(name=fields.text(_NAME))
+    deck = _parse_deck(fields, times).assign(
+        name=fields.text(_NAME), stage=stages.from_letters(fields.text(_STAGE))
+    )
     deck = _identify_storms(sources, deck[is_best & ~fields.is_bad])
     is_renumbered = deck["file"].isin(_renumbered_files(deck))
     deck = _drop_other_storms(sources, deck, deck["other_number"] & ~is_renumbered)
@@ -87,16 +91,16 @@ def read_b_decks(sources: Sequence[SourceFile]) -> pd.DataFrame:
 
 
 def read_a_decks(sources: Sequence[SourceFile]) -> pd.DataFrame:
-    """Read the aids' lines from lead 0 on as forecasts. Negative leads are CARQ's past positions."""
+    """Read the aids' lines from lead 0 on as forecasts, and CARQ's past positions too, which have negative leads."""
     fields = _DeckFields(sources, last_field=_PRESSURE)
     deck = _parse_deck(fields, fields.times(_TIME))
     if any(_has_basis(source) for source in sources):
         matches = pc.extract_regex(fields.lines.text, f"{_BASIS_FIELD}(?P<basis>[^,]*)")
         deck["basis"] = pc.struct_field(matches, "basis").to_pandas().fillna("")
-    is_forecast = (deck["model"] != "BEST") & (deck["lead"] >= 0)
+    is_forecast = (deck["model"] != "BEST") & ((deck["lead"] >= 0) | (deck["model"] == CARQ))
     deck = _identify_storms(sources, deck[is_forecast & ~fields.is_bad])
     deck = _drop_other_storms(sources, deck, deck["other_number"])
-    return deck.rename(columns={"time": "init"})
+    return deck.rename(columns={"time": "init"}).assign(wind_minutes=WIND_MINUTES["usa"])
 
 
 def _has_basis(source: SourceFile) -> bool:
@@ -247,7 +251,7 @@ def _identify_runs(sources: Sequence[SourceFile], runs: pd.DataFrame) -> pd.Data
 
     season = runs["file"].map(season_of_file)
     if not file_name_applies.all():
-        season = season.where(file_name_applies).fillna(_seasons_by_date(runs))
+        season = season.where(file_name_applies).fillna(seasons_by_date(runs))
     season = season.astype(int)
     return pd.DataFrame(
         {
@@ -258,8 +262,8 @@ def _identify_runs(sources: Sequence[SourceFile], runs: pd.DataFrame) -> pd.Data
     )
 
 
-def _seasons_by_date(runs: pd.DataFrame) -> "pd.Series[int]":
-    """The season of each row, from the first time of its storm."""
+def seasons_by_date(runs: pd.DataFrame) -> "pd.Series[int]":
+    """The season of each row of `storm`, such as WP04, and `time`, from the first time of its storm."""
     runs = runs.sort_values(["storm", "time"])
     starts_storm = (runs["storm"] != runs["storm"].shift()) | (runs["time"].diff() > SAME_STORM_GAP)
     times_by_storm = runs["time"].groupby(starts_storm.cumsum())

@@ -8,6 +8,7 @@ import pandas as pd
 from tcsys.core.console import say
 from tcsys.core.errors import UserError, describe_unknown
 from tcsys.core.files import MAX_LINES, SourceFile, is_netcdf
+from tcsys.tracks import stages
 from tcsys.tracks.formats.csv.header import CsvColumn, find_header, simplify
 from tcsys.tracks.formats.csv.numbers import MISSING_MARKS
 from tcsys.tracks.formats.csv.sheet import Sheet
@@ -23,7 +24,7 @@ MERGED = "wmo"
 _AGENCY_ALIASES = {"jtwc": "usa", "nhc": "usa", "jma": "tokyo", "imd": "newdelhi"}
 # The WMO_AGENCY column names the American centres one by one.
 _WMO_WIND_MINUTES = WIND_MINUTES | dict.fromkeys(["hurdat_atl", "hurdat_epa", "cphc", "atcf"], 1)
-_TEXT_COLUMNS = ("storm", "name", "basin", "time", "wmo_agency", "track_type")
+_TEXT_COLUMNS = ("storm", "name", "basin", "time", "wmo_agency", "track_type", "stage")
 _UNITS = {"wind_kt": "kt", "time": "utc"}
 # The forms of a time and of a coordinate, which may be empty, in the CSV file as it is published.
 _PUBLISHED_TIME = r"\d{4}-\d\d-\d\d( \d\d:\d\d:\d\d)?"
@@ -76,6 +77,8 @@ def _variable_names(agency: str) -> dict[str, str]:
         "basin": "basin",
         "wmo_agency": "wmo_agency",
         "track_type": "track_type",
+        # NATURE is IBTrACS's own judgement, from all the agencies' reports.
+        "stage": "usa_status" if agency == "usa" else "nature",
     }
 
 
@@ -148,12 +151,19 @@ def _read_netcdf(source: SourceFile, variables: dict[str, str]) -> pd.DataFrame:
     with dataset:
         if "numobs" not in dataset.variables:
             raise UserError(f"{source.name}: a netCDF file, but not IBTrACS")
+        variables = {
+            column: name
+            for column, name in variables.items()
+            if column != "stage" or name in dataset.variables
+        }
         if missing := set(variables.values()) - dataset.variables.keys():
             raise UserError(f"{source.name}: this IBTrACS file has no {min(missing)!r}")
         if dataset["lat"].size > MAX_LINES:
             raise UserError(f"{source.name}: more than the limit of {MAX_LINES:,} places for fixes")
         table = _flatten_variables(dataset, variables)
     table["line"] = table.index + 1
+    if "stage" in table:
+        table["stage"] = stages.from_letters(table["stage"])
     table["time"] = pd.to_datetime(table["time"], errors="coerce")
     # Rounding undoes the file's single precision.
     return table.round({"lat": 4, "lon": 4})

@@ -14,7 +14,8 @@ from tcsys.core.coast import isthmus_lon
 from tcsys.core.console import say
 from tcsys.core.errors import UserError
 from tcsys.core.sphere import Floats, wrap_180
-from tcsys.tracks.tables import FORECAST_EXTRAS, INTENSITY_COLUMNS
+from tcsys.tracks.tables import FORECAST_EXTRAS, INTENSITY_COLUMNS, WIND_MINUTES
+from tcsys.tracks.winds import in_period
 
 _ATCF_STORM = re.compile(r"(?P<basin>AL|EP|CP|WP|IO|SH|SL|LS)(?P<number>\d\d)\d{4}")
 # No agency's count of storms reaches these, and the 80s and 90s mean tests and invests.
@@ -48,12 +49,12 @@ class _AtcfNumber(NamedTuple):
 
 
 def to_atcf(forecasts: pd.DataFrame) -> str:
-    """The forecasts as a-deck lines: tenths of a degree, and 0 for an unknown wind or pressure.
+    """The forecasts as a-deck lines: tenths of a degree, 1-minute winds, and 0 for an unknown wind or pressure.
 
     `basis` goes in a user's field. A model's name is cut to four characters, and a storm with no ATCF number gets
     its basin and one from 50 to 79. A message gives each such name.
     """
-    table = _sorted_positions(forecasts)
+    table = in_period(_sorted_positions(forecasts), WIND_MINUTES["usa"])
     if (table["init"] != table["init"].dt.floor("h")).any():
         raise UserError("an a-deck can hold only forecasts that start on the hour")
     numbers = _storm_numbers(table)

@@ -234,7 +234,7 @@ def _offset_of_minimum(slp: Floats) -> Floats:
         # The surface would be a saddle, which has no bottom.
         cross = 0
     curvature = np.array([[row_curvature, cross], [cross, column_curvature]])
-    return np.clip(-np.linalg.pinv(curvature) @ slope, -1, 1)
+    return np.asarray(np.clip(-np.linalg.pinv(curvature) @ slope, -1, 1))
 
 
 class _SearchArea:

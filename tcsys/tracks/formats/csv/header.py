@@ -36,6 +36,7 @@ _HEADINGS = {
     "spread_km": "spread",
     "basis": "basis",
     "wind_minutes": "windminutes",
+    "stage": "stage status nature",
 }
 _DELIMITERS = ",;\t| "
 
