@@ -2,9 +2,9 @@
 
     python benchmarks/skill.py DATA_FOLDER [PART...] [MODEL...]
 
-The parts are forecasters, intensity, gfs, adecks, planted and fields. All use real data but `planted`.
-DATA_FOLDER holds best_track/cma, best_track/jtwc, guidance/gfs_wp_2011_2018.csv.gz, guidance/adeck_wp and
-fields/era5_z500_2016.nc.
+The parts are forecasters, intensity, gfs, adecks, nhc, planted and fields. All use real data but `planted`.
+DATA_FOLDER holds best_track/cma, best_track/jtwc, guidance/gfs_wp_2011_2018.csv.gz, guidance/adeck_wp,
+realtime/tcvitals_2005_2022.tar.xz, realtime/nhc_?decks_2005_2016.tar.xz and fields/era5_z500_2016.nc.
 """
 
 import sys
@@ -12,33 +12,36 @@ import tempfile
 import time
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 import tcsys
 from tcsys.core.sphere import distance_km
 from tcsys.models.registry import MODELS
-from tcsys.tracks.ensemble import mean_forecast
 from tcsys.tracks.tables import in_seasons
 
 sys.path.append(str(Path(__file__).parents[1] / "tests" / "helpers"))
 from support import steered
 
 DAILY_LEADS = [24, 48, 72]
-FOUR_AIDS = ["AVNO", "HWRF", "NVGM", "AEMN"]
+BLEND = "correct-blend"
+RESAMPLES = 10_000
 FORECAST_KEY = ["storm", "init", "lead"]
 
 
-def train_and_predict(name, tracks, train_seasons, test_seasons, guidance=None, cubes=None, **options):
+def train_and_predict(
+    name, tracks, train_seasons, test_seasons, guidance=None, cubes=None, fixes=None, **options
+):
     """The model's forecasts of the test seasons, and its training time and fallback leads."""
     started = time.perf_counter()
     started_cpu = time.process_time()
-    model = tcsys.train(name, tracks, train_seasons, guidance, cubes=cubes, **options)
+    model = tcsys.train(name, tracks, train_seasons, guidance, fixes=fixes, cubes=cubes, **options)
     training = {
         "seconds": time.perf_counter() - started,
         "cpu_s": time.process_time() - started_cpu,
         "fallback": " ".join(map(str, model.fallback)),
     }
-    return tcsys.predict(model, tracks, test_seasons, guidance, cubes=cubes), training
+    return tcsys.predict(model, tracks, test_seasons, guidance, fixes=fixes, cubes=cubes), training
 
 
 def pair_with_truth(forecast_tables, tracks, leads):
@@ -120,56 +123,86 @@ def run_intensity(data, names):
 
 
 def run_gfs(data, names):
+    """The vitals lack 2017, so both sets of histories are tested on 2018, on the same samples."""
     names = [name for name in names if MODELS[name].corrects and MODELS[name].needs != "cubes"]
     jtwc, gfs = read_jtwc_and_gfs(data)
-    print_coverage(
-        compare("GFS against JTWC", names, jtwc, "2011-2016", "2017-2018", DAILY_LEADS, gfs, [gfs])
-    )
+    vitals = tcsys.read_fixes(data / "realtime/tcvitals_2005_2022.tar.xz")
+    forecast_tables = [gfs]
+    for name in names:
+        for suffix, fixes in {"": vitals, " from the best track": None}.items():
+            forecasts, _ = train_and_predict(name, jtwc, "2011-2016", "2018", gfs, fixes=fixes)
+            forecast_tables.append(forecasts.assign(model=name + suffix))
+    pairs = pair_with_truth(forecast_tables, in_seasons(jtwc, "2018"), DAILY_LEADS)
+    print_means("GFS against JTWC; trained on 2011-2016, tested on 2018. Error in km:", pairs)
+    (raw,) = gfs["model"].unique()
+    print_gains(pairs, {model: raw for model in pairs["model"].unique() if model != raw})
+    print_coverage(pairs)
 
 
 def run_adecks(data, _names):
     jtwc = tcsys.read_tracks(data / "best_track/jtwc")
-    test_tracks = in_seasons(jtwc, "2017-2018")
-    all_aids = tcsys.read_forecasts(data / "guidance/adeck_wp")
-    all_aids = tcsys.match_storms(all_aids[all_aids["init"] >= "2012"], jtwc)
-    four_aids = all_aids[all_aids["model"].isin(FOUR_AIDS)]
-    blends = {}
-    for label, guidance in {"four aids": four_aids, "all aids": all_aids}.items():
-        mean = mean_forecast(guidance, "their mean")
-        pairs = compare(
-            f"A-decks, {label}",
-            ["correct-blend"],
-            jtwc,
-            "2012-2016",
-            "2017-2018",
-            DAILY_LEADS,
-            guidance,
-            [mean],
+    decks = tcsys.read_forecasts(data / "guidance/adeck_wp")
+    forecast_each_season("Western Pacific", jtwc, decks, 2008, range(2017, 2019), ["CONW", "JTWC"])
+
+
+def run_nhc(data, _names):
+    tracks = tcsys.read_tracks(data / "realtime/nhc_bdecks_2005_2016.tar.xz")
+    decks = tcsys.read_forecasts(data / "realtime/nhc_adecks_2005_2016.tar.xz")
+    forecast_each_season("NHC", tracks, decks, 2005, range(2011, 2017), ["TVCN", "OFCL"])
+
+
+def forecast_each_season(title, tracks, decks, first_season, test_seasons, rivals):
+    """Train the blend for each test season on all those before it, and compare it with each rival on its own sample."""
+    decks = tcsys.match_storms(decks, tracks)
+    tables = []
+    for season in test_seasons:
+        train_seasons = f"{first_season}-{season - 1}"
+        forecasts, training = train_and_predict(BLEND, tracks, train_seasons, str(season), decks)
+        print(f"{season}: trained in {training['cpu_s']:.1f} CPU s")
+        tables.append(forecasts)
+    blend = pd.concat(tables)
+    tropical = tracks[tracks["stage"].isin(["tropical", "subtropical"])]
+    blend = blend.merge(tropical[["storm", "time"]].rename(columns={"time": "init"}))
+
+    for rival in rivals:
+        pairs = pair_with_truth([blend, decks[decks["model"] == rival]], tropical, DAILY_LEADS)
+        print_means(f"{title}, tropical at start and valid time. Error in km:", pairs)
+        print_gains(pairs, {BLEND: rival})
+        by_season = pairs.pivot_table("km", ["season_true", "lead"], "model")
+        gain_pct = 100 * (1 - by_season[BLEND] / by_season[rival])
+        print_table("Percent under it, by season:", gain_pct.groupby("season_true").mean().to_frame().T)
+    print_coverage(pair_with_truth([blend], tropical, DAILY_LEADS))
+
+    for rival in (rivals[-1], "HWFI"):
+        winds = [table.dropna(subset="wind_kt") for table in (blend, decks[decks["model"] == rival])]
+        pairs = pair_with_truth(winds, tropical, DAILY_LEADS)
+        pairs["kt"] = (pairs["wind_kt"] - pairs["wind_kt_true"]).abs()
+        print_means("Mean absolute error of the wind in kt:", pairs, column="kt")
+        print_gains(pairs, {BLEND: rival}, column="kt")
+
+
+def print_gains(pairs, rival_of_model, column="km"):
+    """How far each model's error is under its rival's, by lead and as the leads' mean, with 95% intervals.
+
+    The intervals come from resampling whole storms, with one draw for all the leads.
+    """
+    sums = pairs.pivot_table(column, "storm", ["model", "lead"], "sum", fill_value=0)
+    random = np.random.default_rng(0)
+    draws = random.multinomial(len(sums), np.full(len(sums), 1 / len(sums)), RESAMPLES)
+    storm_counts = np.vstack([np.ones(len(sums)), draws])
+    rows = {}
+    for model, rival in rival_of_model.items():
+        gain_pct = 100 * (
+            1 - (storm_counts @ sums[model].to_numpy()) / (storm_counts @ sums[rival].to_numpy())
         )
-        blends[label] = pairs.loc[pairs["model"] == "correct-blend", [*FORECAST_KEY, "model", "lat", "lon"]]
-        pairs = pair_with_truth([four_aids, mean, blends[label]], test_tracks, DAILY_LEADS)
-        print_means("Where the four aids all exist:", pairs)
-    margins = margins_at_72_hours(blends["all aids"], all_aids, test_tracks)
-    print_table("The blend of all aids against each, at 72 h:", margins.nsmallest(6, "percent_under"))
-
-
-def margins_at_72_hours(blend, guidance, tracks):
-    """The aids seldom all exist together, so each is compared with the blend on the starts that the two share."""
-    rows = []
-    for aid, forecasts in guidance.groupby("model"):
-        pairs = pair_with_truth([forecasts, blend], tracks, [72])
-        mean_km = pairs.groupby("model")["km"].mean()
-        if len(mean_km) == 2:
-            rows.append(
-                {
-                    "n": len(pairs) // 2,
-                    "aid_km": mean_km[aid],
-                    "blend_km": mean_km["correct-blend"],
-                    "aid": aid,
-                }
-            )
-    table = pd.DataFrame(rows)
-    return table.assign(percent_under=100 * (1 - table["blend_km"] / table["aid_km"]))
+        gain_pct = np.column_stack([gain_pct, gain_pct.mean(axis=1)])
+        lows, highs = np.percentile(gain_pct[1:], [2.5, 97.5], axis=0)
+        rows[f"{model} under {rival}"] = [
+            f"{gain:.1f} ({low:.1f} to {high:.1f})"
+            for gain, low, high in zip(gain_pct[0], lows, highs, strict=True)
+        ]
+    table = pd.DataFrame(rows, index=[*DAILY_LEADS, "mean"]).T
+    print_table(f"Percent, over {len(sums)} storms:", table)
 
 
 def run_planted(_data, names):
@@ -210,6 +243,7 @@ PARTS = {
     "intensity": run_intensity,
     "gfs": run_gfs,
     "adecks": run_adecks,
+    "nhc": run_nhc,
     "planted": run_planted,
     "fields": run_fields,
 }

@@ -19,11 +19,21 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from tcsys.cubes.cubes import CubeLayout, Cubes
+    from tcsys.models.api import FixesArgument
 
 commands = typer.Typer()
 
 GuidancePaths = Annotated[
     list[str] | None, typer.Option("--guidance", metavar="PATH", help="Forecasts to correct.")
+]
+FixPaths = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--fixes",
+        metavar="PATH",
+        help="The fixes of the day, as TCVitals or a-decks, for the storms' histories. By default a corrector takes "
+        "its guidance's CARQ; give best-track to stop that.",
+    ),
 ]
 FieldPaths = Annotated[
     list[str] | None,
@@ -54,6 +64,7 @@ def train(
     aid: Annotated[
         list[str] | None, typer.Option(help="The guidance's model to correct; repeat it for those to blend.")
     ] = None,
+    fixes: FixPaths = None,
     fields: FieldPaths = None,
     lead: Annotated[
         list[int] | None,
@@ -82,6 +93,7 @@ def train(
 
     best_tracks = tcsys.read_tracks(tracks, basin, agency)
     guidance_table = tcsys.read_forecasts(guidance) if guidance else None
+    fixes_table = _read_fixes(fixes)
     with _temporary_cubes(fields, in_seasons(best_tracks, seasons), layout=None) as cubes:
         trained_model = tcsys.train(
             model,
@@ -89,6 +101,7 @@ def train(
             seasons,
             guidance_table,
             aid or (),
+            fixes=fixes_table,
             cubes=cubes,
             leads=lead or (),
             intensity=intensity,
@@ -103,8 +116,14 @@ def train(
 @commands.command()
 def predict(
     folder: Annotated[Path, typer.Argument(metavar="DIR", help="A trained model.")],
-    tracks: Tracks,
+    tracks: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--tracks", metavar="PATH", help="Best tracks. With fixes of the day, they may be left out."
+        ),
+    ] = None,
     guidance: GuidancePaths = None,
+    fixes: FixPaths = None,
     fields: FieldPaths = None,
     seasons: SeasonFilter = None,
     latest: Annotated[
@@ -120,6 +139,7 @@ def predict(
     plugin: PluginFiles = None,
 ) -> None:
     """Print a model's forecasts from every synoptic fix with 24 h of history."""
+    from tcsys.models.api import tracks_or_fixes
     from tcsys.samples.extras import ANALYSES
     from tcsys.tracks.formats.writers import to_atcf, to_geojson
     from tcsys.tracks.tables import in_seasons, to_csv
@@ -127,20 +147,31 @@ def predict(
     _load_plugins(plugin)
     model = tcsys.TrainedModel.load(folder)
     guidance_table = tcsys.read_forecasts(guidance) if guidance else None
-    best_tracks = tcsys.read_tracks(tracks, basin, agency)
-    season_tracks = in_seasons(best_tracks, seasons)
+    fixes_table = _read_fixes(fixes)
+    best_tracks = tcsys.read_tracks(tracks, basin, agency) if tracks else None
+    season_tracks = in_seasons(tracks_or_fixes(best_tracks, fixes_table, guidance_table), seasons)
     layout = model.metadata["cubes"].get(ANALYSES)
     if not layout:
         # This model reads no analyses, so none are extracted.
         fields = None
     with _temporary_cubes(fields, season_tracks, layout) as cubes:
-        forecasts = tcsys.predict(model, best_tracks, seasons, guidance_table, cubes=cubes, latest=latest)
+        forecasts = tcsys.predict(
+            model, best_tracks, seasons, guidance_table, fixes=fixes_table, cubes=cubes, latest=latest
+        )
     forecasts["model"] = name or model.name
     if map_file:
         last_start = forecasts.groupby("storm")["init"].transform("max")
         tcsys.forecast_map(forecasts[forecasts["init"] == last_start], season_tracks, map_file)
     writers = {"csv": to_csv, "atcf": to_atcf, "geojson": to_geojson}
     sys.stdout.write(writers[output_format](forecasts))
+
+
+def _read_fixes(paths: list[str] | None) -> "FixesArgument":
+    from tcsys.tracks.fixes import BEST_TRACK
+
+    if paths == [BEST_TRACK]:
+        return BEST_TRACK
+    return tcsys.read_fixes(paths) if paths else None
 
 
 def _load_plugins(paths: list[Path] | None) -> None:

@@ -4,6 +4,7 @@ import math
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import Literal
 
 import numpy as np
 import pandas as pd
@@ -20,9 +21,12 @@ from tcsys.models.trained import Fit, TrainedModel, build_model
 from tcsys.samples.extras import ANALYSES
 from tcsys.samples.features import velocity_km_h
 from tcsys.samples.samples import Samples
+from tcsys.tracks.fixes import BEST_TRACK, default_fixes, first_issued
 from tcsys.tracks.identity.matching import match_storms
 from tcsys.tracks.tables import MAX_LEAD, STEP_HOURS, Seasons, in_seasons
-from tcsys.tracks.validation import refuse_doubled_storms, validate_forecasts, validate_tracks
+from tcsys.tracks.validation import refuse_doubled_storms, validate_fixes, validate_forecasts, validate_tracks
+
+FixesArgument = pd.DataFrame | Literal["best-track"] | None
 
 # A 90% radius needs this many validation storms.
 _MIN_VALIDATION_STORMS = 9
@@ -39,6 +43,7 @@ def train(
     guidance: pd.DataFrame | None = None,
     aid: str | Sequence[str] = (),
     *,
+    fixes: FixesArgument = None,
     cubes: Cubes | None = None,
     leads: Sequence[int] = (),
     intensity: bool = False,
@@ -57,7 +62,10 @@ def train(
         guidance: For a corrector, the forecasts to correct, as from `tcsys.read_forecasts`. A forecaster
             ignores them.
         aid: The guidance's model to correct, which need not be named if there is only one. For `correct-blend`,
-            those to blend; by default, all but the rare ones.
+            those to blend; by default, all but the rare ones, and of a centre's a-decks only what was at hand at
+            the start, without the official forecasts.
+        fixes: The fixes of the day, as from `tcsys.read_fixes`, which then give the storms' histories. The best
+            tracks stay the truth. By default a corrector takes the CARQ in its guidance; "best-track" stops that.
         cubes: Storm-centred fields from `tcsys.analysis_cubes`, for the models that read them.
         leads: Hours, in multiples of 6. A corrector forecasts these, by default 24, 48 and 72. A forecaster
             forecasts every 6 h up to 72 h or the last of these, whichever is later.
@@ -78,12 +86,14 @@ def train(
     if intensity and spec.corrects:
         raise UserError(f"{model} corrects the track alone; only the forecasters predict wind and pressure")
 
-    inputs = _check_inputs(spec, tracks, seasons, guidance, cubes)
+    inputs = _check_inputs(spec, tracks, seasons, guidance, cubes, fixes, carq_by_default=True)
     if inputs.guidance is not None:
         named_aids = [aid] if isinstance(aid, str) else aid
-        inputs = inputs._replace(aids=choose_aids(spec, inputs.guidance, named_aids, inputs.tracks))
+        inputs = choose_aids(spec, inputs, named_aids)
     wanted_leads = tuple(sorted(set(leads)))
     training_set = make_training_set(spec, inputs, spec.leads(wanted_leads), intensity=intensity)
+    for note in input_notes(model, inputs):
+        say(note)
     trained_model = fit_with_defaults(training_set, seed, seeds)
 
     storm_count = training_set.metadata["validation_storms"]
@@ -99,32 +109,37 @@ def train(
 
 def predict(
     model: TrainedModel | str | Path,
-    tracks: pd.DataFrame,
+    tracks: pd.DataFrame | None,
     seasons: str | None = None,
     guidance: pd.DataFrame | None = None,
     *,
+    fixes: FixesArgument = None,
     cubes: Cubes | Mapping[str, Cubes] | None = None,
     latest: bool = False,
 ) -> pd.DataFrame:
     """Forecast from every synoptic fix that has 24 h of history and, for a corrector, guidance.
 
+    The blend needs no history, and forecasts from a storm's first cycle with guidance.
     A warning goes to standard error where the forecasts may mislead, as for the seasons that the model was trained
     on or for another basin.
 
     Args:
         model: A trained model, or the folder in which one was saved.
         tracks: Best tracks or a live storm's fixes, as from `tcsys.read_tracks`. A forecast uses no fix after
-            its start.
+            its start. With fixes of the day they only name the storms and their seasons, and may be None.
         seasons: Forecast only the storms of these seasons, such as "2018-2022".
         guidance: For a corrector, forecasts by the aids that it was trained on.
+        fixes: The fixes of the day, as from `tcsys.read_fixes`, or "best-track". By default a corrector that was
+            trained on fixes of the day takes the CARQ in its guidance, and any other model the best tracks.
         cubes: For a model that reads them, storm-centred fields with the channels and grid that it was trained on.
         latest: Give one forecast a storm: from its last fix at any hour, or for a corrector the last at which
             the guidance starts. The fixes of the 24 h before must be at most 12 h apart.
 
     Returns:
         A forecast table, with a row for each `storm`, `init` and `lead`. It has `model`, `lat` and `lon`;
-        `wind_kt` and `pressure_hpa` if the model was trained with `intensity`; `radius67_km` and `radius90_km`,
-        unless a blend lacks most of its aids; and `basis` if any input was hindsight or synthetic.
+        `wind_kt` and `pressure_hpa` if the model was trained with `intensity`, and `wind_kt` from a blend of
+        aids that have winds; `radius67_km` and `radius90_km`, unless a blend lacks most of its aids; and `basis`
+        if any input was synthetic or hindsight, as a best track is unless `latest` is given.
 
     Raises:
         UserError: If the inputs do not suit the model, no start can be forecast, or with `latest` a storm moves
@@ -132,7 +147,8 @@ def predict(
     """
     if not isinstance(model, TrainedModel):
         model = TrainedModel.load(model)
-    inputs = _check_inputs(model_spec(model.name), tracks, seasons, guidance, cubes)
+    carq_by_default = tracks is None or model.metadata.get("fixes", False)
+    inputs = _check_inputs(model_spec(model.name), tracks, seasons, guidance, cubes, fixes, carq_by_default)
     prediction = Prediction.from_inputs(model, inputs, latest)
     for warning in _input_warnings(prediction, latest):
         say(f"warning: {warning}")
@@ -203,29 +219,72 @@ def fallback_note(name: str, leads: Sequence[object]) -> str:
     return f"{name} did not beat its guidance on validation at {hours} h, so there it gives the guidance unchanged."
 
 
+def tracks_or_fixes(
+    tracks: pd.DataFrame | None, fixes: FixesArgument, guidance: pd.DataFrame | None
+) -> pd.DataFrame:
+    """The checked track table that names the storms: the best tracks, or without them the fixes of the day."""
+    if tracks is not None:
+        return validate_tracks(tracks)
+    if fixes is None:
+        fixes = default_fixes(guidance)
+    if not isinstance(fixes, pd.DataFrame):
+        raise UserError("there is nothing to forecast from; give tracks, or fixes of the day")
+    return validate_tracks(first_issued(validate_fixes(fixes)))
+
+
+def input_notes(name: str, inputs: ModelInputs) -> Iterator[str]:
+    """Sentences on what a model takes that its user did not name, and on the storms that it has to leave out."""
+    if inputs.fixes is not None:
+        yield f"{name} takes each storm's history from the fixes of the day."
+    if storms := inputs.storms_without_fixes():
+        yield _without_fixes_note(name, storms) + "."
+    if inputs.late_aids:
+        yield f"{name} takes only the earlier cycles of the aids that arrive late: {', '.join(inputs.late_aids)}."
+
+
+def _without_fixes_note(name: str, storms: Sequence[str]) -> str:
+    return f"{name} leaves out {len(storms)} storms that have no fixes of the day, such as {storms[0]}"
+
+
 def _check_inputs(
     spec: ModelSpec,
-    tracks: pd.DataFrame,
+    tracks: pd.DataFrame | None,
     seasons: str | None,
     guidance: pd.DataFrame | None,
     cubes: Cubes | Mapping[str, Cubes] | None,
+    fixes: FixesArgument,
+    carq_by_default: bool,
 ) -> ModelInputs:
-    """Check a user's tables, keep the tracks of `seasons`, and give the guidance the tracks' storm identifiers."""
-    all_tracks = validate_tracks(tracks)
-    season_tracks = in_seasons(all_tracks, seasons)
-    refuse_doubled_storms(season_tracks)
-    matched_guidance = None
-    if spec.corrects and guidance is not None:
-        matched_guidance = match_storms(validate_forecasts(guidance), all_tracks)
+    """Check a user's tables, keep the tracks of `seasons`, and give the other tables the tracks' storm identifiers."""
+    if isinstance(fixes, str) and fixes != BEST_TRACK:
+        raise UserError(f"the fixes must be a data frame, as `read_fixes` returns, or {BEST_TRACK!r}")
+    guidance = validate_forecasts(guidance) if spec.corrects and guidance is not None else None
+    given_fixes = None if fixes is None or isinstance(fixes, str) else validate_fixes(fixes)
+    takes_carq = fixes is None and carq_by_default
+
+    all_tracks = tracks_or_fixes(tracks, fixes, guidance)
+    if tracks is not None:
+        refuse_doubled_storms(in_seasons(all_tracks, seasons))
+        if given_fixes is not None:
+            given_fixes = match_storms(given_fixes, all_tracks)
+    if guidance is not None:
+        guidance = match_storms(guidance, all_tracks)
     if isinstance(cubes, Cubes):
         cubes = {ANALYSES: cubes}
-    return ModelInputs(tracks=season_tracks, guidance=matched_guidance, cubes=cubes or {})
+    return ModelInputs(
+        tracks=in_seasons(all_tracks, seasons),
+        guidance=guidance,
+        cubes=cubes or {},
+        fixes=default_fixes(guidance) if takes_carq else given_fixes,
+    )
 
 
 def _input_warnings(prediction: Prediction, latest: bool) -> Iterator[str]:
     """The reasons why these forecasts may mislead. With `latest`, an impossible step raises `UserError` instead."""
-    if prediction.why_no_radii:
-        yield prediction.why_no_radii
+    if prediction.missing_radii_note:
+        yield prediction.missing_radii_note
+    if storms := prediction.inputs.storms_without_fixes():
+        yield _without_fixes_note(prediction.model.name, storms)
     if message := _describe_impossible_step(prediction.samples):
         if latest:
             raise UserError(message)
@@ -252,7 +311,9 @@ def _describe_impossible_step(samples: Samples) -> str:
 def _early_start_warnings(prediction: Prediction) -> Iterator[str]:
     """A warning for each live storm that is not forecast from its last fix."""
     samples = prediction.samples
-    last_fix_by_storm = prediction.inputs.tracks.groupby("storm")["time"].max()
+    fixes = prediction.inputs.fixes
+    tracks = prediction.inputs.tracks if fixes is None else first_issued(fixes)
+    last_fix_by_storm = tracks.groupby("storm")["time"].max()
     last_fix = last_fix_by_storm.loc[list(samples.storm)].to_numpy()
     for row in np.flatnonzero(samples.init < last_fix):
         yield f"{samples.storm[row]} is forecast from {samples.init[row]}, since no later fix has guidance"

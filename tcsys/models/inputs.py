@@ -1,19 +1,33 @@
 """From tables and cubes (`ModelInputs`) to the samples that one model takes, and to its `TrainingSet`."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
-from typing import NamedTuple, TypedDict
+from typing import NamedTuple, NotRequired, TypedDict
 
 import pandas as pd
 
 from tcsys.core.errors import NoCubes, UserError, describe_unknown
 from tcsys.cubes.cubes import CubeLayout, Cubes
+from tcsys.models import hindsight
+from tcsys.models.registry import DECK_BLEND
 from tcsys.models.spec import ModelSpec
+from tcsys.models.wind_blend import WindWeights, fit_wind_weights
 from tcsys.samples import extras
 from tcsys.samples.samples import Samples, build_samples, label
 from tcsys.samples.splits import MIN_STORMS, VALIDATION_SHARE, Split, hold_out
+from tcsys.tracks.aids import (
+    as_received,
+    best_at_hand,
+    find_consensus,
+    is_early,
+    is_objective,
+    is_operational_deck,
+    kind_of,
+)
 from tcsys.tracks.ensemble import mean_forecast
-from tcsys.tracks.tables import join_basis, seasons_of
+from tcsys.tracks.fixes import BEST_TRACK, first_issued
+from tcsys.tracks.tables import CARQ, join_basis, seasons_of
+from tcsys.tracks.winds import commonest_period, in_period
 
 MEAN_OF_AIDS = "mean-of-aids"
 _MAX_AIDS = 100
@@ -25,29 +39,62 @@ _REGION_CELL_DEGREES = 20
 class ModelInputs(NamedTuple):
     """The checked tables and the cubes from which a model's samples are made.
 
+    tracks: the best tracks. They say which storms are used, and are the truth.
     aids: the models in `guidance` that are used.
     cubes: by their key in `Samples.extras`, ANALYSES or MODEL_FIELDS.
+    fixes: the fixes of the day, which give the histories. Without them the best tracks do.
+    late_aids: those of `aids` that are taken only from earlier cycles.
+    consensus: the one of `aids` from which a blend starts, if any.
     """
 
     tracks: pd.DataFrame
     guidance: pd.DataFrame | None = None
     aids: Sequence[str] = ()
     cubes: Mapping[str, Cubes] = {}
+    fixes: pd.DataFrame | None = None
+    late_aids: Sequence[str] = ()
+    consensus: str | None = None
 
     def used_guidance(self) -> pd.DataFrame | None:
-        """The forecasts by `aids` of the storms in `tracks`."""
+        """The forecasts by `aids` of the storms in `tracks`, each under the first start at which it may be used."""
         if self.guidance is None:
             return None
-        is_used_aid = self.guidance["model"].isin(self.aids)
-        is_used_storm = self.guidance["storm"].isin(self.tracks["storm"].unique())
-        return self.guidance[is_used_aid & is_used_storm]
+        guidance = self._of_tracked_storms(self.guidance)
+        return as_received(guidance[guidance["model"].isin(self.aids)], self.late_aids)
+
+    def used_fixes(self) -> pd.DataFrame | None:
+        return None if self.fixes is None else self._of_tracked_storms(self.fixes)
 
     def guidance_to_correct(self) -> pd.DataFrame | None:
-        """The forecasts that a corrector starts from: its one aid, or the plain mean of several."""
+        """What a corrector starts from: its one aid, the best at hand in a deck, or the plain mean of its aids."""
         guidance = self.used_guidance()
         if guidance is None or len(self.aids) == 1:
             return guidance
-        return mean_forecast(guidance, MEAN_OF_AIDS).assign(basis=join_basis(guidance.get("basis", ())))
+        basis = join_basis(guidance.get("basis", ()))
+        if self.blends_deck:
+            guidance = best_at_hand(guidance, self.consensus)
+        return mean_forecast(guidance, corrected_name(self.aids, self.consensus)).assign(basis=basis)
+
+    @property
+    def blends_deck(self) -> bool:
+        """Whether the aids are several of a centre's a-decks, whose kinds are known."""
+        return len(self.aids) > 1 and bool(self.consensus or self.late_aids)
+
+    def in_wind_period(self, minutes: float | None) -> "ModelInputs":
+        """The same inputs with every wind of a known period averaged over `minutes`."""
+        return self._replace(
+            tracks=in_period(self.tracks, minutes),
+            guidance=None if self.guidance is None else in_period(self.guidance, minutes),
+            fixes=None if self.fixes is None else in_period(self.fixes, minutes),
+        )
+
+    def storms_without_fixes(self) -> list[str]:
+        """The storms that are left out only because they have no fixes of the day."""
+        if self.fixes is None:
+            return []
+        guidance = self.used_guidance()
+        storms = self.tracks["storm"] if guidance is None else guidance["storm"]
+        return sorted(set(storms.unique()) - set(self.fixes["storm"].unique()))
 
     def basis(self) -> str:
         """The labels of hindsight or synthetic data that the guidance and the cubes carry."""
@@ -59,9 +106,12 @@ class ModelInputs(NamedTuple):
     def cube_layouts(self) -> dict[str, CubeLayout]:
         return {name: cubes.layout for name, cubes in self.cubes.items()}
 
+    def _of_tracked_storms(self, table: pd.DataFrame) -> pd.DataFrame:
+        return table[table["storm"].isin(self.tracks["storm"].unique())]
+
 
 class TrainingMetadata(TypedDict):
-    """What a model was trained on. It is stored under the key "about", and stored sweeps are found by its digest.
+    """What a model was trained on. It is stored under the key "about".
 
     seasons: those of the training and validation storms, such as "1951-2017".
     area: the `region_cells` in which the training samples start.
@@ -69,6 +119,14 @@ class TrainingMetadata(TypedDict):
     aids: the aid that it corrects, or those that it blends.
     cubes: `Cubes.layout` of each kind of cube that it reads.
     basis: the labels of hindsight or synthetic data that its inputs carried.
+
+    These are present only where they apply:
+
+    fixes: True if its histories were the fixes of the day, and not best tracks.
+    late_aids, consensus: as in `ModelInputs`.
+    wind_minutes: the period over which the winds that it takes and gives are averaged.
+    from_first_fix: True if it also forecasts from starts with less than 24 h of history.
+    wind_weights: how a blend makes a wind from its aids'.
     """
 
     seasons: str
@@ -81,6 +139,21 @@ class TrainingMetadata(TypedDict):
     train_storms: int
     validation_samples: int
     validation_storms: int
+    fixes: NotRequired[bool]
+    late_aids: NotRequired[list[str]]
+    consensus: NotRequired[str]
+    wind_minutes: NotRequired[float]
+    from_first_fix: NotRequired[bool]
+    wind_weights: NotRequired[WindWeights]
+
+
+def trial_metadata(metadata: TrainingMetadata) -> TrainingMetadata:
+    """The part that bears on a model's trials. Stored sweeps are found by its digest."""
+    part = metadata.copy()
+    part.pop("wind_minutes", None)
+    part.pop("from_first_fix", None)
+    part.pop("wind_weights", None)
+    return part
 
 
 class TrainingSet(NamedTuple):
@@ -91,40 +164,69 @@ class TrainingSet(NamedTuple):
     metadata: TrainingMetadata
 
 
-def choose_aids(
-    spec: ModelSpec, guidance: pd.DataFrame, named: Sequence[str], tracks: pd.DataFrame
-) -> list[str]:
-    """The aid to correct, or the aids to blend, given those that the user `named` and the training `tracks`.
+def choose_aids(spec: ModelSpec, inputs: ModelInputs, named: Sequence[str]) -> ModelInputs:
+    """A corrector's training inputs, with the aid to correct or the aids to blend, given those that the user `named`.
 
-    The aid to correct need not be named if the guidance has no other.
+    The aid to correct need not be named if the guidance has no other. Named aids are taken as they are. Otherwise a
+    blend takes from a centre's a-decks only what a forecaster had at the start.
     """
-    all_aids = sorted(guidance["model"].unique())
+    assert inputs.guidance is not None
+    all_aids = sorted(inputs.guidance["model"].unique())
     for aid in named:
         if aid not in all_aids:
             raise UserError(describe_unknown("aid", aid, all_aids))
     if spec.needs != "aids":
-        aids = list(named or all_aids)
+        aids = list(named) or forecast_aids(all_aids)
         if len(aids) > 1:
             raise UserError(f"{spec.name} corrects one aid; name one of {', '.join(aids)}")
-        return aids
-    aids = list(named or _common_aids(guidance, tracks) or all_aids)
+        return inputs._replace(aids=aids)
+
+    late_aids: list[str] = []
+    if named:
+        aids = sorted(set(named))
+    elif is_operational_deck(all_aids):
+        objective_aids = [aid for aid in all_aids if is_objective(aid)]
+        if not objective_aids:
+            raise UserError(
+                f"the guidance holds no model's forecasts, only {', '.join(all_aids)}; name those to blend"
+            )
+        aids = _common_aids(inputs, objective_aids)
+        late_aids = [aid for aid in aids if not is_early(aid)]
+    else:
+        aids = _common_aids(inputs, all_aids)
     if len(aids) > _MAX_AIDS:
         raise UserError(f"{spec.name} takes at most {_MAX_AIDS} aids, not {len(aids)}; name those to use")
-    return sorted(set(aids))
+    may_start_from_consensus = len(aids) > 1 and (not named or inputs.fixes is not None)
+    consensus = find_consensus(aids) if may_start_from_consensus else None
+    return inputs._replace(aids=aids, late_aids=late_aids, consensus=consensus)
 
 
-def _common_aids(guidance: pd.DataFrame, tracks: pd.DataFrame) -> list[str]:
-    """The aids that forecast these storms often enough to be blended."""
-    forecasts = guidance[(guidance["lead"] > 0) & guidance["storm"].isin(tracks["storm"].unique())]
-    start_counts = forecasts.drop_duplicates(["model", "storm", "init"])["model"].value_counts()
+def forecast_aids(aids: Collection[str]) -> list[str]:
+    """The aids without CARQ, which holds only fixes, unless there is no other."""
+    return [aid for aid in aids if aid != CARQ] or list(aids)
+
+
+def corrected_name(aids: Sequence[str], consensus: str | None) -> str:
+    """What the tables call the guidance that a corrector of these aids starts from."""
+    if consensus:
+        return f"{consensus}-or-mean"
+    return MEAN_OF_AIDS if len(aids) > 1 else "".join(aids)
+
+
+def _common_aids(inputs: ModelInputs, aids: list[str]) -> list[str]:
+    """Those of `aids` that forecast the training storms often enough to be blended, or all if none does."""
+    guidance = inputs._replace(aids=aids).used_guidance()
+    assert guidance is not None
+    starts = guidance[guidance["lead"] > 0].drop_duplicates(["model", "storm", "init"])
+    start_counts = starts["model"].value_counts()
     is_common = start_counts >= _MIN_SHARE_OF_STARTS * start_counts.max()
-    return list(start_counts.index[is_common])
+    return sorted(start_counts.index[is_common]) or aids
 
 
 def select_inputs(spec: ModelSpec, inputs: ModelInputs) -> ModelInputs:
     """Keep only the inputs that the model takes. Raises an error if it lacks one."""
     if not spec.corrects:
-        return ModelInputs(inputs.tracks)
+        return ModelInputs(inputs.tracks, fixes=inputs.fixes)
     if inputs.guidance is None:
         raise UserError(
             f"{spec.name} corrects another model's forecasts, so it needs guidance: "
@@ -138,13 +240,25 @@ def select_inputs(spec: ModelSpec, inputs: ModelInputs) -> ModelInputs:
 
 
 def build_model_samples(
-    spec: ModelSpec, inputs: ModelInputs, leads: tuple[int, ...], intensity: bool, latest: bool = False
+    spec: ModelSpec,
+    inputs: ModelInputs,
+    leads: tuple[int, ...],
+    intensity: bool,
+    latest: bool = False,
+    from_first_fix: bool = False,
 ) -> Samples:
     """`build_samples`, with the extras that the model needs. `inputs` come from `select_inputs`."""
     tracks = inputs.tracks
     base_guidance = inputs.guidance_to_correct()
-    samples = build_samples(tracks, leads, base_guidance, latest)
-    if inputs.guidance is None or base_guidance is None:
+    fixes = inputs.used_fixes()
+    if fixes is not None and fixes.empty:
+        raise UserError(
+            f"the fixes of the day have none of these storms ({seasons_of(tracks)}); give fixes that do, or "
+            f"give {BEST_TRACK!r} as the fixes to start from the best tracks"
+        )
+    samples = build_samples(tracks, leads, base_guidance, latest, fixes, from_first_fix)
+    guidance = inputs.used_guidance()
+    if guidance is None or base_guidance is None:
         # Only a forecaster predicts intensity.
         return replace(samples, intensity=intensity)
     if len(samples) == 0:
@@ -155,10 +269,12 @@ def build_model_samples(
             f"these storms ({seasons_of(tracks)}) that has a day of history"
         )
     if spec.needs == "aids":
-        is_sampled_storm = inputs.guidance["storm"].isin(set(samples.storm))
-        samples = extras.with_aids(samples, inputs.guidance[is_sampled_storm], inputs.aids)
+        samples = extras.with_aids(samples, guidance, inputs.aids)
+    if inputs.blends_deck:
+        samples = extras.with_aid_kinds(samples, [kind_of(aid) for aid in inputs.aids])
     if spec.needs == "verified":
-        samples = extras.with_verified(samples, tracks, base_guidance)
+        known_tracks = tracks if fixes is None else first_issued(fixes)
+        samples = extras.with_verified(samples, known_tracks, base_guidance)
     for name, cubes in inputs.cubes.items():
         samples = extras.with_cubes(samples, name, cubes)
         if len(samples) == 0:
@@ -176,7 +292,8 @@ def make_training_set(
     intensity: bool = False,
 ) -> TrainingSet:
     """Make the model's samples, and keep `share` of the storms for validation. The tracks must hold no test storm."""
-    inputs = select_inputs(spec, inputs)
+    wind_minutes = commonest_period(inputs.tracks)
+    inputs = select_inputs(spec, inputs).in_wind_period(wind_minutes)
     labelled = label(build_model_samples(spec, inputs, leads, intensity), inputs.tracks)
     if inputs.cubes and _count_storms(labelled.samples) < MIN_STORMS:
         raise NoCubes(f"the fields cover fewer than {MIN_STORMS} of the training storms")
@@ -187,13 +304,31 @@ def make_training_set(
         intensity=labelled.samples.intensity,
         aids=list(inputs.aids),
         cubes=inputs.cube_layouts(),
-        basis=inputs.basis(),
+        basis=hindsight.without_labels(inputs.basis()),
         train_samples=len(data.train.samples),
         train_storms=_count_storms(data.train.samples),
         validation_samples=len(data.validation.samples),
         validation_storms=_count_storms(data.validation.samples),
     )
-    return TrainingSet(spec=spec, data=data, metadata=metadata)
+    if inputs.fixes is not None:
+        metadata["fixes"] = True
+    if inputs.late_aids:
+        metadata["late_aids"] = list(inputs.late_aids)
+    if inputs.consensus:
+        metadata["consensus"] = inputs.consensus
+    if wind_minutes:
+        metadata["wind_minutes"] = wind_minutes
+    guidance = inputs.used_guidance()
+    if spec.needs == "aids" and guidance is not None:
+        metadata["from_first_fix"] = True
+        metadata["wind_weights"] = fit_wind_weights(labelled.samples, guidance, inputs.tracks)
+    return TrainingSet(spec=fitted_spec(spec, metadata), data=data, metadata=metadata)
+
+
+def fitted_spec(spec: ModelSpec, metadata: TrainingMetadata) -> ModelSpec:
+    """The model that is fitted under a name. On a centre's a-decks, the blend is a regression and not a network."""
+    blends_deck = len(metadata["aids"]) > 1 and ("consensus" in metadata or "late_aids" in metadata)
+    return DECK_BLEND if blends_deck else spec
 
 
 def region_cells(samples: Samples) -> list[int]:

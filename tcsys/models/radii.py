@@ -11,7 +11,7 @@ The state holds these for each lead, under the lead's index. Saved models have t
     sizes    the radius in km at a scale of 1, for each probability
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -19,7 +19,8 @@ from tcsys.core.sphere import Floats, distance_km
 from tcsys.models.base import State, add_prefix, fit_scaler, get_array, get_scaler, get_substate
 from tcsys.samples.extras import AIDS
 from tcsys.samples.features import cliper_features, velocity_km_h
-from tcsys.samples.samples import LAT, LON, SPREAD, Labelled, Samples
+from tcsys.samples.histories import LAT, LON
+from tcsys.samples.samples import SPREAD, Labelled, Samples
 
 # By the column of the forecast table.
 RADIUS_PROBABILITIES = {"radius67_km": 0.67, "radius90_km": 0.9}
@@ -61,6 +62,17 @@ def radii_km(state: State, samples: Samples, forecast: Floats) -> Floats:
             scale = _error_scale(lead_state, predictors)
             radii[:, lead_index] = scale[:, None] * get_array(lead_state, "sizes")
     return radii
+
+
+def leads_without_radii(state: State, leads: Sequence[int]) -> dict[str, list[int]]:
+    """For each radius that some of a model's `leads` lack, by its column, those leads."""
+    missing: dict[str, list[int]] = {}
+    for index, column in enumerate(RADIUS_PROBABILITIES):
+        for lead_index, lead in enumerate(leads):
+            lead_state = get_substate(state, str(lead_index))
+            if not lead_state or np.isnan(get_array(lead_state, "sizes")[index]):
+                missing.setdefault(column, []).append(lead)
+    return missing
 
 
 def _fit_error_scale(predictors: Floats, errors_km: Floats) -> State:

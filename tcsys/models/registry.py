@@ -114,6 +114,12 @@ def _load_blend() -> type:
     return BlendNetwork
 
 
+def _load_deck_blend() -> type:
+    from tcsys.models.classical.deck_blend import DeckBlend
+
+    return DeckBlend
+
+
 # What the rows of each family of networks have in common.
 _network = partial(ModelSpec, is_network=True)
 _recurrent = partial(_network, load_class=_load_recurrent, defaults=_RECURRENT, space="recurrent")
@@ -179,6 +185,17 @@ _BUILT_IN = (
         space="correct-blend",
         seeds=5,
     ),
+)
+
+# What `correct-blend` is where its aids are those of a centre's a-decks. It has no search space.
+DECK_BLEND = ModelSpec(
+    "correct-blend",
+    _load_deck_blend,
+    corrects=True,
+    needs="aids",
+    defaults={"l2": 2.0, "half_life_years": 6.0},
+    seeds=0,
+    refits=True,
 )
 
 # By name. `tcsys.register` adds plug-ins.

@@ -24,6 +24,8 @@ class ModelSpec:
     defaults: the settings that `train` uses and a sweep can vary.
     space: the name of its search space in tune/. A model without one is not swept, and is fitted with its defaults.
     seeds: how many fits `train` averages. Give 0 for a model with nothing random in it, which is fitted once.
+    refits: whether validation chooses nothing for it, so that it never falls back to its guidance, and is fitted
+        again to all the storms once the validation storms have given its error and its radii.
     architecture: a network's fixed options. It is built as `load_class()(shape, parameters, **architecture)`.
     temporal_norm: whether a network is wrapped in `WithTemporalNorm`.
     is_plugin: whether a user added it with `tcsys.register`.
@@ -37,6 +39,7 @@ class ModelSpec:
     defaults: Parameters = field(default_factory=dict)
     space: str | None = None
     seeds: int = 1
+    refits: bool = False
     is_network: bool = False
     architecture: Mapping[str, Value] = field(default_factory=dict)
     temporal_norm: bool = False

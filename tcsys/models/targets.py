@@ -4,8 +4,10 @@ import numpy as np
 
 from tcsys.core.sphere import Floats, displace, offset_km
 from tcsys.models.base import Model, State, get_array
+from tcsys.samples.extras import AIDS, CYCLES
 from tcsys.samples.features import velocity_km_h
-from tcsys.samples.samples import LAT, LON, POSITION, WIND, Labelled, Samples
+from tcsys.samples.histories import LAT, LON, POSITION, WIND
+from tcsys.samples.samples import Labelled, Samples
 from tcsys.tracks.ensemble import mean_position
 
 # A forecast's wind in knots and pressure in hPa are kept between these.
@@ -72,6 +74,21 @@ def fit_targets(model: Model, train: Labelled) -> tuple[Floats, State]:
     scale[:, POSITION] = sizes[..., POSITION].mean()
     scale = np.maximum(scale, _MIN_SCALE)
     return unscaled / scale, state | {"scale": scale}
+
+
+def source_offsets(samples: Samples, transform: TargetTransform) -> tuple[Floats, Floats]:
+    """For a blend, each aid's cycles in the units of `transform`. Both are (n, leads, aids, cycles, 2).
+
+    The first is each cycle's offset from the guidance that is corrected. The second is its start error, which is the
+    shift from its position at the start to the fix. They are NaN where the cycle has no such position.
+    """
+    # (aids * cycles, n, 1 + leads, 2)
+    cycles = samples.extras[AIDS].reshape(len(samples), -1, 1 + len(samples.leads), 2).swapaxes(0, 1)
+    offsets = [transform.to_outputs(forecast) for forecast in cycles[:, :, 1:]]
+    start_fix = samples.history[:, -1]
+    start_errors = [transform.shift_to_outputs(start, start_fix) for start in cycles[:, :, 0]]
+    shape = (len(samples), len(samples.leads), -1, CYCLES, 2)
+    return np.stack(offsets, axis=2).reshape(shape), np.stack(start_errors, axis=2).reshape(shape)
 
 
 def _find_origin(samples: Samples, corrects: bool, state: State) -> tuple[Floats, Floats]:

@@ -14,13 +14,15 @@ import numpy as np
 from tcsys.core.errors import UserError
 from tcsys.core.sphere import Floats
 from tcsys.core.storage import FORMAT, VERSIONS, read_record
-from tcsys.models.base import Model, State, add_prefix, get_substate
-from tcsys.models.inputs import TrainingMetadata, TrainingSet
+from tcsys.models.base import Compute, Model, State, add_prefix, get_substate
+from tcsys.models.inputs import TrainingMetadata, TrainingSet, fitted_spec
 from tcsys.models.radii import fit_radii
 from tcsys.models.registry import MODELS
 from tcsys.models.spec import ModelSpec, Parameters
 from tcsys.models.state_files import listed_files, load_state, save_state, state_file_names
-from tcsys.samples.samples import POSITION, Labelled, Samples
+from tcsys.samples.histories import POSITION
+from tcsys.samples.samples import Labelled, Samples
+from tcsys.samples.splits import Split
 from tcsys.tracks.ensemble import mean_position
 
 MODEL_RECORD = "model.json"
@@ -125,7 +127,7 @@ class TrainedModel:
             inference_ms=np.nan,
         )
         validation_forecast = mean_position(model.by_seed(validation.samples))
-        if training_set.spec.corrects:
+        if training_set.spec.corrects and not training_set.spec.refits:
             model = replace(model, fallback=_choose_fallback_leads(validation, validation_forecast))
             validation_forecast = model.with_guidance_fallback(validation.samples, validation_forecast)
 
@@ -137,6 +139,9 @@ class TrainedModel:
         elapsed_ms = 1000 * (time.perf_counter() - started)
         return replace(
             model,
+            fits=tuple(_refit(training_set, parameters, fit) for fit in fits)
+            if training_set.spec.refits
+            else model.fits,
             radii=fit_radii(subset, subset_forecast, validation, validation_forecast),
             validation_km_per_day=validation.error_km_per_day(validation_forecast),
             inference_ms=elapsed_ms / len(fits) / len(subset.samples),
@@ -144,7 +149,7 @@ class TrainedModel:
 
     def by_seed(self, samples: Samples) -> Floats:
         """Each fit's forecasts, (seeds, n, leads, quantities), with no fallback."""
-        model = build_model(MODELS[self.name], self.parameters)
+        model = build_model(fitted_spec(MODELS[self.name], self.metadata), self.parameters)
         return np.stack([model.predict(fit.state, samples) for fit in self.fits])
 
     def with_guidance_fallback(self, samples: Samples, forecast: Floats) -> Floats:
@@ -229,6 +234,15 @@ class TrainedModel:
         for fit in self.fits:
             state |= add_prefix(f"seed{fit.seed}", fit.state)
         return state
+
+
+def _refit(training_set: TrainingSet, parameters: Parameters, fit: Fit) -> Fit:
+    """The fit with the state that all the storms give. Its validation error stays that of the first fit."""
+    data = training_set.data
+    all_storms = Split(train=data.joined(), validation=data.validation)
+    epochs = build_model(training_set.spec, parameters).fit(all_storms, fit.seed, Compute())
+    *_, last_epoch = filter(None, epochs)
+    return fit._replace(state=last_epoch.state)
 
 
 def _choose_fallback_leads(validation: Labelled, forecast: Floats) -> tuple[int, ...]:

@@ -9,12 +9,15 @@ from numpy.typing import NDArray
 
 from tcsys.core.sphere import Floats, offset_km, wrap_180
 from tcsys.cubes.cubes import Cubes
-from tcsys.samples.samples import LAT, LON, REQUIRED_STEPS, Samples
+from tcsys.samples.histories import LAT, LON, REQUIRED_STEPS
+from tcsys.samples.samples import Samples
+from tcsys.tracks.aids import AidKind
 from tcsys.tracks.index import at_rows, find_rows, look_up
 from tcsys.tracks.tables import STEP_HOURS, TIME_TYPE, select_synoptic
 
 # The keys of `Samples.extras`.
 AIDS = "aids"
+AID_KINDS = "aid-kinds"
 VERIFIED = "verified"
 ANALYSES = "analyses"
 MODEL_FIELDS = "model-fields"
@@ -46,6 +49,11 @@ def with_aids(samples: Samples, guidance: pd.DataFrame, aids: Sequence[str]) -> 
             at_leads = tracks[:, cycle_leads[cycle] // STEP_HOURS]
             positions[:, aid_index, cycle] = at_rows(at_leads, rows[:, cycle])
     return samples.adding(AIDS, positions)
+
+
+def with_aid_kinds(samples: Samples, kinds: Sequence[AidKind]) -> Samples:
+    """Add AID_KINDS, (n, aids): the kind of each aid of AIDS, which is the same for every sample."""
+    return samples.adding(AID_KINDS, np.tile(np.array(kinds, np.int8), (len(samples), 1)))
 
 
 def _interpolate_to_steps(forecasts: pd.DataFrame, last_lead: int) -> tuple[pd.DataFrame, Floats]:

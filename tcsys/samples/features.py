@@ -9,7 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from tcsys.core.sphere import Floats, offset_km, wrap_180, wrap_360
-from tcsys.samples.samples import LAT, LON, POSITION, PRESSURE, REQUIRED_STEPS, SPREAD, WIND, Samples
+from tcsys.samples.histories import LAT, LON, POSITION, PRESSURE, REQUIRED_STEPS, WIND
+from tcsys.samples.samples import SPREAD, Samples
 from tcsys.tracks.tables import STEP_HOURS
 
 _STEPS_IN_LAST_DAY = REQUIRED_STEPS - 1

@@ -10,25 +10,16 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from tcsys.core.errors import UserError
-from tcsys.core.sphere import Floats, distance_km, wrap_180, wrap_360
+from tcsys.core.sphere import Floats, distance_km, wrap_180
+from tcsys.samples import histories
+from tcsys.samples.histories import LAT, LON, POSITION, QUANTITIES, REQUIRED_STEPS
+from tcsys.tracks.fixes import first_issued, known_by
 from tcsys.tracks.index import look_up
-from tcsys.tracks.tables import HISTORY_HOURS, STEP_HOURS, TIME_TYPE, select_synoptic
+from tcsys.tracks.tables import HISTORY_HOURS, TIME_TYPE, select_synoptic
 
-# A history holds up to 48 h of fixes, of which the last 24 h must exist.
-WINDOW_STEPS = 9
-REQUIRED_STEPS = HISTORY_HOURS // STEP_HOURS + 1
-
-# The last axis of a history, a forecast or the truth, and the indices along it.
-QUANTITIES = ["lat", "lon", "wind_kt", "pressure_hpa"]
-LAT, LON, WIND, PRESSURE = range(len(QUANTITIES))
-POSITION = slice(LAT, LON + 1)
 # The last axis of the guidance has the ensemble's spread after the position.
 _GUIDANCE_COLUMNS = ["lat", "lon", "spread_km"]
 SPREAD = _GUIDANCE_COLUMNS.index("spread_km")
-
-_HISTORY_OFFSET_HOURS = STEP_HOURS * np.arange(1 - WINDOW_STEPS, 1)
-# A live storm's fixes are not interpolated across a longer gap.
-_LONGEST_GAP = np.timedelta64(12, "h")
 
 
 @dataclass(frozen=True, eq=False)
@@ -102,35 +93,63 @@ class Labelled(NamedTuple):
 
 
 def build_samples(
-    tracks: pd.DataFrame, leads: tuple[int, ...], guidance: pd.DataFrame | None = None, latest: bool = False
+    tracks: pd.DataFrame,
+    leads: tuple[int, ...],
+    guidance: pd.DataFrame | None = None,
+    latest: bool = False,
+    fixes: pd.DataFrame | None = None,
+    from_first_fix: bool = False,
 ) -> Samples:
     """Make a sample of each synoptic fix with 24 h of history and, given one aid's `guidance`, a forecast from it.
 
     With `latest`, each storm has one sample: from its last fix, or the last at which the guidance starts.
+    Given the `fixes` of the day, the starts and the histories are theirs, and `tracks` is not read.
+    `from_first_fix` also takes the starts with less history, and makes up the rest from the guidance's motion.
     """
-    if latest:
-        storm, init = _latest_starts(tracks, guidance)
-        history = _interpolate_histories(tracks, storm, init)
-    else:
-        fixes = select_synoptic(tracks)
-        storm = fixes["storm"].to_numpy(str)
-        init = fixes["time"].to_numpy(TIME_TYPE)
-        history = look_up(fixes, QUANTITIES, storm, init, _HISTORY_OFFSET_HOURS)
-
-    is_usable = ~np.isnan(history[:, -REQUIRED_STEPS:, LAT]).any(axis=1)
-    # If the guidance starts at none of the fixes, the history is not at fault, and the caller says what is.
-    guidance_has_no_start = latest and len(storm) == 0
-    if not is_usable.any() and not guidance_has_no_start:
-        raise UserError(_short_history_message(latest, has_guidance=guidance is not None))
-
+    storm, init, history = _starts_and_histories(tracks, fixes, guidance, latest)
     aid = np.full((len(storm), 1 + len(leads), len(_GUIDANCE_COLUMNS)), np.nan)
     if guidance is not None:
         for column, lead in enumerate((0, *leads)):
             at_lead = guidance[guidance["lead"] == lead]
             aid[:, column] = look_up(at_lead, _GUIDANCE_COLUMNS, storm, init, [0], "init")[:, 0]
+    if from_first_fix:
+        history = histories.completed(history, _guidance_motion(history, aid, leads))
+
+    is_usable = ~np.isnan(history[:, -REQUIRED_STEPS:, LAT]).any(axis=1)
+    # If the guidance starts at none of the fixes, the history is not at fault, and the caller says what is.
+    guidance_has_no_start = from_first_fix or (latest and len(storm) == 0)
+    if not is_usable.any() and not guidance_has_no_start:
+        raise UserError(_short_history_message(latest, has_guidance=guidance is not None))
+    if guidance is not None:
         is_usable &= ~np.isnan(aid[:, 1:, LAT]).all(axis=1)
     samples = Samples(storm=storm, init=init, leads=np.array(leads), history=history, guidance=aid)
     return samples[np.flatnonzero(is_usable)]
+
+
+def _starts_and_histories(
+    tracks: pd.DataFrame, fixes: pd.DataFrame | None, guidance: pd.DataFrame | None, latest: bool
+) -> tuple[NDArray[np.str_], NDArray[np.datetime64], Floats]:
+    if fixes is not None:
+        tracks = first_issued(fixes)
+    if latest:
+        storm, init = _latest_starts(tracks, guidance)
+        if fixes is not None:
+            tracks = known_by(fixes, pd.Series(init, index=storm))
+        return storm, init, histories.interpolated(tracks, storm, init)
+    starts = select_synoptic(tracks)
+    storm = starts["storm"].to_numpy(str)
+    init = starts["time"].to_numpy(TIME_TYPE)
+    if fixes is not None:
+        return storm, init, histories.from_fixes(fixes, storm, init)
+    return storm, init, histories.from_tracks(starts, storm, init)
+
+
+def _guidance_motion(history: Floats, aid: Floats, leads: tuple[int, ...]) -> Floats:
+    """(n, 2): degrees of latitude and longitude an hour, from the fix to the guidance's first position after it."""
+    change = aid[:, 1:, POSITION] - history[:, -1:, POSITION]
+    change[..., LON] = wrap_180(change[..., LON])
+    first_lead = np.argmax(~np.isnan(change[..., LAT]), axis=1)
+    return np.asarray(change[np.arange(len(change)), first_lead] / np.array(leads)[first_lead, None])
 
 
 def label(samples: Samples, tracks: pd.DataFrame) -> Labelled:
@@ -149,7 +168,9 @@ def _short_history_message(latest: bool, has_guidance: bool) -> str:
     if not latest:
         return f"{need}, and no fix at 00, 06, 12 or 18 UTC has it; `latest` starts from the last fix, at any hour"
     start = "last fix with guidance" if has_guidance else "last fix"
-    return f"{need}, with fixes at most {_LONGEST_GAP} apart, and no storm has that before its {start}"
+    return (
+        f"{need}, with fixes at most {histories.LONGEST_GAP} apart, and no storm has that before its {start}"
+    )
 
 
 def _latest_starts(
@@ -162,31 +183,3 @@ def _latest_starts(
         fixes = fixes.merge(guidance_starts.rename(columns={"init": "time"}))
     last_time = fixes.groupby("storm", sort=False)["time"].max()
     return last_time.index.to_numpy(str), last_time.to_numpy(TIME_TYPE)
-
-
-def _interpolate_histories(
-    tracks: pd.DataFrame, storm: NDArray[np.str_], init: NDArray[np.datetime64]
-) -> Floats:
-    """(n, 9, 4). A live storm has fixes at any hour, so they are interpolated to 6 h steps back from the start."""
-    fixes_by_storm = tracks.sort_values("time").groupby("storm")
-    history = np.full((len(storm), WINDOW_STEPS, len(QUANTITIES)), np.nan)
-    for row in range(len(storm)):
-        times = init[row] + _HISTORY_OFFSET_HOURS.astype("timedelta64[h]")
-        history[row] = _interpolate_fixes(fixes_by_storm.get_group(storm[row]), times)
-    history[..., LON] = wrap_360(history[..., LON])
-    return history
-
-
-def _interpolate_fixes(fixes: pd.DataFrame, times: NDArray[np.datetime64]) -> Floats:
-    """(times, 4), linear in time between one storm's sorted fixes. NaN before the first fix and in a long gap."""
-    fix_times = fixes["time"].to_numpy(TIME_TYPE)
-    values = fixes[QUANTITIES].to_numpy(float)
-    before = np.searchsorted(fix_times, times, "right") - 1
-    after = np.searchsorted(fix_times, times)
-    gap = fix_times[after] - fix_times[before]
-    change = values[after] - values[before]
-    change[:, LON] = wrap_180(change[:, LON])
-    # At the time of a fix, `before` and `after` are that fix and the gap is 0.
-    fraction = (times - fix_times[before]) / np.maximum(gap, np.timedelta64(1, "s"))
-    is_covered = (before >= 0) & (gap <= _LONGEST_GAP)
-    return np.where(is_covered[:, None], values[before] + fraction[:, None] * change, np.nan)

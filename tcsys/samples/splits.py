@@ -16,7 +16,8 @@ from numpy.typing import NDArray
 
 from tcsys.core.errors import UserError
 from tcsys.core.storage import write_atomically
-from tcsys.samples.samples import WIND, Labelled, Samples
+from tcsys.samples.histories import WIND
+from tcsys.samples.samples import Labelled, Samples
 
 VALIDATION_SHARE = 0.1
 # One storm to train on, and one to validate.
@@ -34,6 +35,13 @@ class Split(NamedTuple):
 
     train: Labelled
     validation: Labelled
+
+    def joined(self) -> Labelled:
+        """Both sets as one."""
+        train = _labelled_to_arrays(self.train)
+        validation = _labelled_to_arrays(self.validation)
+        arrays = {name: np.concatenate([train[name], validation[name]]) for name in train}
+        return _labelled_from_arrays(arrays | {"leads": train["leads"]}, self.train.samples.cubes)
 
 
 def hold_out(data: Labelled, share: float = VALIDATION_SHARE) -> Split:
@@ -98,13 +106,16 @@ def load_split(path: Path) -> Split:
 def _split_to_arrays(data: Split) -> _Arrays:
     """Every array, by its name in the stored file. The digest depends on their order."""
     arrays: _Arrays = {}
-    for part, (samples, truth) in data._asdict().items():
-        for name in ("storm", "init", "history", "guidance", "leads"):
-            arrays[f"{part}.{name}"] = getattr(samples, name)
-        for name, values in samples.extras.items():
-            arrays[f"{part}.extras.{name}"] = values
-        arrays[f"{part}.truth"] = truth
+    for part, labelled in data._asdict().items():
+        arrays |= {f"{part}.{name}": values for name, values in _labelled_to_arrays(labelled).items()}
     return arrays
+
+
+def _labelled_to_arrays(labelled: Labelled) -> _Arrays:
+    samples = labelled.samples
+    arrays = {name: getattr(samples, name) for name in ("storm", "init", "history", "guidance", "leads")}
+    arrays |= {f"extras.{name}": values for name, values in samples.extras.items()}
+    return arrays | {"truth": labelled.truth}
 
 
 def _labelled_from_arrays(arrays: _Arrays, cubes: Mapping[str, Path]) -> Labelled:

@@ -8,8 +8,8 @@ import pandas as pd
 
 from tcsys.core.errors import NoCubes
 from tcsys.core.storage import fingerprint
-from tcsys.models.api import fallback_note
-from tcsys.models.inputs import MEAN_OF_AIDS
+from tcsys.models.api import fallback_note, input_notes
+from tcsys.models.inputs import corrected_name
 from tcsys.models.prediction import Prediction
 from tcsys.models.registry import MODELS
 from tcsys.study import labels
@@ -77,7 +77,7 @@ def make_outcome(
         tracks=inputs.tracks,
         forecasts=_join_forecasts(forecasts),
         leads=settings.leads,
-        notes=notes,
+        notes=list(dict.fromkeys(notes)),
         provenance=_provenance(inputs, study_models),
         models=pd.DataFrame(rows, columns=MODEL_COLUMNS).astype({"seeds": "Int64", "seeds_wanted": "Int64"}),
         trials=_trial_table(study_models),
@@ -133,7 +133,7 @@ def _model_outcome(folds: Sequence[StudyModel], leads: Sequence[int]) -> _ModelO
     models = [study_model.model for study_model in folds if study_model.model]
     fallback_leads = sorted({lead for model in models for lead in model.fallback})
     forecasts = []
-    notes = []
+    notes: list[str] = []
     for study_model in folds:
         assert study_model.model and study_model.model_inputs
         fold = study_model.fold
@@ -144,9 +144,10 @@ def _model_outcome(folds: Sequence[StudyModel], leads: Sequence[int]) -> _ModelO
         except NoCubes as reason:
             return _without_forecasts(folds, "skipped", str(reason))
         forecasts.append(_fold_forecasts(study_model, test, leads, has_fallback=bool(fallback_leads)))
-        if test.why_no_radii:
+        notes += input_notes(name, test.inputs)
+        if test.missing_radii_note:
             where = f"fold {fold.number}" if fold.number else "the test seasons"
-            notes.append(f"In {where}, {test.why_no_radii}.")
+            notes.append(f"In {where}, {test.missing_radii_note}.")
 
     why_seeds_are_missing = _with_fewest_seeds(folds).reason
     if why_seeds_are_missing:
@@ -158,9 +159,9 @@ def _model_outcome(folds: Sequence[StudyModel], leads: Sequence[int]) -> _ModelO
         sentences.append(f"{name}{NO_FALLBACK_SUFFIX} is its score without that fallback.")
         notes.append(" ".join(sentences))
 
-    aids = models[0].metadata["aids"]
+    metadata = models[0].metadata
     row = _state_row(folds, "done", why_seeds_are_missing) | _ModelRow(
-        corrects=MEAN_OF_AIDS if len(aids) > 1 else "".join(aids),
+        corrects=corrected_name(metadata["aids"], metadata.get("consensus")),
         fallback_leads=" ".join(map(str, fallback_leads)),
         settings="; ".join(dict.fromkeys(settings_text(model.parameters) for model in models)),
         validation_km_per_day=fmean(model.validation_km_per_day for model in models),
@@ -194,15 +195,14 @@ def _fold_forecasts(
     The finished model's test forecasts are at every lead. Those without the fallback, those of each seed and those
     of the validation storms are only at `leads`.
     """
-    assert study_model.model_inputs and study_model.training_set
+    assert study_model.training_set
     others = []
     if has_fallback:
         others.append(test.table_without_fallback().assign(model=study_model.name + NO_FALLBACK_SUFFIX))
     if len(test.model.fits) > 1:
         others.extend(test.seed_tables())
-    validation = Prediction(
-        test.model, study_model.model_inputs, study_model.training_set.data.validation.samples
-    )
+    training_inputs = test.inputs._replace(tracks=study_model.fold.train)
+    validation = Prediction(test.model, training_inputs, study_model.training_set.data.validation.samples)
     others.append(validation.table().assign(split="validation"))
     others = [table[table["lead"].isin(leads)] for table in others]
     forecasts = pd.concat([test.table(), *others], ignore_index=True)
@@ -232,6 +232,7 @@ def _provenance(inputs: StudyInputs, study_models: Sequence[StudyModel]) -> dict
         "study": settings.model_dump(mode="json", exclude_none=True, exclude=unused_sections),
         "tracks": _describe_table(inputs.tracks),
         "guidance": None if inputs.guidance is None else _describe_table(inputs.guidance),
+        "fixes": None if inputs.fixes is None else _describe_table(inputs.fixes),
         "sweeps": [study_model.sweep.folder.name for study_model in study_models if study_model.sweep],
     }
 

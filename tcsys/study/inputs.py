@@ -11,6 +11,7 @@ from tcsys.models.inputs import ModelInputs, choose_aids
 from tcsys.models.spec import ModelSpec
 from tcsys.samples.splits import split_into_folds
 from tcsys.study.settings import StudySettings
+from tcsys.tracks.fixes import default_fixes
 from tcsys.tracks.tables import in_seasons
 
 
@@ -52,6 +53,7 @@ class StudyInputs(NamedTuple):
     guidance: None where there is none, or it is CLIPER's, which each fold makes for itself.
     aid: the aid to correct, or nothing if none is named.
     blend: the aids to blend, or nothing if none are named.
+    fixes: the fixes of the day that the study names, if any.
     guidance_pending: why the guidance is not ready for the correctors to be trained. Empty if it is ready.
     """
 
@@ -61,6 +63,7 @@ class StudyInputs(NamedTuple):
     aid: tuple[str, ...]
     blend: tuple[str, ...]
     cubes: LazyCubes
+    fixes: pd.DataFrame | None = None
     guidance_pending: str = ""
 
     def folds(self) -> list[Fold]:
@@ -84,8 +87,9 @@ class StudyInputs(NamedTuple):
         Raises NoCubes if the model reads cubes and there are none.
         """
         if not spec.corrects or guidance is None:
-            return ModelInputs(fold.train)
+            return ModelInputs(fold.train, fixes=self.fixes)
         cubes = self.cubes.get() if spec.needs == "cubes" else {}
         named_aids = self.blend if spec.needs == "aids" else self.aid
-        aids = choose_aids(spec, guidance, named_aids, fold.train)
-        return ModelInputs(tracks=fold.train, guidance=guidance, aids=aids, cubes=cubes)
+        fixes = self.fixes if self.settings.fixes else default_fixes(guidance)
+        inputs = ModelInputs(tracks=fold.train, guidance=guidance, cubes=cubes, fixes=fixes)
+        return choose_aids(spec, inputs, named_aids)

@@ -90,7 +90,6 @@ def _split_notes(settings: StudySettings, tracks: pd.DataFrame) -> list[str]:
         method = f"Tested on {test_seasons}, and trained on {train_seasons}."
     return [
         f"{method} The latest {split.validation_share:.0%} of the training storms chose the settings and the epoch.",
-        "Storm histories come from best tracks, which are revised after the season.",
     ]
 
 

@@ -18,7 +18,7 @@ from tcsys.core.errors import NoCubes
 from tcsys.core.storage import work_key
 from tcsys.cubes.cubes import NotExtracted
 from tcsys.models.api import fit_with_defaults
-from tcsys.models.inputs import ModelInputs, TrainingSet, make_training_set
+from tcsys.models.inputs import ModelInputs, TrainingSet, fitted_spec, make_training_set, trial_metadata
 from tcsys.models.prediction import Prediction
 from tcsys.models.registry import MODELS
 from tcsys.models.spec import ModelSpec
@@ -145,7 +145,9 @@ def _plan_models(
                     fold_data.use_as_guidance(study_model.model)
             for study_model in swept_models:
                 _attach_training_set(study_model, fold_data)
-                if study_model.training_set:
+                if study_model.training_set and not study_model.training_set.spec.space:
+                    _load_baseline(study_model, paths, fit_if_missing=fit_baselines)
+                elif study_model.training_set:
                     space = spaces[study_model.name]
                     study_model.sweep = Sweep.plan(paths.sweeps, study_model.training_set, space, budget)
 
@@ -169,7 +171,7 @@ class _FoldData:
     def use_as_guidance(self, cliper: TrainedModel) -> None:
         """Make the guidance this model's forecasts of all the fold's storms."""
         tracks = pd.concat([self.fold.train, self.fold.test])
-        self.guidance = Prediction.from_inputs(cliper, ModelInputs(tracks)).table()
+        self.guidance = Prediction.from_inputs(cliper, ModelInputs(tracks, fixes=self.inputs.fixes)).table()
 
     def training_data(self, spec: ModelSpec) -> tuple[ModelInputs, TrainingSet]:
         """What this model is trained on, as tables and as samples. Raises NoCubes."""
@@ -183,7 +185,7 @@ class _FoldData:
             )
             self._by_input_kind[input_kind] = (model_inputs, training_set)
         model_inputs, training_set = self._by_input_kind[input_kind]
-        return model_inputs, training_set._replace(spec=spec)
+        return model_inputs, training_set._replace(spec=fitted_spec(spec, training_set.metadata))
 
 
 def _attach_training_set(study_model: StudyModel, fold_data: _FoldData) -> None:
@@ -209,7 +211,7 @@ def _load_baseline(study_model: StudyModel, paths: StudyPaths, fit_if_missing: b
     training_set = study_model.training_set
     if training_set is None:
         return
-    key_inputs: list[object] = [split_digest(training_set.data), training_set.metadata]
+    key_inputs: list[object] = [split_digest(training_set.data), trial_metadata(training_set.metadata)]
     if defaults := training_set.spec.defaults:
         key_inputs.append(defaults)
     key = work_key("model", *key_inputs)

@@ -14,6 +14,7 @@ from tcsys.models.plugins import load_plugin
 from tcsys.models.registry import MODELS
 from tcsys.models.spec import CORRECTOR_LEADS
 from tcsys.samples.splits import VALIDATION_SHARE
+from tcsys.tracks.fixes import BEST_TRACK
 from tcsys.tracks.tables import Seasons
 
 # A path such as `site:cma` stands for the folder of that name under `data` in site.yaml.
@@ -25,6 +26,10 @@ def _resolve_data_path(text: str, info: ValidationInfo) -> str:
     if text.startswith((SITE_DATA_PREFIX, BUNDLED)):
         return text
     return str(resolve_path(text, info))
+
+
+def _resolve_fixes_path(text: str, info: ValidationInfo) -> str:
+    return text if text == BEST_TRACK else _resolve_data_path(text, info)
 
 
 def _register_plugin_models(plugin: Path) -> Path:
@@ -45,6 +50,7 @@ def _sort_leads(leads: tuple[int, ...]) -> tuple[int, ...]:
 _Seed = Annotated[NonNegativeInt, Field(lt=2**20)]
 _DataPath = Annotated[str, AfterValidator(_resolve_data_path)]
 _DataPaths = Annotated[tuple[_DataPath, ...], OneOrMany]
+_FixesPath = Annotated[str, AfterValidator(_resolve_fixes_path)]
 _PluginPath = Annotated[LocalPath, AfterValidator(_register_plugin_models)]
 _ModelName = Annotated[str, AfterValidator(_check_model_name)]
 
@@ -132,6 +138,7 @@ class StudySettings(Settings):
     title: str | None = None
     out: LocalPath | None = None
     tracks: Annotated[_DataPaths, Field(min_length=1)]
+    fixes: Annotated[tuple[_FixesPath, ...], OneOrMany] = ()
     basin: str | None = None
     agency: str | None = None
     split: SplitSettings = SplitSettings()
@@ -141,6 +148,7 @@ class StudySettings(Settings):
     guidance: GuidanceSettings | None = None
     cubes: StudyCubeSettings = StudyCubeSettings()
     intensity: bool = False
+    tropical: bool = False
     # These must come before `models`, which may name the models that they register.
     plugins: Annotated[tuple[_PluginPath, ...], OneOrMany] = ()
     models: Annotated[tuple[_ModelName, ...], OneOrMany] = ()
@@ -167,6 +175,8 @@ class StudySettings(Settings):
     def _check_sections_agree(self) -> Self:
         if not self.leads:
             raise KeyMistake("leads", "give at least one lead")
+        if BEST_TRACK in self.fixes and len(self.fixes) > 1:
+            raise KeyMistake("fixes", f"give either paths or {BEST_TRACK}")
         self._check_models()
         if self.runs_wrf:
             self._check_campaign()

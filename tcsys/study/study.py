@@ -16,6 +16,7 @@ from tcsys.core.errors import UserError, describe_unknown
 from tcsys.core.settings import load_settings
 from tcsys.core.storage import fingerprint, write_text
 from tcsys.cubes.cubes import Cubes
+from tcsys.models.inputs import forecast_aids
 from tcsys.models.registry import MODELS
 from tcsys.models.spec import ModelSpec
 from tcsys.models.trained import TrainedModel
@@ -28,8 +29,9 @@ from tcsys.study.paths import StudyPaths
 from tcsys.study.settings import SITE_DATA_PREFIX, StudySettings
 from tcsys.study.wrf_configuration import configuration_table
 from tcsys.sweep.spaces import load_space
+from tcsys.tracks.fixes import BEST_TRACK
 from tcsys.tracks.identity.matching import match_storms
-from tcsys.tracks.read import read_forecasts, read_tracks
+from tcsys.tracks.read import read_fixes, read_forecasts, read_tracks
 from tcsys.tracks.tables import in_seasons, seasons_of, to_csv
 from tcsys.tracks.validation import refuse_doubled_storms
 from tcsys.verify.inputs import VerificationInput
@@ -79,8 +81,8 @@ class Study:
 
     @property
     def input_paths(self) -> list[str]:
-        """The paths of the tracks and guidance that the study reads."""
-        return [*self._track_paths, *self._guidance_paths]
+        """The paths of the tracks, fixes and guidance that the study reads."""
+        return [*self._track_paths, *self._fix_paths, *self._guidance_paths]
 
     def cases(self) -> pd.DataFrame:
         """The case table: a row for each storm, start time and member. Raises UserError if no WRF is run."""
@@ -129,6 +131,7 @@ class Study:
         guided_storms, aids = self._expected_guidance()
         for fold in folds:
             self._check_fold(fold, guided_storms)
+            self._check_fixes(fold, guided_storms)
         self._check_aids(inputs, aids)
         if settings.needs_cubes:
             self._check_cubes(analysis_paths)
@@ -217,6 +220,21 @@ class Study:
                 f"{self.settings.split.train}"
             )
 
+    def _check_fixes(self, fold: Fold, guided_storms: set[str]) -> None:
+        """Any fixes of the day that the study names must serve for training and for the test."""
+        if self._fixes is None or not self.settings.models:
+            return
+        storms = set(self._fixes["storm"].unique())
+        if any(spec.corrects for spec in self._model_specs):
+            storms &= guided_storms
+        train_count = len(storms.intersection(fold.train["storm"]))
+        test_count = len(storms.intersection(fold.test["storm"]))
+        if train_count < MIN_STORMS or test_count == 0:
+            raise UserError(
+                f"{self.path}: fixes: they hold {train_count} of the storms that the models could be trained on, and "
+                f"{test_count} of those to test; at least {MIN_STORMS} and 1 are needed"
+            )
+
     def _check_aids(self, inputs: StudyInputs, aids: Collection[str]) -> None:
         """The aids that the study names must be among `aids`, and it must be clear which one is corrected."""
         for key, named_aids in (("aid", inputs.aid), ("blend", inputs.blend)):
@@ -224,6 +242,7 @@ class Study:
                 if aid not in aids:
                     raise UserError(f"{self.path}: guidance.{key}: {describe_unknown('aid', aid, aids)}")
         corrects_one_aid = any(spec.corrects and spec.needs != "aids" for spec in self._model_specs)
+        aids = forecast_aids(aids)
         if corrects_one_aid and len(aids) > 1 and not inputs.aid:
             raise UserError(
                 f"{self.path}: guidance.aid must name the aid to correct: one of {', '.join(aids)}"
@@ -305,6 +324,7 @@ class Study:
             aid=aid,
             blend=blend,
             cubes=LazyCubes(partial(self._find_cubes, guidance, may_extract)),
+            fixes=self._fixes,
             guidance_pending=guidance_pending,
         )
 
@@ -322,6 +342,12 @@ class Study:
         if not self._guidance_paths:
             return None
         return match_storms(read_forecasts(self._guidance_paths), self.tracks)
+
+    @cached_property
+    def _fixes(self) -> pd.DataFrame | None:
+        if not self._fix_paths:
+            return None
+        return match_storms(read_fixes(self._fix_paths), self.tracks)
 
     def _find_cubes(self, guidance: pd.DataFrame | None, may_extract: bool) -> dict[str, Cubes]:
         from tcsys.study.cubes import study_cubes
@@ -350,6 +376,10 @@ class Study:
     @property
     def _track_paths(self) -> list[str]:
         return list(self.tracks_override) or self._resolve_site_paths(self.settings.tracks)
+
+    @property
+    def _fix_paths(self) -> list[str]:
+        return self._resolve_site_paths(path for path in self.settings.fixes if path != BEST_TRACK)
 
     @property
     def _guidance_paths(self) -> list[str]:

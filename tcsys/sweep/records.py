@@ -22,7 +22,7 @@ from typing import NamedTuple, NotRequired, TypedDict, cast
 import pandas as pd
 
 from tcsys.core.storage import checksum, read_record, work_key, write_atomically, write_record
-from tcsys.models.inputs import TrainingMetadata, TrainingSet
+from tcsys.models.inputs import TrainingMetadata, TrainingSet, trial_metadata
 from tcsys.models.plugin_imports import find_user_modules
 from tcsys.models.plugins import load_plugin
 from tcsys.models.registry import MODELS
@@ -272,7 +272,10 @@ class Sweep:
         chosen_fits = self.chosen_fits(self.finished_trials())
         folder = self._model_folder(chosen_fits)
         if self._model_is_saved(chosen_fits):
-            return TrainedModel.load(folder), folder
+            saved_model = TrainedModel.load(folder)
+            # The aids' winds bear on no trial, so they can change while the sweep stays the same.
+            if saved_model.metadata.items() <= training_set.metadata.items():
+                return saved_model, folder
         fits = [self._load_fit(record["trial"]) for record in chosen_fits]
         parameters = self.parameters(chosen_fits[0]["settings"])
         # The quickest fit is the one that lost least time to loading libraries and sharing its device.
@@ -374,7 +377,7 @@ def _define(training_set: TrainingSet, space: Space, budget: Budget) -> SweepDef
         space=space,
         seed=budget.seed,
         parallel=budget.parallel,
-        about=training_set.metadata,
+        about=trial_metadata(training_set.metadata),
         samples=split_digest(training_set.data),
         plugin=checksum(spec.plugin_file) if spec.plugin_file else None,
     )

@@ -148,8 +148,12 @@ def join_basis(labels: Iterable[object]) -> str:
     """One `basis` that holds each label of the given ones once. Empty and missing values add nothing."""
     parts: list[str] = []
     for basis in pd.Series(labels, dtype="str").dropna().unique():
-        parts += _BASIS_LABEL.findall(basis)
+        parts += split_basis(basis)
     return "; ".join(dict.fromkeys(parts))
+
+
+def split_basis(basis: str) -> list[str]:
+    return _BASIS_LABEL.findall(basis)
 
 
 def to_csv(table: pd.DataFrame) -> str:

@@ -4,8 +4,10 @@ import pandas as pd
 
 from tcsys.core.errors import UserError
 from tcsys.core.sphere import wrap_360
+from tcsys.tracks.fixes import as_issued, select_carq
 from tcsys.tracks.identity.sameness import find_coinciding_storms
 from tcsys.tracks.tables import (
+    CARQ,
     FORECAST_COLUMNS,
     TIME_TYPE,
     TRACK_COLUMNS,
@@ -36,6 +38,18 @@ def validate_forecasts(table: pd.DataFrame) -> pd.DataFrame:
     return _validate(table, "forecasts", required=FORECAST_COLUMNS, time_column="init")
 
 
+def validate_fixes(table: pd.DataFrame) -> pd.DataFrame:
+    """A caller's fixes of the day, as `read_fixes` gives them or with a `time` for each, in the former's form."""
+    if isinstance(table, pd.DataFrame) and "init" not in table:
+        table = as_issued(
+            _validate(table, "fixes", required=["storm", "time", "lat", "lon"], time_column="time")
+        )
+    fixes = select_carq(_validate(table, "fixes", required=FORECAST_COLUMNS, time_column="init"))
+    if fixes.empty:
+        raise UserError(f"the fixes have no rows of the model {CARQ} at lead 0; read them with `read_fixes`")
+    return fixes
+
+
 def refuse_doubled_storms(tracks: pd.DataFrame) -> None:
     """Raise a `UserError` if the tracks hold a season from two agencies.
 
@@ -58,7 +72,7 @@ def refuse_doubled_storms(tracks: pd.DataFrame) -> None:
 def _validate(table: pd.DataFrame, kind: str, required: list[str], time_column: str) -> pd.DataFrame:
     """Convert the `required` columns to our types, and drop the rows that are incomplete or repeated.
 
-    `kind` is "tracks" or "forecasts", for the messages.
+    `kind` is "tracks", "fixes" or "forecasts", for the messages.
     """
     if not isinstance(table, pd.DataFrame):
         raise UserError(

@@ -19,7 +19,7 @@ from support import steered
 from tcsys import UserError, predict, train
 from tcsys.core.sphere import distance_km
 from tcsys.models.registry import MODELS
-from tcsys.samples.samples import QUANTITIES
+from tcsys.samples.histories import QUANTITIES
 
 CUBE_FOLDER = tempfile.TemporaryDirectory()
 # Only the cubes show the flow that steers these storms away from their guidance.

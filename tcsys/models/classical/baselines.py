@@ -8,7 +8,8 @@ from tcsys.core.sphere import Floats, displace, wrap_180
 from tcsys.models.base import Compute, Epoch, Model, State, fit_scaler, get_array, get_scaler, validate
 from tcsys.models.targets import TargetTransform, fit_targets
 from tcsys.samples.features import cliper_features
-from tcsys.samples.samples import LAT, LON, WIND, Samples
+from tcsys.samples.histories import LAT, LON, WIND
+from tcsys.samples.samples import Samples
 from tcsys.samples.splits import Split
 from tcsys.tracks.tables import STEP_HOURS
 

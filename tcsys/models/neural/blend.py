@@ -1,5 +1,7 @@
 """`correct-blend`: a weighted mean of every forecast at hand, with a learned correction.
 
+On a centre's a-decks, `classical/deck_blend.py` takes this network's place.
+
 A *source* is one of those forecasts: each aid's present cycle and 3 earlier ones, and last of all CLIPER.
 """
 
@@ -13,8 +15,8 @@ from tcsys.core.sphere import Floats
 from tcsys.models.neural.layers import zero_linear
 from tcsys.models.neural.networks import RecurrentNetwork, Shape, WithTemporalNorm
 from tcsys.models.spec import Parameters
-from tcsys.models.targets import TargetTransform
-from tcsys.samples.extras import AIDS, CYCLES
+from tcsys.models.targets import TargetTransform, source_offsets
+from tcsys.samples.extras import CYCLES
 from tcsys.samples.samples import Samples
 
 # Most of the skill comes from the few values that each source has for all leads. Multiplying them by this makes
@@ -38,14 +40,9 @@ def source_features(samples: Samples, transform: TargetTransform, cliper_forecas
     The six are its offset from the aids' mean, east and north; its start error, which is the shift from its
     position at the start to the fix, east and north; and a flag for whether each of those pairs is known.
     """
-    # (aids * cycles, n, 1 + leads, 2)
-    cycles = samples.extras[AIDS].reshape(len(samples), -1, 1 + len(samples.leads), 2).swapaxes(0, 1)
-    forecasts = [*cycles[:, :, 1:], cliper_forecast]
-    offsets = np.stack([transform.to_outputs(forecast) for forecast in forecasts], axis=2)
-    start_fix = samples.history[:, -1]
-    start_errors = np.stack(
-        [transform.shift_to_outputs(start, start_fix) for start in cycles[:, :, 0]], axis=2
-    )
+    shape = (len(samples), len(samples.leads), -1, 2)
+    offsets, start_errors = (values.reshape(shape) for values in source_offsets(samples, transform))
+    offsets = np.concatenate([offsets, transform.to_outputs(cliper_forecast)[:, :, None]], axis=2)
     # CLIPER starts at the fix, so its start error is 0.
     start_errors = np.pad(start_errors, ((0, 0), (0, 0), (0, 1), (0, 0)))
     values = np.concatenate([offsets, start_errors], axis=-1)

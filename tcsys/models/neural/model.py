@@ -20,7 +20,8 @@ from tcsys.models.registry import MODELS
 from tcsys.models.targets import TargetTransform, fit_targets
 from tcsys.samples.extras import AIDS
 from tcsys.samples.features import cliper_features, corrector_features, sequence_features
-from tcsys.samples.samples import REQUIRED_STEPS, Samples
+from tcsys.samples.histories import REQUIRED_STEPS
+from tcsys.samples.samples import Samples
 from tcsys.samples.splits import Split
 
 # These networks are too small to share out among a whole node's cores.
