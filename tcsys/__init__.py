@@ -1,14 +1,14 @@
 """Typhoon track research on HPC clusters: WRF campaigns, learned track models, and their verification.
 
 Tracks and forecasts, as pandas tables:
-    read_tracks      read best tracks from CMA, JMA, HURDAT2, ATCF, IBTrACS or CSV files
-    read_forecasts   read forecasts from ATCF a-decks or CSV files
+    read_tracks      read best tracks from CMA, JMA, HURDAT2, ATCF, IBTrACS, TCVitals or CSV files
+    read_forecasts   read forecasts from ATCF a-decks, ECMWF's BUFR, WeatherLab, TCBench or CSV files
     read_fixes       read the fixes of the day from TCVitals or an a-deck's CARQ lines
     match_storms     give forecasts the best tracks' storm identifiers
     to_atcf          write forecasts as an ATCF a-deck
     to_geojson       write forecasts as GeoJSON
 
-WRF output:
+Model output, from WRF or on a latitude-longitude grid:
     locate           track a storm in one run
     wrf_guidance     turn a folder of runs into a forecast table
 
@@ -44,6 +44,8 @@ if TYPE_CHECKING:
     from tcsys.cubes.analysis import analysis_cubes as analysis_cubes
     from tcsys.cubes.dataset import read_cubes as read_cubes
     from tcsys.cubes.settings import CubeSettings as CubeSettings
+    from tcsys.guidance.forecasts import wrf_guidance as wrf_guidance
+    from tcsys.guidance.locate import locate as locate
     from tcsys.models.api import predict as predict
     from tcsys.models.api import train as train
     from tcsys.models.base import Model as Model
@@ -59,8 +61,6 @@ if TYPE_CHECKING:
     from tcsys.verify.report import write_report as write_report
     from tcsys.verify.report.maps import forecast_map as forecast_map
     from tcsys.verify.scores import score as score
-    from tcsys.wrf.tracking.guidance import wrf_guidance as wrf_guidance
-    from tcsys.wrf.tracking.locate import locate as locate
 
 # Each public name, and the module that defines it. A name is imported on first use, so the command starts quickly.
 _MODULES = {
@@ -71,7 +71,7 @@ _MODULES = {
     "UserError": "core.errors",
     "analysis_cubes": "cubes.analysis",
     "forecast_map": "verify.report.maps",
-    "locate": "wrf.tracking.locate",
+    "locate": "guidance.locate",
     "match_storms": "tracks.identity.matching",
     "predict": "models.api",
     "read_cubes": "cubes.dataset",
@@ -83,7 +83,7 @@ _MODULES = {
     "to_atcf": "tracks.formats.writers",
     "to_geojson": "tracks.formats.writers",
     "train": "models.api",
-    "wrf_guidance": "wrf.tracking.guidance",
+    "wrf_guidance": "guidance.forecasts",
     "write_report": "verify.report",
 }
 __all__ = list(_MODULES)

@@ -19,12 +19,13 @@ MAY_IMPORT = {
     "wrf": "core tracks",
     "campaign": "core tracks site wrf",
     "cubes": "core tracks site wrf",
+    "guidance": "core tracks wrf cubes",
     "samples": "core tracks cubes",
     "models": "core tracks cubes samples",
     "sweep": "core site samples models",
     "verify": "core tracks",
-    "study": "core tracks site wrf campaign cubes samples models sweep verify",
-    "cli": "core tracks site wrf campaign cubes samples models sweep verify study",
+    "study": "core tracks site wrf campaign cubes guidance samples models sweep verify",
+    "cli": "core tracks site wrf campaign cubes guidance samples models sweep verify study",
 }
 
 

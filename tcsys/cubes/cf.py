@@ -61,6 +61,14 @@ def identify_variable(variable: NetcdfVariable) -> str | None:
     return variable_called(text_attribute(variable, "standard_name")) or variable_called(name_without_level)
 
 
+def coordinates_of(file: netCDF4.Dataset, variable: NetcdfVariable) -> list[NetcdfVariable]:
+    """The file's scalars, and its variables that lie along one of this one's dimensions."""
+    dimensions = set(variable.dimensions)
+    return [
+        other for other in file.variables.values() if other.ndim < 2 and set(other.dimensions) <= dimensions
+    ]
+
+
 def find_horizontal(coordinates: list[NetcdfVariable], name: str, direction: str) -> NetcdfVariable:
     """The coordinate that is `name`, "latitude" or "longitude", or whose unit is degrees towards `direction`."""
     for coordinate in coordinates:
@@ -150,7 +158,7 @@ def read_seconds(time: NetcdfVariable) -> list[int]:
         exact_seconds = _decode_seconds(numbers[is_given], text_attribute(time, "units"), calendar)
     except (ValueError, OverflowError) as error:
         raise UnusableVariable(f"has times that are not real dates ({error.__cause__ or error})") from None
-    seconds = np.full(len(numbers), NO_TIME)
+    seconds = np.full(numbers.shape, NO_TIME)
     # Fractions of a day in floating point fall a little to either side of the hour.
     seconds[is_given] = (exact_seconds + 30) // 60 * 60
     return list(seconds.tolist())

@@ -61,8 +61,8 @@ def find_field_files(paths: Paths, is_wanted: Callable[[Path], bool]) -> list[Fi
 
 def unpack_fields(file: FieldFile, folder: Path) -> list[Path]:
     """The file itself if it is GRIB or netCDF, or else copies under `folder` of any such files packed in it."""
-    with _reporting_damage(file.path):
-        paths = unpack_to_folder(file.path, folder / file.identity, _is_grib_or_netcdf)
+    with reporting_damage(file.path):
+        paths = unpack_to_folder(file.path, folder / file.identity, is_grib_or_netcdf)
     if file.is_named and not paths:
         raise UserError(f"{file.path}: neither GRIB nor netCDF")
     return paths
@@ -71,9 +71,9 @@ def unpack_fields(file: FieldFile, folder: Path) -> list[Path]:
 @contextmanager
 def open_reader(path: Path) -> Iterator[AnalysisReader]:
     """Open a GRIB or netCDF file. Damage that is met within the block raises a UserError that names the file."""
-    with _reporting_damage(path):
+    with reporting_damage(path):
         signature = read_signature(path)
-        if not _is_grib_or_netcdf(signature):
+        if not is_grib_or_netcdf(signature):
             raise ValueError("it changed while it was being read")
         reader: AnalysisReader = NetcdfReader(path) if is_netcdf(signature) else GribReader(path)
         with closing(reader):
@@ -86,12 +86,13 @@ def import_before_forking(first_file: Path) -> None:
         import_decoder()
 
 
-def _is_grib_or_netcdf(signature: bytes) -> bool:
+def is_grib_or_netcdf(signature: bytes) -> bool:
     return is_netcdf(signature) or is_grib(signature)
 
 
 @contextmanager
-def _reporting_damage(path: Path) -> Iterator[None]:
+def reporting_damage(path: Path) -> Iterator[None]:
+    """Turn what a damaged file raises within the block into a UserError that names the file."""
     try:
         yield
     except _DAMAGE_ERRORS as error:

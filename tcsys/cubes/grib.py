@@ -17,7 +17,7 @@ from tcsys.cubes.planes import Inventory, Plane, PlaneAddress, PlaneWindow
 from tcsys.cubes.variables import STANDARD_GRAVITY, VARIABLES, channel_name
 
 # GRIB1's parameter tables from this number on belong to a centre. This one is ECMWF's usual table.
-_ECMWF_TABLE = 128
+ECMWF_TABLE = 128
 # The level types of the ground, the sea, and the whole atmosphere, in either edition.
 _SINGLE_LEVEL_TYPES = (1, 10, 101, 102, 200)
 _REGULAR_GRID_TYPES = ("regular_ll", "regular_gg")
@@ -66,9 +66,9 @@ def _parameter_row(header: grib.GribHeader) -> int | None:
     """The field's row of `PARAMETERS`, if it has one."""
     if header.table is None:
         return _ROW_BY_GRIB2_CODE.get(header.parameter)
-    if header.table < _ECMWF_TABLE:
+    if header.table < ECMWF_TABLE:
         return _ROW_BY_WMO_CODE.get(header.parameter[0])
-    if header.centre == grib.ECMWF and header.table == _ECMWF_TABLE:
+    if header.centre == grib.ECMWF and header.table == ECMWF_TABLE:
         return _ROW_BY_ECMWF_CODE.get(header.parameter[0])
     return None
 
@@ -101,7 +101,7 @@ class GribReader:
         planes = []
         analysed: set[str] = set()
         not_analysed: set[str] = set()
-        for hour, message, header in self._scan_fields():
+        for hour, message, header in self.scan_fields():
             row = _parameter_row(header)
             if row is None:
                 continue
@@ -122,7 +122,8 @@ class GribReader:
             inventory.passed_over.append("it holds forecasts, means or perturbed members, not analyses")
         return inventory
 
-    def _scan_fields(self) -> Iterator[tuple[datetime, grib.ByteRange, grib.GribHeader]]:
+    def scan_fields(self) -> Iterator[tuple[datetime, grib.ByteRange, grib.GribHeader]]:
+        """Yield each field's reference time to the hour, its message, and its header."""
         try:
             for hour, message in grib.scan_messages(self._path):
                 for header in grib.read_headers(self._read, message):
@@ -131,9 +132,13 @@ class GribReader:
             raise UserError(f"{failure.detail}; download it again or remove it") from None
 
     def open_field(self, address: PlaneAddress) -> "_GribField":
+        field_start, start, end, row = address
+        return self.decode_field(field_start, start, end, PARAMETERS[row].scale)
+
+    def decode_field(self, field_start: int, start: int, end: int, scale: float) -> "_GribField":
+        """The field whose header is at `field_start` in the message from `start` to `end`, times `scale`."""
         import eccodes
 
-        field_start, start, end, row = address
         message = self._read(start, end - start)
         is_grib2 = field_start != start
         if is_grib2:
@@ -141,7 +146,7 @@ class GribReader:
         try:
             handle = eccodes.codes_new_from_message(message)
             try:
-                return _GribField(self._path, handle, PARAMETERS[row].scale)
+                return _GribField(self._path, handle, scale)
             finally:
                 eccodes.codes_release(handle)
         except eccodes.CodesInternalError as error:
@@ -157,7 +162,7 @@ class _GribField:
         grid_type = eccodes.codes_get(handle, "gridType")
         if grid_type not in _REGULAR_GRID_TYPES:
             raise UserError(
-                f"{path}: its grid is {grid_type}, and cubes need a regular one in latitude and longitude; "
+                f"{path}: its grid is {grid_type}, and tcsys needs a regular one in latitude and longitude; "
                 "ask the archive for one, or make one with `cdo remapbil`"
             )
         shape = (eccodes.codes_get(handle, "Nj"), eccodes.codes_get(handle, "Ni"))

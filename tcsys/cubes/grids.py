@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from tcsys.core.sphere import Floats
+from tcsys.core.sphere import Floats, wrap_180
 
 # Coordinates this close are the same, since they are often stored in single precision.
 TOLERANCE_DEGREES = 1e-4
@@ -59,6 +59,21 @@ class GridAxis:
         self._points = points
         self._file_indices = file_indices
         self._max_cell = _MAX_CELL_RATIO * median_cell
+        self.step = float(median_cell)
+
+    def points_around(self, degrees: float, reach: float) -> Floats:
+        """The unbroken, ascending run of grid points within `reach` degrees of the one nearest to `degrees`.
+
+        On a circular axis they go on past 0 or 360 degrees.
+        """
+        points = self._points
+        if self._circular:
+            points = np.sort(degrees + wrap_180(points - degrees))
+        points = points[np.diff(points, prepend=-np.inf) > TOLERANCE_DEGREES]
+        run_of_point = np.cumsum(np.diff(points, prepend=-np.inf) > self._max_cell)
+        nearest = np.abs(points - degrees).argmin()
+        in_reach = np.abs(points - points[nearest]) <= reach
+        return np.asarray(points[in_reach & (run_of_point == run_of_point[nearest])])
 
     def stencil(self, degrees: Floats) -> Stencil:
         """The stencil for the points of n cubes at `degrees`, (n, s)."""

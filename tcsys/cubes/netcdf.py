@@ -29,6 +29,22 @@ _CACHE_SLOTS = 10_007
 _CALL_COST_IN_VALUES = 10_000
 
 
+def check_length(file: netCDF4.Dataset, path: Path) -> None:
+    """Raise ValueError if a classic file is cut short, since the library reads its lost end as zeros."""
+    if file.data_model.startswith("NETCDF3"):
+        data_bytes = sum(variable.size * variable.dtype.itemsize for variable in file.variables.values())
+        if path.stat().st_size < data_bytes:
+            raise ValueError("it is cut short")
+
+
+def enlarge_chunk_cache(variable: NetcdfVariable) -> bool:
+    """Give a variable room to keep the chunks that storms touch. Returns whether it is stored in chunks."""
+    is_chunked = isinstance(variable.chunking(), list)
+    if is_chunked:
+        variable.set_var_chunk_cache(size=_CACHE_BYTES, nelems=_CACHE_SLOTS, preemption=0)
+    return is_chunked
+
+
 class NetcdfReader:
     """An `AnalysisReader`.
 
@@ -45,7 +61,7 @@ class NetcdfReader:
         self._file.close()
 
     def take_inventory(self, channels: Collection[str]) -> Inventory:
-        self._check_length()
+        check_length(self._file, self._path)
         inventory = Inventory(basis=cf.declared_basis(self._file))
         for number, variable in enumerate(self._variables):
             if variable.ndim < 2 or not cf.identify_variable(variable):
@@ -62,20 +78,12 @@ class NetcdfReader:
                 inventory.reach, inventory.cube = field.reach_and_cube_grid()
         return inventory
 
-    def _check_length(self) -> None:
-        # The library reads the lost end of a classic file as zeros.
-        if self._file.data_model.startswith("NETCDF3"):
-            data_bytes = sum(variable.size * variable.dtype.itemsize for variable in self._variables)
-            if self._path.stat().st_size < data_bytes:
-                raise ValueError("it is cut short")
-
     def open_field(self, address: PlaneAddress) -> "_NetcdfField":
         variable = self._variables[address[0]]
         # Each variable has a separate cache, and only one variable is read at a time.
         if self._cached_variable is not None:
             self._cached_variable.set_var_chunk_cache(size=0)
-        if isinstance(variable.chunking(), list):
-            variable.set_var_chunk_cache(size=_CACHE_BYTES, nelems=_CACHE_SLOTS, preemption=0)
+        if enlarge_chunk_cache(variable):
             self._cached_variable = variable
         return _NetcdfField(self._file, variable, self._path.name)
 
@@ -89,11 +97,7 @@ class _NetcdfField:
         self._variable = variable
         self._dimensions: tuple[str, ...] = variable.dimensions
         self._short_name = cf.identify_variable(variable) or ""
-        coordinates = [
-            other
-            for other in file.variables.values()
-            if other.ndim < 2 and set(other.dimensions) <= set(self._dimensions)
-        ]
+        coordinates = cf.coordinates_of(file, variable)
 
         # In a storm-centred file `lat` and `lon` are each plane's centre, and the grid is in degrees from there.
         self.is_storm_centred = all(

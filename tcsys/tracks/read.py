@@ -21,8 +21,11 @@ from tcsys.core.sphere import Bools
 from tcsys.tracks.fixes import as_issued, select_carq
 from tcsys.tracks.formats import atcf, ibtracs
 from tcsys.tracks.formats.agency import is_cma, is_hurdat, is_jma, read_cma, read_hurdat, read_jma
+from tcsys.tracks.formats.bufr import is_bufr, read_bufr
 from tcsys.tracks.formats.csv.table import is_csv, is_huracanpy, read_csv_forecasts, read_csv_tracks
+from tcsys.tracks.formats.tcbench import is_tcbench, read_tcbench
 from tcsys.tracks.formats.tcvitals import is_tcvitals, read_tcvitals
+from tcsys.tracks.formats.weatherlab import is_weatherlab, read_weatherlab
 from tcsys.tracks.identity import joining
 from tcsys.tracks.identity.joining import ATCF_ORIGIN, TableFiles
 from tcsys.tracks.identity.parts import join_parts
@@ -58,7 +61,8 @@ def one_by_one(read: Callable[[SourceFile], pd.DataFrame]) -> Reader:
 
     def read_all(sources: Sequence[SourceFile]) -> pd.DataFrame:
         tables = [read(source).assign(file=file) for file, source in enumerate(sources)]
-        return pd.concat(tables, ignore_index=True)
+        # A table with no rows has no columns either, and would turn the others' integers into floats.
+        return pd.concat([table for table in tables if len(table)] or tables, ignore_index=True)
 
     return read_all
 
@@ -97,10 +101,15 @@ TRACK_FORMATS = [
     TableFormat("TCVitals", is_tcvitals, read_tcvitals, origin="TCVitals"),
     TableFormat("CSV with the headings time, lat and lon", is_csv, one_by_one(read_csv_tracks)),
 ]
+_NO_STORM = "a cycle with no storm at its start"
 FORECAST_FORMATS = [
+    # This comes first, so that its bytes are never searched for text.
+    TableFormat("ECMWF BUFR", is_bufr, one_by_one(read_bufr), if_no_rows=_NO_STORM),
     TableFormat(
         "ATCF a-deck", atcf.is_atcf, atcf.read_a_decks, if_no_rows="a b-deck, which holds a best track"
     ),
+    TableFormat("WeatherLab CSV", is_weatherlab, one_by_one(read_weatherlab), if_no_rows=_NO_STORM),
+    TableFormat("TCBench CSV", is_tcbench, one_by_one(read_tcbench)),
     TableFormat("CSV with the headings init, lead, lat and lon", is_csv, one_by_one(read_csv_forecasts)),
 ]
 FIX_FORMATS = [

@@ -22,6 +22,7 @@ class SyntheticFrame:
     """
 
     dx_km = 27
+    dy_km = 27
     grid = 1
     nested = False
 
@@ -41,6 +42,9 @@ class SyntheticFrame:
         if mountain:
             self.terrain = 3000 * np.exp(-((distance_km(*mountain, self.lat, self.lon) / 60) ** 2))
             self.slp -= 40 * np.maximum(self.terrain - 1000, 0) / 2000
+
+    def around(self, lat, lon, reach_km):
+        return self
 
     def read_surface(self, window):
         wind = tuple(component[window] for component in self.wind) if self.wind else None

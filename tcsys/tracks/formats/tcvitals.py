@@ -87,5 +87,6 @@ def _formed_last_year(fixes: pd.DataFrame) -> "pd.Series[bool]":
     is_late_number = fixes["storm"].str[2:].astype(int).between(*_LATE_NUMBERS)
     is_northern = ~fixes["storm"].str.startswith("SH")
     is_dated_this_year = seasons_by_date(fixes) == fixes["time"].dt.year
-    is_january: pd.Series[bool] = fixes["time"].dt.month == 1
-    return is_january & is_late_number & is_northern & is_dated_this_year
+    is_january = fixes["time"].dt.month == 1
+    formed_last_year: pd.Series[bool] = is_january & is_late_number & is_northern & is_dated_this_year
+    return formed_last_year

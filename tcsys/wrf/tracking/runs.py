@@ -66,7 +66,7 @@ def _find_wrfout_paths(paths: Iterable[str | Path]) -> list[Path]:
         candidates = find_files(path)
         names_one_file = candidates == [Path(path)]
         if not names_one_file:
-            candidates = [file for file in candidates if _looks_like_wrfout(file)]
+            candidates = [file for file in candidates if looks_like_wrfout(file)]
         if not candidates:
             raise UserError(
                 f"{path}: no WRF output there; its files must be netCDF, with wrfout in their names"
@@ -77,7 +77,7 @@ def _find_wrfout_paths(paths: Iterable[str | Path]) -> list[Path]:
     return sorted(by_target.values())
 
 
-def _looks_like_wrfout(path: Path) -> bool:
+def looks_like_wrfout(path: Path) -> bool:
     """A run's folder holds much else, and a note or a picture may be named after the output."""
     if "wrfout" not in path.name:
         return False

@@ -1,12 +1,13 @@
-"""Follow one storm's sea-level pressure minimum through WRF output.
+"""Follow one storm's sea-level pressure minimum through WRF output, or fields on a latitude-longitude grid.
 
 At each time the storm is the closed low nearest to a first guess. Where there is none, the track ends with
 the reason: a missing position is dropped from a table, and a wrong one would spoil it.
 
-A grid cell is indexed as (j, i): its row from the south and its column from the west.
+A grid cell is indexed as (j, i): its row from the south and its column from the west. Cells need not be square,
+and a missing value is NaN.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from functools import cached_property
@@ -33,6 +34,8 @@ _STORM_RADIUS_KM = 300
 _MEAN_RISE_HPA = 0.7
 _LEAST_RISE_HPA = 0.2
 _DIRECTIONS = 8
+# The fields are read this far beyond the search radius, to see the neighbouring lows.
+_NEIGHBOURHOOD_KM = 2 * _STORM_RADIUS_KM
 # Minima within this distance of each other are one low.
 _SAME_LOW_KM = 150
 # A low can be told from the storm by its depth only if its pressure is higher by more than this.
@@ -48,12 +51,13 @@ _NEST_MARGIN_KM = 75
 Ending = Literal["complete", "lost", "left the domain"]
 
 
-class TrackerFrame(Protocol):
-    """What the tracker needs of one output time of one grid. `wrfout.WrfoutFrame` provides it."""
+class TrackerGrid(Protocol):
+    """What the tracker needs of a frame near a storm. Its cells are `dx_km` from west to east and `dy_km` across."""
 
     time: datetime
     grid: int
     dx_km: float
+    dy_km: float
     nested: bool
 
     @property
@@ -63,6 +67,16 @@ class TrackerFrame(Protocol):
     def lon(self) -> Floats: ...
 
     def read_surface(self, window: GridWindow) -> SurfaceFields: ...
+
+
+class TrackerFrame(Protocol):
+    """One output time of one grid, such as a `wrfout.WrfoutFrame`."""
+
+    @property
+    def time(self) -> datetime: ...
+
+    def around(self, lat: float, lon: float, reach_km: float) -> TrackerGrid:
+        """The frame, or a part of it that has no edge of its own within `reach_km` of a point."""
 
 
 class Fix(NamedTuple):
@@ -120,39 +134,95 @@ def follow(
     outermost can end the track. If the run `is_running`, a storm that high terrain hides in the last frame is not
     yet lost.
     """
-    fixes: list[Fix] = []
-    other_lows: list[Fix] = []
-    hidden_since: datetime | None = None
+    follower = Follower(lat, lon, motion_km_h, boundary_cells)
+    advance_all([follower], frames)
+    return follower.track(is_running)
+
+
+def advance_all(followers: Sequence["Follower"], frames: Iterable[TrackerFrame]) -> None:
+    """Show each frame to all the followers, so that it is read once, until all their tracks have ended."""
     for frame in frames:
-        if fixes and fixes[-1].time == frame.time:
-            # A finer grid has given this time's fix.
-            continue
-        if fixes:
-            guess = _extrapolate(fixes, frame.time, motion_km_h)
-        else:
-            guess = _FirstGuess(lat=lat, lon=lon, radius_km=_START_RADIUS_KM)
-        guess = guess._replace(radius_km=max(guess.radius_km, 2 * frame.dx_km))
-        area = _SearchArea(frame, guess, boundary_cells)
-        if frame.nested and not area.is_guess_well_inside():
-            continue
+        for follower in followers:
+            follower.advance(frame)
+        if all(follower.has_ended for follower in followers):
+            return
+
+
+class Follower:
+    """Builds one storm's track a frame at a time. The arguments are those of `follow`.
+
+    `seen` is when the storm was at (`lat`, `lon`), if that may be well before the first frame.
+    """
+
+    def __init__(
+        self,
+        lat: float,
+        lon: float,
+        motion_km_h: tuple[float, float] | None = None,
+        boundary_cells: int = BOUNDARY_CELLS,
+        seen: datetime | None = None,
+    ) -> None:
+        self._lat = lat
+        self._lon = lon
+        self._motion_km_h = motion_km_h
+        self._boundary_cells = boundary_cells
+        self._seen = seen
+        self._fixes: list[Fix] = []
+        self._other_lows: list[Fix] = []
+        self._hidden_since: datetime | None = None
+        self._ended_track: Track | None = None
+
+    @property
+    def has_ended(self) -> bool:
+        return self._ended_track is not None
+
+    def track(self, is_running: bool = False) -> Track:
+        """The track through the frames so far."""
+        if self._ended_track:
+            return self._ended_track
+        if self._hidden_since and not is_running:
+            return Track(fixes=self._fixes, ending="lost", ended=self._hidden_since)
+        return Track(fixes=self._fixes, ending="complete")
+
+    def advance(self, frame: TrackerFrame) -> None:
+        last_fix = self._fixes[-1] if self._fixes else None
+        finer_grid_gave_fix = last_fix and last_fix.time == frame.time
+        if self.has_ended or finer_grid_gave_fix:
+            return
+        guess = self._first_guess(frame.time)
+        grid = frame.around(guess.lat, guess.lon, reach_km=guess.radius_km + _NEIGHBOURHOOD_KM)
+        guess = guess._replace(radius_km=max(guess.radius_km, 2 * grid.dx_km, 2 * grid.dy_km))
+        area = _SearchArea(grid, guess, self._boundary_cells)
+        if grid.nested and not area.is_guess_well_inside():
+            return
 
         lows = area.find_closed_lows()
-        storm = _choose_storm(lows, guess, other_lows, fixes[-1] if fixes else None)
+        storm = _choose_storm(lows, guess, self._other_lows, last_fix)
         if storm and not storm.in_boundary_zone:
-            fixes.append(storm.fix)
-            other_lows = [low.fix for low in lows if low is not storm]
-            hidden_since = None
-        elif frame.nested:
-            continue
+            self._fixes.append(storm.fix)
+            self._other_lows = [low.fix for low in lows if low is not storm]
+            self._hidden_since = None
+        elif grid.nested:
+            return
         elif storm or area.is_storm_leaving():
-            return Track(fixes=fixes, ending="left the domain", ended=hidden_since or frame.time)
-        elif fixes and area.is_near_high_terrain() and frame.time - fixes[-1].time <= _MAX_TIME_HIDDEN:
-            hidden_since = hidden_since or frame.time
+            self._end("left the domain", frame.time)
+        elif last_fix and area.is_near_high_terrain() and frame.time - last_fix.time <= _MAX_TIME_HIDDEN:
+            self._hidden_since = self._hidden_since or frame.time
         else:
-            return Track(fixes=fixes, ending="lost", ended=hidden_since or frame.time)
-    if hidden_since and not is_running:
-        return Track(fixes=fixes, ending="lost", ended=hidden_since)
-    return Track(fixes=fixes, ending="complete")
+            self._end("lost", frame.time)
+
+    def _first_guess(self, time: datetime) -> _FirstGuess:
+        if self._fixes:
+            return _extrapolate(self._fixes, time, self._motion_km_h)
+        radius_km = _search_radius_km(_hours_between(self._seen or time, time), _UNKNOWN_SPEED_ERROR_KM_H)
+        return _FirstGuess(lat=self._lat, lon=self._lon, radius_km=max(radius_km, _START_RADIUS_KM))
+
+    def _end(self, ending: Ending, time: datetime) -> None:
+        self._ended_track = Track(fixes=self._fixes, ending=ending, ended=self._hidden_since or time)
+
+
+def _search_radius_km(hours: float, speed_error_km_h: float) -> float:
+    return min(_BASE_RADIUS_KM + speed_error_km_h * hours, _MAX_RADIUS_KM)
 
 
 def _extrapolate(
@@ -165,8 +235,7 @@ def _extrapolate(
     hours = _hours_between(last.time, time)
     east_km, north_km = np.multiply(motion_km_h or (0, 0), hours)
     lat, lon = displace(last.lat, last.lon, east_km, north_km)
-    radius_km = min(_BASE_RADIUS_KM + speed_error_km_h * hours, _MAX_RADIUS_KM)
-    return _FirstGuess(lat=float(lat), lon=float(lon), radius_km=radius_km)
+    return _FirstGuess(lat=float(lat), lon=float(lon), radius_km=_search_radius_km(hours, speed_error_km_h))
 
 
 def _latest_motion_km_h(fixes: list[Fix]) -> tuple[float, float] | None:
@@ -243,7 +312,7 @@ class _SearchArea:
     Its arrays and cell indices are those of the window, and not of the whole grid.
     """
 
-    def __init__(self, frame: TrackerFrame, guess: _FirstGuess, boundary_cells: int) -> None:
+    def __init__(self, frame: TrackerGrid, guess: _FirstGuess, boundary_cells: int) -> None:
         self._frame = frame
         self._boundary_cells = boundary_cells
         self._radius_km = guess.radius_km
@@ -251,8 +320,9 @@ class _SearchArea:
         north_degrees = frame.lat - guess.lat
         east_degrees = ((frame.lon - guess.lon + 180) % 360 - 180) * np.cos(np.radians(guess.lat))
         j, i = _argmin_cell(north_degrees**2 + east_degrees**2)
-        half_width = int((guess.radius_km + 2 * _STORM_RADIUS_KM) / frame.dx_km) + 2
-        rows = slice(max(j - half_width, 0), j + half_width + 1)
+        half_height = int((guess.radius_km + _NEIGHBOURHOOD_KM) / frame.dy_km) + 2
+        half_width = int((guess.radius_km + _NEIGHBOURHOOD_KM) / frame.dx_km) + 2
+        rows = slice(max(j - half_height, 0), j + half_height + 1)
         columns = slice(max(i - half_width, 0), i + half_width + 1)
         self._window = (rows, columns)
         self._guess_cell = (j - rows.start, i - columns.start)
@@ -273,7 +343,9 @@ class _SearchArea:
         """The closed lows on low ground, deepest first. A low with several minima is placed at its deepest."""
         centres: list[tuple[int, int]] = []
         for j, i in self._find_minima():
-            distances_km = (np.hypot(j - y, i - x) * self._frame.dx_km for y, x in centres)
+            distances_km = (
+                np.hypot((j - y) * self._frame.dy_km, (i - x) * self._frame.dx_km) for y, x in centres
+            )
             if all(km > _SAME_LOW_KM for km in distances_km) and self._is_cyclone(j, i):
                 centres.append((j, i))
         return [
@@ -286,6 +358,7 @@ class _SearchArea:
         if self._is_in_boundary_zone(*self._guess_cell):
             return True
         searched = (self._from_guess_km <= self._radius_km) & (self._surface.terrain_m < _HIGH_TERRAIN_M)
+        searched &= ~np.isnan(self._surface.slp_hpa)
         if not searched.any():
             return False
         slp = np.where(searched, self._surface.slp_hpa, np.inf)
@@ -313,7 +386,7 @@ class _SearchArea:
         lowest_of_3 = np.minimum(np.minimum(slp[:-2], slp[1:-1]), slp[2:])
         lowest_of_9 = np.minimum(np.minimum(lowest_of_3[:, :-2], lowest_of_3[:, 1:-1]), lowest_of_3[:, 2:])
         # A minimum as high as its surroundings cannot be closed, and a flat field is all such minima.
-        is_deep = slp <= slp.max() - _MEAN_RISE_HPA
+        is_deep = slp <= np.fmax.reduce(slp, axis=None) - _MEAN_RISE_HPA
         is_eligible = is_deep & (self._surface.terrain_m < _HIGH_TERRAIN_M)
         is_minimum = (slp[1:-1, 1:-1] == lowest_of_9) & is_eligible[1:-1, 1:-1]
         cells = [(j + 1, i + 1) for j, i in np.argwhere(is_minimum)]
@@ -323,11 +396,14 @@ class _SearchArea:
         """Whether the pressure rises in every direction from a cell, and the wind, if known, turns cyclonically."""
         slp = self._surface.slp_hpa
         angles = np.linspace(0, 2 * np.pi, _DIRECTIONS, endpoint=False)[:, None]
-        steps = np.arange(1, max(_STORM_RADIUS_KM / self._frame.dx_km, 2) + 1)
+        step_km, long_side_km = sorted([self._frame.dx_km, self._frame.dy_km])
+        steps = np.arange(1, max(_STORM_RADIUS_KM, 2 * long_side_km) / step_km + 1)
+        rows_north = steps * np.sin(angles) * (step_km / self._frame.dy_km)
+        columns_east = steps * np.cos(angles) * (step_km / self._frame.dx_km)
         # The cells along a ray in each direction: (direction, step).
-        ray_rows = np.clip(np.rint(j + steps * np.sin(angles)), 0, slp.shape[0] - 1).astype(int)
-        ray_columns = np.clip(np.rint(i + steps * np.cos(angles)), 0, slp.shape[1] - 1).astype(int)
-        rise_hpa = slp[ray_rows, ray_columns].max(axis=1) - slp[j, i]
+        ray_rows = np.clip(np.rint(j + rows_north), 0, slp.shape[0] - 1).astype(int)
+        ray_columns = np.clip(np.rint(i + columns_east), 0, slp.shape[1] - 1).astype(int)
+        rise_hpa = np.nanmax(slp[ray_rows, ray_columns], axis=1) - slp[j, i]
         if rise_hpa.mean() < _MEAN_RISE_HPA or rise_hpa.min() < _LEAST_RISE_HPA:
             return False
         if self._surface.wind_m_s is None:
@@ -335,7 +411,7 @@ class _SearchArea:
         u, v = self._surface.wind_m_s
         anticlockwise = v[ray_rows, ray_columns] * np.cos(angles) - u[ray_rows, ray_columns] * np.sin(angles)
         # Cyclonic is anticlockwise where the latitude is positive.
-        return bool(np.mean(anticlockwise) * self._lat[j, i] >= 0)
+        return bool(np.nanmean(anticlockwise) * self._lat[j, i] >= 0)
 
     def _make_fix(self, j: int, i: int) -> Fix:
         """The fix of the low whose lowest cell is (j, i), with its centre placed between grid points."""
@@ -361,4 +437,4 @@ class _SearchArea:
         if self._surface.wind_m_s is None:
             return None
         in_storm = distance_km(lat, lon, self._lat, self._lon) <= _STORM_RADIUS_KM
-        return float(np.hypot(*self._surface.wind_m_s)[in_storm].max())
+        return float(np.fmax.reduce(np.hypot(*self._surface.wind_m_s)[in_storm], initial=0))

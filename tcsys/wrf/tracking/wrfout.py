@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import netCDF4
 import numpy as np
@@ -75,6 +75,11 @@ class WrfoutFrame:
         self.nested = nested
         self.grid = int(getattr(dataset, "GRID_ID", 1))
         self.dx_km = float(dataset.DX) / 1000
+        self.dy_km = self.dx_km
+
+    def around(self, lat: float, lon: float, reach_km: float) -> Self:
+        """The whole grid, which has no seam, and cells of one size."""
+        return self
 
     @cached_property
     def lat(self) -> Floats:

@@ -2,6 +2,7 @@
 
 import csv
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -104,17 +105,21 @@ class CsvHeader:
         """The cells, simplified."""
         return [simplify(cell) for cell in self.cells]
 
-    def find_columns(self) -> dict[str, CsvColumn]:
-        """Those of our columns that the file has, by our names for them."""
+    def find_columns(self, own_headings: Mapping[str, str] | None = None) -> dict[str, CsvColumn]:
+        """Those of our columns that the file has, by our names for them.
+
+        `own_headings` gives a producer's simplified heading for some of them, which is preferred to the usual ones.
+        """
+        own_headings = own_headings or {}
         columns = {}
-        for name in _HEADINGS:
-            if column := self._find_column(name):
+        for name, usual_headings in _HEADINGS.items():
+            if column := self._find_column(name, f"{own_headings.get(name, '')} {usual_headings}"):
                 columns[name] = column
         return columns
 
-    def _find_column(self, name: str) -> CsvColumn | None:
+    def _find_column(self, name: str, headings: str) -> CsvColumn | None:
         units = [unit for unit in UNITS.get(name, ()) if unit]
-        for heading in _HEADINGS[name].split():
+        for heading in headings.split():
             # A heading with a unit is preferred to the same heading without one.
             for unit in [*units, ""]:
                 if heading + unit in self.headings:

@@ -1,6 +1,7 @@
 """Read track and forecast tables from CSV: ours, and a spreadsheet's. Columns are found by their headings."""
 
 import re
+from collections.abc import Mapping
 from dataclasses import replace
 from unicodedata import normalize
 
@@ -19,6 +20,7 @@ from tcsys.tracks.formats.csv.numbers import (
 )
 from tcsys.tracks.formats.csv.sheet import Sheet
 from tcsys.tracks.formats.csv.times import ZONE_SUFFIX, parse_datetimes, parse_times_of_day
+from tcsys.tracks.formats.cycle_names import model_of_file
 from tcsys.tracks.formats.lines import warn
 from tcsys.tracks.identity.sameness import is_break
 from tcsys.tracks.tables import CARQ, FORMULA_START, TEXT_MARK, from_previous_fix
@@ -55,7 +57,7 @@ def is_huracanpy(source: SourceFile) -> bool:
 
 def read_csv_tracks(source: SourceFile) -> pd.DataFrame:
     """Read fixes. Without a `storm` column, the file is of one storm, and its name is the identifier."""
-    header, columns = _read_header(source)
+    header, columns = read_header(source)
     if "init" in columns and "lead" in columns:
         raise source.error(header.line, "this is a table of forecasts, not of best tracks")
     if not ("time" in columns or "date" in columns or _CALENDAR_COLUMNS.issubset(columns)):
@@ -85,30 +87,57 @@ def parse_track_columns(sheet: Sheet) -> pd.DataFrame:
 
 def read_csv_forecasts(source: SourceFile) -> pd.DataFrame:
     """Read forecasts. The file's name serves for a missing `storm` or `model`. A `member` is added to its model."""
-    header, columns = _read_header(source)
+    sheet = Sheet(source, *read_header(source))
+    table = add_members(parse_forecast_columns(sheet))
+    if absent := [column for column in ("storm", "model") if column not in sheet.text]:
+        _refuse_several_forecasts(source, table, absent_column=absent[0])
+    return table
+
+
+def parse_forecast_columns(sheet: Sheet) -> pd.DataFrame:
+    """The sheet's text as forecasts, with the columns that a reader of forecasts returns, and any `member`."""
+    columns = sheet.text.columns
     if "init" not in columns or not ("lead" in columns or "time" in columns):
         missing = "lead" if "init" in columns else "init"
-        raise source.error(header.line, f"no column {missing!r}; a forecast needs init, lead, lat and lon")
-    sheet = Sheet(source, header, columns)
+        problem = f"no column {missing!r}; a forecast needs init, lead, lat and lon"
+        raise sheet.source.error(sheet.header.line, problem)
     table = _parse_shared_columns(sheet, text_columns=["model", "member", "basis"])
     table["init"] = parse_datetimes(sheet.text["init"], _hours_ahead(sheet, ["init"]), sheet.refuser("init"))
     _refuse_beijing_time(sheet, table["init"], ["init"])
     table["lead"] = _parse_leads(sheet, table["init"])
     if "model" not in columns:
-        table["model"] = _file_stem(source)
-    if "member" in columns:
-        table["model"] = table["model"].mask(table["member"] != "", table["model"] + "-" + table["member"])
-    if absent := [column for column in ("storm", "model") if column not in columns]:
-        _refuse_several_forecasts(source, table, absent_column=absent[0])
+        table["model"] = model_of_file(sheet.source.name, table["init"].min(), table["init"].max())
     return table
 
 
-def _read_header(source: SourceFile) -> tuple[CsvHeader, dict[str, CsvColumn]]:
-    """The header and our columns in it. Warns of an intensity that will not be read, and refuses a local time."""
+def parse_members(sheet: Sheet) -> "pd.Series[str]":
+    """The `member` column of a producer that numbers its members, and may write 3 as 3.0. It is "" for none."""
+    numbers = _parse_quantity_column(sheet, "member")
+    is_fraction = numbers % 1 > 0
+    if is_fraction.any():
+        sheet.refuse("member", is_fraction, "is not a whole number")
+    return numbers.astype("Int64").astype("str").fillna("")
+
+
+def add_members(table: pd.DataFrame) -> pd.DataFrame:
+    """Add each row's `member`, if it has one, to its model's name."""
+    if "member" not in table:
+        return table
+    members = table["model"] + "-" + table["member"]
+    return table.assign(model=members.mask(table["member"] == "", table["model"]))
+
+
+def read_header(
+    source: SourceFile, own_headings: Mapping[str, str] | None = None
+) -> tuple[CsvHeader, dict[str, CsvColumn]]:
+    """The header and our columns in it. Warns of an intensity that will not be read, and refuses a local time.
+
+    `own_headings` is as for `CsvHeader.find_columns`.
+    """
     header = find_header(source)
     assert header is not None
     header = _ignore_row_numbers(source, header)
-    columns = header.find_columns()
+    columns = header.find_columns(own_headings)
     used_positions = {column.position for column in columns.values()}
     unused = [cell.strip() for position, cell in enumerate(header.cells) if position not in used_positions]
 

@@ -9,10 +9,9 @@ import pandas as pd
 import pytest
 from support import TESTS, table, tcsys
 
-from tcsys import UserError, locate, read_forecasts
+from tcsys import UserError, locate, read_forecasts, wrf_guidance
 from tcsys.tracks.tables import to_csv
 from tcsys.wrf.filenames import format_time
-from tcsys.wrf.tracking.guidance import wrf_guidance
 
 SAMPLE = TESTS / "data" / "wrfout_idealised.nc"
 START = datetime(2018, 8, 1)
