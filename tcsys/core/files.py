@@ -107,7 +107,9 @@ def _to_utf8(data: bytes) -> bytes:
     """Guess the encoding, and drop invisible characters. Data that is in no known encoding gives nothing."""
     from charset_normalizer import from_bytes
 
-    guess = from_bytes(data, cp_isolation=_ENCODINGS, threshold=1).best()
+    guesses = from_bytes(data, cp_isolation=_ENCODINGS, threshold=1)
+    # Other text is hardly ever valid UTF-8, but the best guess for a table with one such character may be cp1252.
+    guess = next((guess for guess in guesses if guess.encoding == "utf_8"), guesses.best())
     text = str(guess) if guess else ""
     for character, replacement in _INVISIBLE_CHARACTERS.items():
         text = text.replace(character, replacement)

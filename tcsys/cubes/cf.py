@@ -170,11 +170,14 @@ def decode_values(variable: NetcdfVariable, stored: NDArray[Any]) -> Floats:
     # What was never written holds the library's default fill, which xarray does not mask by itself.
     fill = attributes.get("_FillValue", netCDF4.default_fillvals[stored.dtype.str[1:]])
     marks = [fill, *np.atleast_1d(attributes.get("missing_value", []))]
-    encoding = {
+    encoding: dict[str, Any] = {
         "missing_value": np.array([np.asarray(mark).astype(stored.dtype) for mark in marks]),
         "scale_factor": np.float64(attributes.get("scale_factor", 1)),
         "add_offset": np.float64(attributes.get("add_offset", 0)),
     }
+    if (encoding["scale_factor"], encoding["add_offset"]) == (1, 0):
+        # A call to xarray costs more than reading a storm's window does. Adding zero turns -0.0 into 0.0, as it would.
+        return np.where(np.isin(stored, encoding["missing_value"]), np.nan, stored.astype(np.float64) + 0.0)
     # xarray takes its precision from the values or from the packing's two numbers, so all three are made double.
     # Single precision would change the digests of stored cubes, which name finished sweeps.
     return _decode_with_xarray(stored.astype(np.float64), encoding)

@@ -34,21 +34,24 @@ def open_runs(
     if wrf_paths or not paths:
         runs += find_runs(wrf_paths, on_damage)
     with tempfile.TemporaryDirectory(prefix="tcsys-") as unpacked:
-        planes = []
-        for file in find_field_files(grid_paths, is_wanted=lambda path: path.suffix not in _INDEX_SUFFIXES):
-            try:
-                planes += _list_planes(file, Path(unpacked), init_from_name)
-            except UserError as error:
-                if not on_damage:
-                    raise
-                on_damage(error)
+        planes: list[SurfacePlane] = []
+        for path in grid_paths:
+            own_planes = _list_planes_under(path, Path(unpacked), init_from_name, on_damage)
+            # One of many files may well hold other fields, but a folder that holds none is a mistake.
+            if not own_planes and not Path(path).is_file():
+                raise _nothing_to_track(path)
+            planes += own_planes
         runs += sort_into_runs(planes)
         if not runs:
-            raise UserError(
-                f"{paths[0]}: no WRF output there, which is netCDF with wrfout in its name, and no sea-level "
-                "pressure on a latitude-longitude grid, in GRIB or netCDF"
-            )
+            raise _nothing_to_track(paths[0])
         yield runs
+
+
+def _nothing_to_track(path: str | Path) -> UserError:
+    return UserError(
+        f"{path}: no WRF output there, which is netCDF with wrfout in its name, and no sea-level pressure on a "
+        "latitude-longitude grid, in GRIB or netCDF"
+    )
 
 
 def _holds_wrf_output(path: str | Path) -> bool:
@@ -61,6 +64,20 @@ def _holds_wrf_output(path: str | Path) -> bool:
             with open_netcdf(files[0]) as file:
                 return "Times" in file.variables or "XLAT" in file.variables
     return False
+
+
+def _list_planes_under(
+    path: str | Path, unpacked: Path, init_from_name: bool, on_damage: Callable[[UserError], None] | None
+) -> list[SurfacePlane]:
+    planes = []
+    for file in find_field_files(path, is_wanted=lambda file: file.suffix not in _INDEX_SUFFIXES):
+        try:
+            planes += _list_planes(file, unpacked, init_from_name)
+        except UserError as error:
+            if not on_damage:
+                raise
+            on_damage(error)
+    return planes
 
 
 def _list_planes(file: FieldFile, unpacked: Path, init_from_name: bool) -> list[SurfacePlane]:

@@ -66,7 +66,12 @@ def worst_km(found, path=None):
 
 def save_grib(dataset, path, edition=2, centre="kwbc", **keys):
     Path(path).parent.mkdir(parents=True, exist_ok=True)
-    names = {"msl": "prmsl" if (edition, centre) == (2, "kwbc") else "msl", "u10": "10u", "v10": "10v", "z": "z"}
+    names = {
+        "msl": "prmsl" if (edition, centre) == (2, "kwbc") else "msl",
+        "u10": "10u",
+        "v10": "10v",
+        "z": "z",
+    }
     grid = {"Ni": len(LONS), "Nj": len(LATS), "bitsPerValue": 20}
     grid |= {"latitudeOfFirstGridPointInDegrees": LATS[0], "latitudeOfLastGridPointInDegrees": LATS[-1]}
     grid |= {"longitudeOfFirstGridPointInDegrees": LONS[0], "longitudeOfLastGridPointInDegrees": LONS[-1]}
@@ -104,7 +109,7 @@ def test_a_storm_is_followed_anywhere_on_any_grid(lat, hemisphere, lon, first_lo
     assert list(track["wind_kt"]) == pytest.approx([PEAK_KT] * 3, abs=2)
 
 
-def test_the_wind_and_the_rise_are_measured_in_km_on_narrow_cells():
+def test_the_rise_is_measured_in_km_on_narrow_cells():
     # The pressure is flat for 150 km round the centre. That is 15 columns, but less than 2 rows.
     lats = np.arange(45.0, 75)
     lons = np.arange(0, 60, 0.18)
@@ -112,6 +117,11 @@ def test_the_wind_and_the_rise_are_measured_in_km_on_narrow_cells():
     km = distance_km(60, 30.06, lats[:, None], lons)
     dataset["msl"][:] = 100_000 + np.minimum(km, 150) / 100 + np.maximum(km - 150, 0)
     assert worst_km(locate(save(dataset), 60, 30), [(60, 30.06)] * 3) < 8
+    # This one is as flat for 500 km to the north and south, so it is a trough.
+    east_km, north_km = offset_km(60, 30.06, lats[:, None], lons)
+    dataset["msl"][:] = 100_000 + km / 100 + np.abs(east_km) + np.maximum(np.abs(north_km) - 500, 0)
+    with pytest.raises(UserError, match="no closed low"):
+        locate(save(dataset), 60, 30)
 
 
 LAYOUTS = {
@@ -283,6 +293,21 @@ def test_a_damaged_file_is_left_out_and_a_packed_one_is_read(capsys):
     Path("in/cut.grib").write_bytes(whole[:-50])
     assert first_lats(wrf_guidance("in", TRACKS)) == {"gfs": 20}
     assert "cut.grib is cut short" in capsys.readouterr().err
+    save(fields()[["u10"]].rename(u10="t2m"), "other/t2m.nc")
+    with pytest.raises(UserError, match="other: no WRF output there"):
+        wrf_guidance(["in", "other"], TRACKS)
+
+
+def test_packed_and_compressed_netcdf_is_read():
+    packing = {
+        "dtype": "int16",
+        "scale_factor": 0.1,
+        "add_offset": 100_000,
+        "_FillValue": -32767,
+        "zlib": True,
+    }
+    fields().to_netcdf("ai.nc", encoding={"msl": packing})
+    assert worst_km(locate("ai.nc", 20, 140)) < 8
 
 
 @pytest.mark.needs("data")

@@ -77,6 +77,20 @@ def test_tcbench_winds_have_the_unit_that_goes_with_the_pressure(cells, model, m
     assert (forecast["wind_kt"], forecast["pressure_hpa"]) == pytest.approx((50, 985.65), abs=0.01)
 
 
+@pytest.mark.parametrize("pascals", ['"98,565.0"', '"98.565,0"', "98 565"])
+def test_tcbench_as_a_spreadsheet_saves_it(pascals):
+    row = f"2023005S18142,2023-01-19 12:00,2023-01-20 12:00,0,25.7222,{pascals},\N{MINUS SIGN}36.75,176.5\n"
+    forecasts = read_forecasts(save_file(TCBENCH_HEADER + row))
+    np.testing.assert_allclose(
+        forecasts[["lat", "wind_kt", "pressure_hpa"]], [[-36.75, 50, 985.65]], atol=0.01
+    )
+
+
+def test_a_row_without_its_member_is_refused():
+    with pytest.raises(UserError, match="line 4: member '' is not a whole number"):
+        read_forecasts(save_file(WEATHERLAB_HEADER + weatherlab_row(0) + weatherlab_row("")))
+
+
 def test_a_tcbench_wind_is_not_guessed_without_a_pressure():
     with pytest.raises(UserError, match="wind column has no unit"):
         read_forecasts(save_file(TCBENCH_HEADER + "A,2023-01-09,2023-01-10,,25,,-36.75,176.5\n"))

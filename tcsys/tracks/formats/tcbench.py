@@ -10,14 +10,13 @@ import pandas as pd
 
 from tcsys.core.files import SourceFile
 from tcsys.tracks.formats.csv.header import find_header
+from tcsys.tracks.formats.csv.numbers import PASCALS
 from tcsys.tracks.formats.csv.sheet import Sheet
 from tcsys.tracks.formats.csv.table import add_members, parse_forecast_columns, parse_members, read_header
 from tcsys.tracks.tables import WIND_MINUTES
 
 _HEADINGS = {"member": "ensembleidx", "wind_kt": "windmax", "pressure_hpa": "pressuremin"}
 _YEAR_PREFIX = r"^(19|20)\d\d_(.)"
-# The five or six digits of a pressure in pascals, perhaps with a mark after its thousands.
-_PASCALS = r"'?(?:[89]\d|10\d)[,.' ]?\d{3}(?:[.,]\d+)?\D*"
 
 
 def is_tcbench(source: SourceFile) -> bool:
@@ -50,4 +49,4 @@ def _wind_unit(sheet: Sheet) -> str:
     cells = sheet.text["pressure_hpa"]
     if not cells.str.contains(r"\d").any():
         return ""
-    return "ms" if cells.str.fullmatch(_PASCALS).any() else "kt"
+    return "ms" if cells.str.match(f"'?{PASCALS}").any() else "kt"

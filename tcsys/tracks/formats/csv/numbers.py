@@ -39,6 +39,8 @@ _DEGREES_MINUTES_SECONDS = (
 )
 # The start of a season that spans two years, such as 2018-19 or 2018/2019.
 _FIRST_OF_TWO_YEARS = "([0-9]{4})[-/\N{EN DASH}]"
+# A pressure in pascals: its thousands, perhaps a mark, and the rest.
+PASCALS = r"([89]\d|10\d)[,.' ]?(\d{3}(?:[.,]\d+)?)"
 # A mark for an unknown value that would pass for pascals.
 _UNKNOWN_PRESSURE = 99_999
 
@@ -71,6 +73,8 @@ def parse_pressures(cells: "pd.Series[str]", unit: str, refuse: Refuse) -> "pd.S
     """Pressures in hPa. A column with no unit is in pascals if its values can only be those."""
     factors = UNITS["pressure_hpa"]
     values = _parse_plain_numbers(cells)
+    if values is None and unit in ("", "pa"):
+        cells = cells.str.replace(f"^{PASCALS}$", r"\1\2", regex=True)
     # A value such as 1.004 is 1004 with a thousands mark.
     if values is None or values.between(1, 2).any():
         values = parse_quantities(remove_thousands_marks(cells), unit, factors, refuse)

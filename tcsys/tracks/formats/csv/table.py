@@ -113,9 +113,11 @@ def parse_forecast_columns(sheet: Sheet) -> pd.DataFrame:
 def parse_members(sheet: Sheet) -> "pd.Series[str]":
     """The `member` column of a producer that numbers its members, and may write 3 as 3.0. It is "" for none."""
     numbers = _parse_quantity_column(sheet, "member")
-    is_fraction = numbers % 1 > 0
-    if is_fraction.any():
-        sheet.refuse("member", is_fraction, "is not a whole number")
+    # An empty cell among numbers would make a model of its own, unless the file names its models.
+    may_be_empty = numbers.isna().all() or "model" in sheet.text
+    is_bad = (numbers % 1 > 0) | (numbers.isna() & (not may_be_empty))
+    if is_bad.any():
+        sheet.refuse("member", is_bad, "is not a whole number")
     return numbers.astype("Int64").astype("str").fillna("")
 
 
