@@ -61,6 +61,14 @@ def identify_variable(variable: NetcdfVariable) -> str | None:
     return variable_called(text_attribute(variable, "standard_name")) or variable_called(name_without_level)
 
 
+def coordinates_of(file: netCDF4.Dataset, variable: NetcdfVariable) -> list[NetcdfVariable]:
+    """The file's scalars, and its variables that lie along one of this one's dimensions."""
+    dimensions = set(variable.dimensions)
+    return [
+        other for other in file.variables.values() if other.ndim < 2 and set(other.dimensions) <= dimensions
+    ]
+
+
 def find_horizontal(coordinates: list[NetcdfVariable], name: str, direction: str) -> NetcdfVariable:
     """The coordinate that is `name`, "latitude" or "longitude", or whose unit is degrees towards `direction`."""
     for coordinate in coordinates:
@@ -150,7 +158,7 @@ def read_seconds(time: NetcdfVariable) -> list[int]:
         exact_seconds = _decode_seconds(numbers[is_given], text_attribute(time, "units"), calendar)
     except (ValueError, OverflowError) as error:
         raise UnusableVariable(f"has times that are not real dates ({error.__cause__ or error})") from None
-    seconds = np.full(len(numbers), NO_TIME)
+    seconds = np.full(numbers.shape, NO_TIME)
     # Fractions of a day in floating point fall a little to either side of the hour.
     seconds[is_given] = (exact_seconds + 30) // 60 * 60
     return list(seconds.tolist())
@@ -162,11 +170,14 @@ def decode_values(variable: NetcdfVariable, stored: NDArray[Any]) -> Floats:
     # What was never written holds the library's default fill, which xarray does not mask by itself.
     fill = attributes.get("_FillValue", netCDF4.default_fillvals[stored.dtype.str[1:]])
     marks = [fill, *np.atleast_1d(attributes.get("missing_value", []))]
-    encoding = {
+    encoding: dict[str, Any] = {
         "missing_value": np.array([np.asarray(mark).astype(stored.dtype) for mark in marks]),
         "scale_factor": np.float64(attributes.get("scale_factor", 1)),
         "add_offset": np.float64(attributes.get("add_offset", 0)),
     }
+    if (encoding["scale_factor"], encoding["add_offset"]) == (1, 0):
+        # A call to xarray costs more than reading a storm's window does. Adding zero turns -0.0 into 0.0, as it would.
+        return np.where(np.isin(stored, encoding["missing_value"]), np.nan, stored.astype(np.float64) + 0.0)
     # xarray takes its precision from the values or from the packing's two numbers, so all three are made double.
     # Single precision would change the digests of stored cubes, which name finished sweeps.
     return _decode_with_xarray(stored.astype(np.float64), encoding)
