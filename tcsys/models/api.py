@@ -92,8 +92,8 @@ def train(
         inputs = choose_aids(spec, inputs, named_aids)
     wanted_leads = tuple(sorted(set(leads)))
     training_set = make_training_set(spec, inputs, spec.leads(wanted_leads), intensity=intensity)
-    for note in input_notes(model, inputs):
-        say(note)
+    for note in input_notes(inputs):
+        say(f"For {model}, {note}.")
     trained_model = fit_with_defaults(training_set, seed, seeds)
 
     storm_count = training_set.metadata["validation_storms"]
@@ -232,18 +232,18 @@ def tracks_or_fixes(
     return validate_tracks(first_issued(validate_fixes(fixes)))
 
 
-def input_notes(name: str, inputs: ModelInputs) -> Iterator[str]:
-    """Sentences on what a model takes that its user did not name, and on the storms that it has to leave out."""
+def input_notes(inputs: ModelInputs) -> Iterator[str]:
+    """Clauses on what a model takes that its user may not have named, and on the storms that it has to leave out."""
     if inputs.fixes is not None:
-        yield f"{name} takes each storm's history from the fixes of the day."
-    if storms := inputs.storms_without_fixes():
-        yield _without_fixes_note(name, storms) + "."
+        yield "the storms' histories are the fixes of the day"
+    yield from _missing_fixes_notes(inputs)
     if inputs.late_aids:
-        yield f"{name} takes only the earlier cycles of the aids that arrive late: {', '.join(inputs.late_aids)}."
+        yield f"only earlier cycles are taken from the aids that arrive late: {', '.join(inputs.late_aids)}"
 
 
-def _without_fixes_note(name: str, storms: Sequence[str]) -> str:
-    return f"{name} leaves out {len(storms)} storms that have no fixes of the day, such as {storms[0]}"
+def _missing_fixes_notes(inputs: ModelInputs) -> Iterator[str]:
+    if storms := inputs.storms_without_fixes():
+        yield f"the storms that have no fixes of the day are left out ({len(storms)}, such as {storms[0]})"
 
 
 def _check_inputs(
@@ -283,8 +283,7 @@ def _input_warnings(prediction: Prediction, latest: bool) -> Iterator[str]:
     """The reasons why these forecasts may mislead. With `latest`, an impossible step raises `UserError` instead."""
     if prediction.missing_radii_note:
         yield prediction.missing_radii_note
-    if storms := prediction.inputs.storms_without_fixes():
-        yield _without_fixes_note(prediction.model.name, storms)
+    yield from _missing_fixes_notes(prediction.inputs)
     if message := _describe_impossible_step(prediction.samples):
         if latest:
             raise UserError(message)

@@ -294,7 +294,8 @@ def make_training_set(
     """Make the model's samples, and keep `share` of the storms for validation. The tracks must hold no test storm."""
     wind_minutes = commonest_period(inputs.tracks)
     inputs = select_inputs(spec, inputs).in_wind_period(wind_minutes)
-    labelled = label(build_model_samples(spec, inputs, leads, intensity), inputs.tracks)
+    samples = build_model_samples(spec, inputs, leads, intensity, from_first_fix=inputs.blends_deck)
+    labelled = label(samples, inputs.tracks)
     if inputs.cubes and _count_storms(labelled.samples) < MIN_STORMS:
         raise NoCubes(f"the fields cover fewer than {MIN_STORMS} of the training storms")
     data = hold_out(labelled, share)

@@ -96,7 +96,7 @@ class Prediction:
             gaps.append(f"no {RADIUS_PROBABILITIES[column]:.0%} radius at {', '.join(map(str, leads))} h")
         if not gaps:
             return ""
-        return f"{self.model.name} has {' and '.join(gaps)}, since too few validation storms lasted that long"
+        return f"{self.model.name} has {' and '.join(gaps)}, for want of validation storms"
 
     @cached_property
     def _seed_forecasts(self) -> Floats:

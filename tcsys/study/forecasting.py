@@ -63,6 +63,7 @@ def make_outcome(
     settings = inputs.settings
     forecasts = list(_guidance_tables(inputs, study_models))
     notes = labels.notes(settings, inputs.tracks, cases)
+    notes += _input_notes(study_models)
     rows = []
     for name in dict.fromkeys(study_model.name for study_model in study_models):
         folds = [study_model for study_model in study_models if study_model.name == name]
@@ -77,12 +78,25 @@ def make_outcome(
         tracks=inputs.tracks,
         forecasts=_join_forecasts(forecasts),
         leads=settings.leads,
-        notes=list(dict.fromkeys(notes)),
+        notes=notes,
         provenance=_provenance(inputs, study_models),
         models=pd.DataFrame(rows, columns=MODEL_COLUMNS).astype({"seeds": "Int64", "seeds_wanted": "Int64"}),
         trials=_trial_table(study_models),
         cases=cases,
     )
+
+
+def _input_notes(study_models: Sequence[StudyModel]) -> list[str]:
+    """Each note on the models' inputs once, with the models that it is about."""
+    models_by_note: dict[str, dict[str, None]] = {}
+    for study_model in study_models:
+        if study_model.model_inputs:
+            fold = study_model.fold
+            for note in input_notes(
+                study_model.model_inputs._replace(tracks=pd.concat([fold.train, fold.test]))
+            ):
+                models_by_note.setdefault(note, {})[study_model.name] = None
+    return [f"For {', '.join(models)}, {note}." for note, models in models_by_note.items()]
 
 
 def _guidance_tables(inputs: StudyInputs, study_models: Sequence[StudyModel]) -> Iterator[pd.DataFrame]:
@@ -144,7 +158,6 @@ def _model_outcome(folds: Sequence[StudyModel], leads: Sequence[int]) -> _ModelO
         except NoCubes as reason:
             return _without_forecasts(folds, "skipped", str(reason))
         forecasts.append(_fold_forecasts(study_model, test, leads, has_fallback=bool(fallback_leads)))
-        notes += input_notes(name, test.inputs)
         if test.missing_radii_note:
             where = f"fold {fold.number}" if fold.number else "the test seasons"
             notes.append(f"In {where}, {test.missing_radii_note}.")

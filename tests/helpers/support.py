@@ -59,6 +59,32 @@ def biased_guidance(tracks, east_degrees_a_day=1.0):
     return pd.concat(parts, ignore_index=True)[["storm", "init", "lead", "model", "lat", "lon"]]
 
 
+def synthetic_deck(tracks):
+    """A centre's a-deck as a forecast table. TVCN is the mean of AVNI and HWFI, of which HWFI drifts east.
+
+    The official forecasts and the late AVNO are nearly the truth, so that using them would show.
+    """
+    random, parts = np.random.default_rng(2), []
+
+    def add(model, lead, error_degrees, east_degrees=0, wind_share=1):
+        part = tracks.assign(init=tracks["time"] - pd.Timedelta(hours=lead), lead=lead, model=model)
+        part["lat"] += random.normal(0, error_degrees, len(part))
+        part["lon"] += random.normal(east_degrees, error_degrees, len(part))
+        part["wind_kt"] = (wind_share * part["wind_kt"] + random.normal(0, 5, len(part))).clip(lower=1)
+        parts.append(part.merge(tracks[["storm", "time"]].rename(columns={"time": "init"})))
+        return parts[-1]
+
+    for lead in range(-24, 1, 6):
+        add("CARQ", lead, 0.1)
+    for lead in (0, 24, 30, 48, 54, 72, 78):
+        for model in ("OFCL", "OFCI", "AVNO"):
+            add(model, lead, lead / 500, wind_share=0.7)
+        members = [add("AVNI", lead, lead / 72, 0, 0.7), add("HWFI", lead, lead / 72, lead / 24, 0.7)]
+        mean = {column: (members[0][column] + members[1][column]) / 2 for column in ("lat", "lon")}
+        parts.append(members[0].assign(model="TVCN", wind_kt=np.nan, **mean))
+    return pd.concat(parts, ignore_index=True)[["storm", "init", "lead", "model", "lat", "lon", "wind_kt"]]
+
+
 def steered(file, size=15, levels=2, per_season=90, shuffled=False):
     """Tracks, guidance and cubes. After its first day each storm is swept off its guidance by a random flow.
 

@@ -37,7 +37,8 @@ def test_the_shipped_study_takes_nicole_from_a_gfs_cycle(project, site):
     first = tcsys("run", project.study_file)
     scores = table(first).set_index("model")
     assert {"wrf", "gru", "lfinformer"} <= set(scores.index)
-    assert scores["basis"].isna().all()
+    assert scores.loc["wrf", "basis"].isna().all()
+    assert scores.loc["gru", "basis"].str.startswith("revised best track").all()
     assert "Nicole" in (project.out / "results/report.html").read_text()
 
     # The reference is a run that was made by hand, on a larger domain.

@@ -18,6 +18,7 @@ from support import steered
 
 from tcsys import UserError, predict, train
 from tcsys.core.sphere import distance_km
+from tcsys.models import hindsight
 from tcsys.models.registry import MODELS
 from tcsys.samples.histories import QUANTITIES
 
@@ -75,7 +76,7 @@ def test_it_finds_the_steering_in_the_cubes_and_only_there(name):
     guidance_errors = position_errors(UNSTEERED_GUIDANCE, STEERED_TRACKS)[[24, 48, 72]]
     forecasts = forecast(name)
     assert (position_errors(forecasts, STEERED_TRACKS) < 0.5 * guidance_errors).all()
-    assert set(forecasts["basis"]) == {"synthetic"}
+    assert set(forecasts["basis"]) == {f"synthetic; {hindsight.BEST_TRACK}; {hindsight.REANALYSIS}"}
     *_, shuffled_cubes = steered("shuffled.npy", size=7, shuffled=True)
     assert (position_errors(forecast(name, cubes=shuffled_cubes), STEERED_TRACKS) > guidance_errors).all()
 

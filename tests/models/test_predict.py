@@ -20,7 +20,7 @@ def live_storm():
 
 def test_a_live_storm_is_forecast_from_its_last_fix_at_any_hour(cliper, live_storm):
     expected = predict(cliper, live_storm).tail(12).reset_index(drop=True)
-    pd.testing.assert_frame_equal(predict(cliper, live_storm, latest=True), expected)
+    pd.testing.assert_frame_equal(predict(cliper, live_storm, latest=True), expected.drop(columns="basis"))
     advisories = live_storm.assign(time=live_storm["time"] + pd.Timedelta(hours=3))
     advisories = advisories.drop(index=advisories.index[5])
     forecasts = predict(cliper, advisories, latest=True)
@@ -62,6 +62,7 @@ def test_another_basin_and_the_training_seasons_are_flagged(cliper, capsys):
     predict(cliper, TRACKS, "2017")
     assert "flatter" in capsys.readouterr().err
     predict(cliper, TRACKS, "2019")
-    assert not capsys.readouterr().err
+    (warning,) = capsys.readouterr().err.splitlines()
+    assert warning.startswith("warning: cliper has no 90% radius at 6, 12,")
     predict(cliper, TRACKS.assign(lon=TRACKS["lon"] + 150), "2019")
     assert "outside the area" in capsys.readouterr().err
