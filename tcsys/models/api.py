@@ -12,8 +12,9 @@ import pandas as pd
 from tcsys.core.console import progress, say
 from tcsys.core.errors import UserError
 from tcsys.cubes.cubes import Cubes
+from tcsys.models.aid_choice import choose_aids
 from tcsys.models.base import Compute
-from tcsys.models.inputs import ModelInputs, TrainingSet, choose_aids, make_training_set, region_cells
+from tcsys.models.inputs import ModelInputs, TrainingSet, make_training_set, region_cells
 from tcsys.models.prediction import Prediction
 from tcsys.models.registry import model_spec
 from tcsys.models.spec import ModelSpec, Parameters

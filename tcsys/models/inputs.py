@@ -1,12 +1,12 @@
 """From tables and cubes (`ModelInputs`) to the samples that one model takes, and to its `TrainingSet`."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple, NotRequired, TypedDict
 
 import pandas as pd
 
-from tcsys.core.errors import NoCubes, UserError, describe_unknown
+from tcsys.core.errors import NoCubes, UserError
 from tcsys.cubes.cubes import CubeLayout, Cubes
 from tcsys.models import hindsight
 from tcsys.models.registry import DECK_BLEND
@@ -18,21 +18,14 @@ from tcsys.samples.splits import MIN_STORMS, VALIDATION_SHARE, Split, hold_out
 from tcsys.tracks.aids import (
     as_received,
     best_at_hand,
-    find_consensus,
-    is_early,
-    is_objective,
-    is_operational_deck,
     kind_of,
 )
 from tcsys.tracks.ensemble import mean_forecast
 from tcsys.tracks.fixes import BEST_TRACK, first_issued
-from tcsys.tracks.tables import CARQ, join_basis, seasons_of
+from tcsys.tracks.tables import join_basis, seasons_of
 from tcsys.tracks.winds import commonest_period, in_period
 
 MEAN_OF_AIDS = "mean-of-aids"
-_MAX_AIDS = 100
-# Unless it is named, an aid is blended only if it has this share of the starts of the commonest aid.
-_MIN_SHARE_OF_STARTS = 0.05
 _REGION_CELL_DEGREES = 20
 
 
@@ -164,63 +157,11 @@ class TrainingSet(NamedTuple):
     metadata: TrainingMetadata
 
 
-def choose_aids(spec: ModelSpec, inputs: ModelInputs, named: Sequence[str]) -> ModelInputs:
-    """A corrector's training inputs, with the aid to correct or the aids to blend, given those that the user `named`.
-
-    The aid to correct need not be named if the guidance has no other. Named aids are taken as they are. Otherwise a
-    blend takes from a centre's a-decks only what a forecaster had at the start.
-    """
-    assert inputs.guidance is not None
-    all_aids = sorted(inputs.guidance["model"].unique())
-    for aid in named:
-        if aid not in all_aids:
-            raise UserError(describe_unknown("aid", aid, all_aids))
-    if spec.needs != "aids":
-        aids = list(named) or forecast_aids(all_aids)
-        if len(aids) > 1:
-            raise UserError(f"{spec.name} corrects one aid; name one of {', '.join(aids)}")
-        return inputs._replace(aids=aids)
-
-    late_aids: list[str] = []
-    if named:
-        aids = sorted(set(named))
-    elif is_operational_deck(all_aids):
-        objective_aids = [aid for aid in all_aids if is_objective(aid)]
-        if not objective_aids:
-            raise UserError(
-                f"the guidance holds no model's forecasts, only {', '.join(all_aids)}; name those to blend"
-            )
-        aids = _common_aids(inputs, objective_aids)
-        late_aids = [aid for aid in aids if not is_early(aid)]
-    else:
-        aids = _common_aids(inputs, all_aids)
-    if len(aids) > _MAX_AIDS:
-        raise UserError(f"{spec.name} takes at most {_MAX_AIDS} aids, not {len(aids)}; name those to use")
-    may_start_from_consensus = len(aids) > 1 and (not named or inputs.fixes is not None)
-    consensus = find_consensus(aids) if may_start_from_consensus else None
-    return inputs._replace(aids=aids, late_aids=late_aids, consensus=consensus)
-
-
-def forecast_aids(aids: Collection[str]) -> list[str]:
-    """The aids without CARQ, which holds only fixes, unless there is no other."""
-    return [aid for aid in aids if aid != CARQ] or list(aids)
-
-
 def corrected_name(aids: Sequence[str], consensus: str | None) -> str:
     """What the tables call the guidance that a corrector of these aids starts from."""
     if consensus:
         return f"{consensus}-or-mean"
     return MEAN_OF_AIDS if len(aids) > 1 else "".join(aids)
-
-
-def _common_aids(inputs: ModelInputs, aids: list[str]) -> list[str]:
-    """Those of `aids` that forecast the training storms often enough to be blended, or all if none does."""
-    guidance = inputs._replace(aids=aids).used_guidance()
-    assert guidance is not None
-    starts = guidance[guidance["lead"] > 0].drop_duplicates(["model", "storm", "init"])
-    start_counts = starts["model"].value_counts()
-    is_common = start_counts >= _MIN_SHARE_OF_STARTS * start_counts.max()
-    return sorted(start_counts.index[is_common]) or aids
 
 
 def select_inputs(spec: ModelSpec, inputs: ModelInputs) -> ModelInputs:

@@ -7,7 +7,8 @@ import pandas as pd
 
 from tcsys.core.errors import NoCubes
 from tcsys.cubes.cubes import Cubes
-from tcsys.models.inputs import ModelInputs, choose_aids
+from tcsys.models.aid_choice import choose_aids
+from tcsys.models.inputs import ModelInputs
 from tcsys.models.spec import ModelSpec
 from tcsys.samples.splits import split_into_folds
 from tcsys.study.settings import StudySettings

@@ -16,7 +16,7 @@ from tcsys.core.errors import UserError, describe_unknown
 from tcsys.core.settings import load_settings
 from tcsys.core.storage import fingerprint, write_text
 from tcsys.cubes.cubes import Cubes
-from tcsys.models.inputs import forecast_aids
+from tcsys.models.aid_choice import forecast_aids
 from tcsys.models.registry import MODELS
 from tcsys.models.spec import ModelSpec
 from tcsys.models.trained import TrainedModel
