@@ -62,6 +62,16 @@ def verify(
             help="Score only starts with this much best track behind them. Our models need 24.",
         ),
     ] = None,
+    storm: Annotated[
+        list[str] | None, typer.Option(help="Score only this storm, by identifier or name; repeat for each.")
+    ] = None,
+    tropical: Annotated[
+        bool,
+        typer.Option(
+            "--tropical",
+            help="Score only where the storm is tropical or subtropical at the start and the valid time, as NHC does.",
+        ),
+    ] = False,
     against: Annotated[str | None, typer.Option(metavar="MODEL", help="The raw guidance, for skill.")] = None,
     ensemble: Annotated[
         list[str] | None,
@@ -82,6 +92,8 @@ def verify(
         "history": history,
         "against": against,
         "ensembles": dict(map(_parse_ensemble, ensemble or ())),
+        "tropical": tropical,
+        "storms": storm or (),
     }
     models = model or ()
     forecast_table = tcsys.read_forecasts(forecasts)
@@ -149,10 +161,17 @@ def _print_results(folder: Path, scores: "pd.DataFrame") -> None:
 
 
 def _print_score_table(scores: "pd.DataFrame") -> None:
-    if sys.stdout.isatty():
-        filled = [name for name in _TERMINAL_COLUMNS_IF_FILLED if scores[name].dropna().ne("").any()]
-        scores = scores[_TERMINAL_COLUMNS + filled]
-    print_table(scores)
+    if not sys.stdout.isatty():
+        print_table(scores)
+        return
+    from tcsys.verify.basis import BasisLabels, basis_by_model
+
+    labels = BasisLabels(basis_by_model(scores), scores["model"].unique())
+    scores = scores.assign(basis=scores["model"].map(labels.tag))
+    filled = [name for name in _TERMINAL_COLUMNS_IF_FILLED if scores[name].dropna().ne("").any()]
+    print_table(scores[_TERMINAL_COLUMNS + filled])
+    if labels.note:
+        print(labels.note)
 
 
 def _print_page_path(folder: Path) -> None:

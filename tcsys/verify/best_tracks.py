@@ -6,7 +6,9 @@ import numpy as np
 import pandas as pd
 
 from tcsys.core.sphere import Bools, Floats, Ints, offset_km, wrap_180
-from tcsys.tracks.index import FixIndex, at_rows, shift_keys
+from tcsys.tracks.index import ABSENT, FixIndex, at_rows, shift_keys
+from tcsys.tracks.stages import SUBTROPICAL, TROPICAL
+from tcsys.tracks.tables import TRACK_COLUMNS, TRACK_EXTRAS
 
 # A sharp turn is a bend of at least this angle, between the legs of this duration before and after a fix.
 SHARP_TURN_DEGREES = 45
@@ -25,12 +27,13 @@ class BestTracks:
     """
 
     def __init__(self, tracks: pd.DataFrame) -> None:
+        tracks = tracks.reindex(columns=[*TRACK_COLUMNS, *TRACK_EXTRAS]).astype({"stage": "str"})
         self.fixes = tracks.sort_values(["storm", "time"], ignore_index=True)
         self.index = FixIndex(self.fixes["storm"], self.fixes["time"])
 
     @cached_property
     def columns(self) -> dict[str, Floats]:
-        names = ("lat", "lon", "wind_kt", "pressure_hpa", "season")
+        names = ("lat", "lon", "wind_kt", "pressure_hpa", "season", "wind_minutes")
         return {name: self.fixes[name].to_numpy(float, na_value=np.nan) for name in names}
 
     @cached_property
@@ -62,6 +65,20 @@ class BestTracks:
         first_row = np.searchsorted(self.index.row_keys, keys)
         end_row = np.searchsorted(self.index.row_keys, shift_keys(keys, hours))
         return np.asarray(turns_before_row[end_row] > turns_before_row[first_row])
+
+    def is_tropical(self, keys: Ints, lead: int) -> Bools:
+        """Whether each key's storm is tropical or subtropical both then and `lead` hours later, as NHC requires."""
+        rows = self.index.find(keys[:, None], [0, lead])
+        return np.asarray((self._is_tropical[rows] & (rows != ABSENT)).all(axis=1))
+
+    def lacks_stage(self, keys: Ints, lead: int) -> Bools:
+        """Whether each key's storm has a fix with no stage, either then or `lead` hours later."""
+        rows = self.index.find(keys[:, None], [0, lead])
+        return np.asarray((self.fixes["stage"].isna().to_numpy()[rows] & (rows != ABSENT)).any(axis=1))
+
+    @cached_property
+    def _is_tropical(self) -> Bools:
+        return self.fixes["stage"].isin([TROPICAL, SUBTROPICAL]).to_numpy()
 
     def _motion_km(self, hours: int) -> tuple[Floats, Floats]:
         """Kilometres east and north, forwards in time, between each fix and the one `hours` from it."""

@@ -66,6 +66,19 @@ def storm_ratio(totals: Floats, weights: Floats) -> Estimate:
     return Estimate(*_bootstrap_columns(totals, weights, _interval_and_p_value, len(Estimate._fields)))
 
 
+def ratio_on_own_storms(totals: Floats, weights: Floats) -> Estimate:
+    """As `storm_ratio`, but each column resamples only the storms in which it has weight, as if it stood alone."""
+    own_storms_first = np.argsort(weights == 0, axis=0, kind="stable")
+    totals = np.take_along_axis(totals, own_storms_first, axis=0)
+    weights = np.take_along_axis(weights, own_storms_first, axis=0)
+    storm_counts = np.count_nonzero(weights, axis=0)
+    results = np.empty((len(Estimate._fields), len(storm_counts)))
+    for count in np.unique(storm_counts):
+        columns = storm_counts == count
+        results[:, columns] = storm_ratio(totals[:count, columns], weights[:count, columns])
+    return Estimate(*results)
+
+
 def positive_ratio(totals: Floats, weights: Floats) -> Interval:
     """As `storm_ratio`, for totals that cannot be negative. The interval is from value / f to value * f."""
     return Interval(*_bootstrap_columns(totals, weights, _logarithmic_interval, len(Interval._fields)))

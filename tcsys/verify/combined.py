@@ -28,6 +28,10 @@ class _StudyGroup:
         first_study = next(iter(self.studies.values()))
         return first_study.inputs.tracks
 
+    @property
+    def tropical(self) -> bool:
+        return any(study.inputs.tropical for study in self.studies.values())
+
 
 class _ModelVersion(NamedTuple):
     """One set of forecasts under a model's name, and the studies that have exactly these."""
@@ -44,12 +48,14 @@ def compare_studies(studies: Mapping[str, VerificationResult]) -> Iterator[Verif
 
 
 def _group_studies(studies: Mapping[str, VerificationResult]) -> list[_StudyGroup]:
-    """Put each study in the first group with which it shares test storms and their best tracks."""
+    """Put each study in the first group with which it shares test storms, their best tracks and the rule on stages."""
     groups: list[_StudyGroup] = []
     for name, study in studies.items():
         storms = set(study.test_forecasts["storm"].unique())
         for group in groups:
             common_storms = group.storms & storms
+            if study.inputs.tropical != group.tropical:
+                continue
             if common_storms and _same_best_tracks(study.inputs.tracks, group.tracks, common_storms):
                 group.studies[name] = study
                 group.storms = common_storms
@@ -106,6 +112,7 @@ def _verify_together(group: _StudyGroup) -> VerificationResult:
         leads=sorted(leads),
         notes=notes,
         provenance={},
+        tropical=group.tropical,
     )
     return VerificationResult(inputs, reduce(ComparisonRules.merged, rules))
 

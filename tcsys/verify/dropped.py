@@ -11,7 +11,16 @@ from tcsys.verify.common_sample import Comparison
 from tcsys.verify.lead_errors import ForecastIndex
 
 # A start that is not scored counts under the first of these that applies.
-DROP_REASONS = ["no_truth", "not_shared", "failed_case", "left_domain", "lost_track", "no_forecast"]
+_STAGE_REASONS = ["no_stage", "not_tropical"]
+DROP_REASONS = [
+    "no_truth",
+    *_STAGE_REASONS,
+    "not_shared",
+    "failed_case",
+    "left_domain",
+    "lost_track",
+    "no_forecast",
+]
 _COUNTS = ["scored", *DROP_REASONS]
 # The column and value of a campaign's status table that show each reason.
 _CASE_ENDINGS = {
@@ -27,13 +36,16 @@ def dropped_table(
     """A row for each lead and scored model, whose counts add up to `starts`.
 
     The starts are those of any model, and of the campaign's `cases` in the seasons under test. How a case ended
-    explains the missing forecasts of every model but the `forecasters`, which use no guidance.
+    explains the missing forecasts of every model but the `forecasters`, which use no guidance. The reasons that
+    concern stages have columns only if the sample is tropical.
     """
     rows = []
     if comparisons:
         reasons = _DropReasons(comparisons[0].errors.index, cases, forecasters)
         rows = [row for comparison in comparisons for row in reasons.count(comparison)]
-    return pd.DataFrame(rows, columns=["model", "lead", "starts", *_COUNTS])
+    table = pd.DataFrame(rows, columns=["model", "lead", "starts", *_COUNTS])
+    is_tropical = any(comparison.errors.index.tropical for comparison in comparisons)
+    return table if is_tropical else table.drop(columns=_STAGE_REASONS)
 
 
 class _DropReasons:
@@ -57,13 +69,17 @@ class _DropReasons:
     def count(self, comparison: Comparison) -> Iterator[dict[str, object]]:
         """The table's row for each scored model."""
         errors = comparison.errors
-        no_fix = self._index.best_tracks.index.find(self._keys, errors.lead) == ABSENT
+        best_tracks = self._index.best_tracks
+        of_all_models = {"no_truth": best_tracks.index.find(self._keys, errors.lead) == ABSENT}
+        if self._index.tropical:
+            of_all_models["no_stage"] = best_tracks.lacks_stage(self._keys, errors.lead)
+            of_all_models["not_tropical"] = ~best_tracks.is_tropical(self._keys, errors.lead)
         for model in comparison.scored:
             column = errors.models.index(model)
             applies = {name: np.zeros(len(self._keys), bool) for name in _COUNTS}
             if model in comparison.compared:
                 applies["scored"] = self._pad(comparison.in_common_sample)
-            applies["no_truth"] = no_fix
+            applies |= of_all_models
             applies["not_shared"] = self._pad(errors.verified[:, column])
             if model not in self._forecasters:
                 applies |= self._case_endings

@@ -50,6 +50,7 @@ class VerificationInput(NamedTuple):
         None where there is no sweep.
     cases: the campaign's status table. None where there is no campaign.
     wrf_configuration: the campaign's grids, physics and version, in the columns setting, value and cases.
+    tropical: score only where the storm is tropical or subtropical at both the start and the valid time.
     """
 
     title: str
@@ -62,11 +63,12 @@ class VerificationInput(NamedTuple):
     trials: pd.DataFrame | None = None
     cases: pd.DataFrame | None = None
     wrf_configuration: pd.DataFrame | None = None
+    tropical: bool = False
 
     def forecasts_in(self, split: str) -> pd.DataFrame:
         """The forecasts of "test" or of "validation"."""
         if "split" in self.forecasts:
-            return self.forecasts[self.forecasts["split"] == split]
+            return without_past_positions(self.forecasts[self.forecasts["split"] == split])
         return self.forecasts if split == "test" else self.forecasts[:0]
 
 
@@ -77,6 +79,8 @@ class ScoreOptions(TypedDict, total=False):
     history: int | None
     against: str | None
     ensembles: Mapping[str, Sequence[str]]
+    tropical: bool
+    storms: Sequence[str]
 
 
 def prepare_input(
@@ -92,10 +96,19 @@ def prepare_input(
     history = options.get("history")
     against = options.get("against")
 
-    forecasts = validate_forecasts(forecasts)
+    forecasts = without_past_positions(validate_forecasts(forecasts))
+    if forecasts.empty:
+        raise UserError("there are no forecasts, but only past positions, whose leads are negative")
     tracks = validate_tracks(tracks)
     forecasts = forecasts.drop(columns=SPLIT_COLUMNS, errors="ignore").astype({"model": "str"})
+    ids_as_read = forecasts["storm"]
     forecasts = match_storms(forecasts, tracks)
+    if seasons is not None:
+        tracks = in_seasons(tracks, seasons)
+    if storms := options.get("storms"):
+        forecasts = _of_storms(
+            forecasts, ids_as_read, tracks, [storms] if isinstance(storms, str) else storms
+        )
 
     all_models = list(forecasts["model"].unique())
     ensembles = find_ensembles(all_models, options.get("ensembles", {}))
@@ -108,7 +121,6 @@ def prepare_input(
     _refuse_unknown_leads(leads, all_leads)
 
     if seasons is not None:
-        tracks = in_seasons(tracks, seasons)
         forecasts = _of_tracked_storms(forecasts, tracks)
     if history is not None:
         forecasts = _with_history(forecasts, tracks, history)
@@ -128,8 +140,53 @@ def prepare_input(
         leads=sorted(set(leads)) or all_leads,
         notes=[],
         provenance={},
+        tropical=options.get("tropical", False),
     )
     return inputs, rules
+
+
+def without_past_positions(forecasts: pd.DataFrame) -> pd.DataFrame:
+    """The rows from lead 0 on. An a-deck's CARQ lines also say where the storm was before, at negative leads."""
+    is_past = forecasts["lead"] < 0
+    return forecasts[~is_past] if is_past.any() else forecasts
+
+
+def refuse_without_stages(tracks: pd.DataFrame) -> None:
+    """Raise a `UserError` if these fixes are to give the tropical sample, and none has a stage."""
+    if len(tracks) and ("stage" not in tracks or tracks["stage"].isna().all()):
+        raise UserError(
+            "the tropical sample needs each fix's stage, and the best tracks of these storms give none; "
+            "use an agency's files or IBTrACS, or add a `stage` column to the CSV"
+        )
+
+
+def _of_storms(
+    forecasts: pd.DataFrame, ids_as_read: "pd.Series[str]", tracks: pd.DataFrame, wanted: Sequence[str]
+) -> pd.DataFrame:
+    """The forecasts of the `wanted` storms, each given in either case by its name or by either table's identifier."""
+    aliases = pd.concat(
+        [
+            pd.DataFrame({"alias": tracks["storm"], "storm": tracks["storm"]}),
+            pd.DataFrame({"alias": ids_as_read, "storm": forecasts["storm"]}),
+            pd.DataFrame({"alias": tracks["name"].astype("str"), "storm": tracks["storm"]}),
+        ]
+    ).drop_duplicates()
+    aliases = aliases[aliases["storm"].isin(tracks["storm"].unique()) & (aliases["alias"].str.len() > 0)]
+    forecast_storms = set(forecasts["storm"].unique())
+    chosen = []
+    for text in wanted:
+        storms = aliases.loc[aliases["alias"].str.upper() == text.strip().upper(), "storm"].unique()
+        if not len(storms):
+            raise UserError(describe_unknown("storm", text.upper(), aliases["alias"].str.upper().unique()))
+        # A storm's identifier in the tracks outranks another's name, or its identifier in the forecasts.
+        exact = [storm for storm in storms if storm.upper() == text.strip().upper()]
+        candidates = [storm for storm in exact or storms if storm in forecast_storms]
+        if not candidates:
+            raise UserError(f"there is no forecast of {text} ({', '.join(storms)})")
+        if len(candidates) > 1:
+            raise UserError(f"{text} may be {' or '.join(candidates)}; give its identifier, or its season")
+        chosen += candidates
+    return forecasts[forecasts["storm"].isin(chosen)]
 
 
 def _refuse_unknown(kind: str, names: Sequence[str], known: Sequence[str]) -> None:

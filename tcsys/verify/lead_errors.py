@@ -10,6 +10,7 @@ import pandas as pd
 from tcsys.core.sphere import Bools, Floats, Ints, offset_km
 from tcsys.tracks.index import ABSENT, at_rows
 from tcsys.tracks.tables import storm_time_keys
+from tcsys.tracks.winds import convert_wind
 from tcsys.verify.best_tracks import BestTracks
 
 
@@ -22,15 +23,22 @@ class ForecastIndex:
         keys: its key in the best tracks' index.
 
     With `by_fold`, a start that is in two folds, as in validation, is two samples.
+    With `tropical`, a fix verifies a forecast only if the storm is tropical or subtropical then and at the start.
     Rows with no seed are the finished model's forecasts.
     """
 
     def __init__(
-        self, forecasts: pd.DataFrame, best_tracks: BestTracks, models: Sequence[str], by_fold: bool = False
+        self,
+        forecasts: pd.DataFrame,
+        best_tracks: BestTracks,
+        models: Sequence[str],
+        by_fold: bool = False,
+        tropical: bool = False,
     ) -> None:
         self.forecasts = forecasts
         self.best_tracks = best_tracks
         self.models = list(models)
+        self.tropical = tropical
         self._float_columns: dict[str, Floats] = {}
 
         model_codes, model_names = pd.factorize(forecasts["model"])
@@ -84,6 +92,8 @@ class ForecastIndex:
         """The errors of every start and model. A model that has this `seed` is represented by that seed alone."""
         forecast_rows = self._rows_at(lead, seed)
         fix_rows = self.best_tracks.index.find(self.keys, lead)
+        if self.tropical:
+            fix_rows[~self.best_tracks.is_tropical(self.keys, lead)] = ABSENT
         start, model = np.nonzero((forecast_rows != ABSENT) & (fix_rows != ABSENT)[:, None])
         observed = [self.best_tracks.columns[name][fix_rows[start]] for name in ("lat", "lon")]
         forecast = [self.column(name)[forecast_rows[start, model]] for name in ("lat", "lon")]
@@ -194,6 +204,21 @@ class LeadErrors:
     def km(self) -> Floats:
         """The great-circle error: (starts, models). It is rounded, so that arithmetic noise is not a difference."""
         return np.asarray(np.hypot(self.east_km, self.north_km).round(8))
+
+    @property
+    def along_and_cross_km(self) -> tuple[Floats, Floats]:
+        """The error ahead of the storm, and that to the right of its motion. Each is (starts, models)."""
+        heading = at_rows(self.best_tracks.heading, self.fix_rows)[:, None]
+        along = self.east_km * np.sin(heading) + self.north_km * np.cos(heading)
+        cross = self.east_km * np.cos(heading) - self.north_km * np.sin(heading)
+        return along, cross
+
+    def intensity_error(self, column: str) -> Floats:
+        """Forecast minus observed `wind_kt` or `pressure_hpa`: (starts, models). A wind is for the fix's period."""
+        forecast = self.forecast(column)
+        if column == "wind_kt" and "wind_minutes" in self.index.forecasts:
+            forecast = convert_wind(forecast, self.forecast("wind_minutes"), self.observed("wind_minutes"))
+        return forecast - self.observed(column)
 
     def sum_by_storm(self, values: Floats | Bools) -> Floats:
         """Sum (starts, ...) values over each storm's starts, which gives (storms, ...)."""

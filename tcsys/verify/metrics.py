@@ -6,7 +6,6 @@ from typing import NamedTuple
 import numpy as np
 
 from tcsys.core.sphere import Floats, unwrap_longitudes, wrap_180
-from tcsys.tracks.index import at_rows
 from tcsys.verify.bootstrap import positive_ratio
 from tcsys.verify.common_sample import select_models
 from tcsys.verify.lead_errors import LeadErrors
@@ -42,9 +41,7 @@ def error_distribution(sample: LeadErrors) -> ScoreColumns:
 
 def along_and_cross_track_errors(sample: LeadErrors) -> ScoreColumns:
     """Along-track error is positive ahead of the storm, and cross-track error to the right of its motion."""
-    heading = at_rows(sample.best_tracks.heading, sample.fix_rows)[:, None]
-    along = sample.east_km * np.sin(heading) + sample.north_km * np.cos(heading)
-    cross = sample.east_km * np.cos(heading) - sample.north_km * np.sin(heading)
+    along, cross = sample.along_and_cross_km
     return {
         "along_bias_km": nan_mean(along),
         "along_mae_km": nan_mean(np.abs(along)),
@@ -110,6 +107,7 @@ def radius_coverage(sample: LeadErrors) -> ScoreColumns:
         covered = np.where(np.isnan(radius), np.nan, sample.km <= radius)
         columns[f"cover{percent}_pct"] = 100 * nan_mean(covered)
         columns[f"radius{percent}_km"] = nan_mean(radius)
+        columns[f"n_radius{percent}"] = (~np.isnan(radius)).sum(axis=0)
     return columns
 
 
@@ -117,8 +115,7 @@ def intensity_errors(sample: LeadErrors) -> ScoreColumns:
     """Errors of wind and of pressure, each on a common sample of the models that forecast it."""
     columns: ScoreColumns = {}
     for name, unit in (("wind", "kt"), ("pressure", "hpa")):
-        column = f"{name}_{unit}"
-        error = _on_common_starts(sample, sample.forecast(column) - sample.observed(column))
+        error = _on_common_starts(sample, sample.intensity_error(f"{name}_{unit}"))
         columns |= {
             f"n_{name}": (~np.isnan(error)).sum(axis=0),
             f"{name}_bias_{unit}": nan_mean(error),

@@ -6,7 +6,7 @@ from itertools import chain
 
 import pandas as pd
 
-from tcsys.tracks.tables import join_basis
+from tcsys.verify.basis import basis_by_model
 
 # A corrector that falls back to its guidance is also scored without the fallback, under its name and this.
 NO_FALLBACK_SUFFIX = " (own)"
@@ -46,6 +46,15 @@ class ComparisonRules:
                 if model.rpartition(STUDY_SEPARATOR)[2] == name:
                     return model
         return None
+
+    @property
+    def references(self) -> dict[str, Mapping[str, str]]:
+        """For "cliper" and for "guidance", the model against which each model has that kind of skill."""
+        cliper = self.cliper
+        return {"cliper": dict.fromkeys(self.models, cliper) if cliper else {}, "guidance": self.guidance}
+
+    def same_basis(self, model: str, other: str) -> bool:
+        return self.basis.get(model) == self.basis.get(other)
 
     @property
     def needed_models(self) -> list[str]:
@@ -97,12 +106,3 @@ def make_rules(
         ensembles=ensembles,
         basis=basis_by_model(forecasts),
     )
-
-
-def basis_by_model(forecasts: pd.DataFrame) -> dict[str, str]:
-    """The `basis` labels, joined, of each model that has any."""
-    if "basis" not in forecasts:
-        return {}
-    pairs = forecasts.loc[forecasts["basis"].notna(), ["model", "basis"]].drop_duplicates()
-    by_model = pairs[pairs["basis"] != ""].groupby("model", observed=True)["basis"]
-    return {str(model): join_basis(sorted(labels)) for model, labels in by_model}

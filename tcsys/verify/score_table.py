@@ -29,6 +29,7 @@ _LATER_COLUMNS = [
     *("n_wind", "wind_bias_kt", "wind_mae_kt", "wind_rmse_kt"),
     *("n_pressure", "pressure_bias_hpa", "pressure_mae_hpa", "pressure_rmse_hpa"),
     *("n_skill_cliper", "n_skill_guidance", "n_ensemble", "ensemble_rmse_km", "stated_spread_km"),
+    *("n_radius67", "n_radius90"),
 ]
 SCORE_COLUMNS = _FIRST_COLUMNS + _LATER_COLUMNS
 _COUNT_COLUMNS = ["n", "storms", *(name for name in SCORE_COLUMNS if name.startswith("n_"))]
@@ -49,11 +50,9 @@ def score_rows(comparison: Comparison, rules: ComparisonRules) -> list[ScoreRow]
                     rows[model][name] = value
 
     add_scores(errors.models, {"n_own": errors.verified.sum(axis=0), "tpe_own_km": nan_mean(errors.km)})
-    if cliper := rules.cliper:
-        references = dict.fromkeys(rules.models, cliper)
-        add_scores(comparison.scored, skill(errors, comparison.scored, references, "cliper"))
-    if rules.guidance:
-        add_scores(comparison.scored, skill(errors, comparison.scored, rules.guidance, "guidance"))
+    for kind, references in rules.references.items():
+        if references:
+            add_scores(comparison.scored, skill(errors, comparison.scored, references, kind))
     if len(sample):
         for metric in METRICS:
             add_scores(sample.models, metric(sample))

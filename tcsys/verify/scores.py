@@ -15,9 +15,11 @@ from tcsys.verify.best_tracks import BestTracks
 from tcsys.verify.breakdowns import breakdown_table
 from tcsys.verify.common_sample import Comparison
 from tcsys.verify.dropped import dropped_table
-from tcsys.verify.inputs import ScoreOptions, VerificationInput, prepare_input
+from tcsys.verify.inputs import ScoreOptions, VerificationInput, prepare_input, refuse_without_stages
 from tcsys.verify.lead_errors import ForecastIndex, LeadErrors
+from tcsys.verify.notes import method_notes
 from tcsys.verify.rules import ComparisonRules
+from tcsys.verify.sample_errors import error_table
 from tcsys.verify.score_table import SCORE_COLUMNS, ScoreRow, sample_warnings, score_rows, score_table
 from tcsys.verify.significance import paired_differences
 
@@ -41,6 +43,8 @@ def score(
     history: score only starts with this many hours of best track behind them. 0 leaves out those before genesis.
     against: the raw guidance, against which skill is measured. It is never set aside.
     ensembles: each mean's members, as shell patterns. A mean that the forecasts lack is made.
+    tropical: score only where the storm is tropical or subtropical at both the start and the valid time, as NHC does.
+    storms: score only these, each given by its identifier or its name.
     """
     inputs, rules = prepare_input(forecasts, tracks, seasons, models, **options)
     result = VerificationResult(inputs, rules, keep_comparisons=False)
@@ -56,10 +60,11 @@ class VerificationResult:
     pooled_scores: the rows that have neither a fold nor a seed.
     scores: those of them that are from the test, without the three columns that say so.
     warnings: what a reader must know about the common sample.
+    notes: what a reader must know about the stages, the winds and the bases.
     comparisons: the test's comparison at each lead that has something to verify.
 
     A comparison holds every error at its lead. Without `keep_comparisons` each is freed once it is scored, which
-    saves memory and leaves `breakdowns`, `differences` and `dropped` with nothing to be made from.
+    saves memory and leaves `breakdowns`, `differences`, `dropped` and `errors` with nothing to be made from.
     """
 
     def __init__(
@@ -70,6 +75,9 @@ class VerificationResult:
         self.best_tracks = BestTracks(inputs.tracks)
         self.test_forecasts = inputs.forecasts_in("test")
         self.comparisons: dict[int, Comparison] = {}
+        if inputs.tropical:
+            fixes = self.best_tracks.fixes
+            refuse_without_stages(fixes[fixes["storm"].isin(self.test_forecasts["storm"].unique())])
 
         rows: list[ScoreRow] = []
         for comparison in self._compare(self.test_forecasts, by_fold=False):
@@ -85,10 +93,13 @@ class VerificationResult:
         self.scores = self.pooled_scores.loc[is_test, SCORE_COLUMNS].reset_index(drop=True)
         self._refuse_if_nothing_verifies()
         self.warnings = sample_warnings(self.scores, rules)
+        self.notes = method_notes(inputs, rules, self.scores)
 
     def print_warnings(self) -> None:
         for warning in self.warnings:
             say(f"warning: {warning}")
+        for note in self.notes:
+            say(note)
 
     @cached_property
     def main_leads(self) -> list[int]:
@@ -110,15 +121,27 @@ class VerificationResult:
 
     @cached_property
     def differences(self) -> pd.DataFrame | None:
-        """The paired test of each two models at each main lead, or None if no two are compared."""
-        tables = [
-            paired_differences(sample) for sample in self.common_samples.values() if len(sample.models) > 1
-        ]
+        """The paired tests of each two models at each main lead, or None if no two are scored."""
+        comparisons = [self.comparisons[lead] for lead in self.main_leads]
+        tables = [paired_differences(comparison) for comparison in comparisons if len(comparison.scored) > 1]
         if not tables:
             return None
         table = pd.concat(tables, ignore_index=True)
-        basis = self.rules.basis
-        return table.assign(basis=table["model"].map(basis), rival_basis=table["rival"].map(basis))
+        basis = table["model"].map(self.rules.basis)
+        rival_basis = table["rival"].map(self.rules.basis)
+        same_basis = list(map(self.rules.same_basis, table["model"], table["rival"]))
+        table = table.assign(basis=basis, rival_basis=rival_basis, same_basis=same_basis)
+        # Columns that a script may take by position stay ahead of the later ones.
+        pair_columns = list(table.filter(like="pair_"))
+        return table[[*table.columns.drop(pair_columns), *pair_columns]]
+
+    @cached_property
+    def errors(self) -> pd.DataFrame | None:
+        """Each verified test forecast's errors, or None if there is none."""
+        if not self.comparisons:
+            return None
+        table = error_table(self.comparisons.values())
+        return table.assign(basis=table["model"].map(self.rules.basis))
 
     @cached_property
     def dropped(self) -> pd.DataFrame:
@@ -131,7 +154,9 @@ class VerificationResult:
         """The comparison at each lead that has something to verify."""
         if forecasts.empty:
             return
-        index = ForecastIndex(forecasts, self.best_tracks, self.rules.needed_models, by_fold)
+        index = ForecastIndex(
+            forecasts, self.best_tracks, self.rules.needed_models, by_fold, self.inputs.tropical
+        )
         for lead in sorted(set(self.inputs.leads)):
             comparison = Comparison.of(index.errors_at(lead), self.rules)
             if comparison.scored:
@@ -162,6 +187,10 @@ class VerificationResult:
         # A campaign takes its storms from the tracks, so their names agree, and its report says how its cases ended.
         if still_running or self.inputs.cases is not None:
             return
+        if self.inputs.tropical and self.test_forecasts["storm"].isin(self.inputs.tracks["storm"]).any():
+            raise UserError(
+                "no forecast's storm is tropical or subtropical at both its start and its valid time"
+            )
         forecast_storm = self.test_forecasts["storm"].iloc[-1]
         track_storm = self.inputs.tracks["storm"].iloc[-1]
         raise UserError(

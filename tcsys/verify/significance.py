@@ -2,12 +2,14 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from itertools import combinations
 
 import numpy as np
 import pandas as pd
 
 from tcsys.core.sphere import Floats
-from tcsys.verify.bootstrap import SIGNIFICANCE_LEVEL, positive_ratio, storm_ratio
+from tcsys.verify.bootstrap import SIGNIFICANCE_LEVEL, positive_ratio, ratio_on_own_storms, storm_ratio
+from tcsys.verify.common_sample import Comparison
 from tcsys.verify.lead_errors import LeadErrors
 from tcsys.verify.metrics import ScoreColumns
 from tcsys.verify.rules import ComparisonRules
@@ -69,26 +71,46 @@ def skill(
     }
 
 
-def paired_differences(sample: LeadErrors) -> pd.DataFrame:
-    """A row for each pair of models: `model`'s mean error minus `rival`'s, and how often `model` was the nearer."""
-    model, rival = np.triu_indices(len(sample.models), 1)
-    names = np.array(sample.models)
-    km_by_storm = sample.sum_by_storm(sample.km)
-    difference = storm_ratio(km_by_storm[:, model] - km_by_storm[:, rival], _starts_by_storm(sample))
-    share_nearer = np.array([(model_km[:, None] < sample.km).mean(axis=0) for model_km in sample.km.T])
+def paired_differences(comparison: Comparison) -> pd.DataFrame:
+    """A row for each pair of scored models: `model`'s mean error minus `rival`'s, and how often it was the nearer.
+
+    The columns that begin with `pair_` are on all the samples that those two have, and the others on the common
+    sample. `n` is 0 if either model is set aside.
+    """
+    errors = comparison.errors.of_models(comparison.scored)
+    table = _compare_pairs(errors).add_prefix("pair_")
+    if len(comparison.common_sample) and len(comparison.compared) > 1:
+        common = _compare_pairs(comparison.common_sample)
+    else:
+        common = _compare_pairs(errors)[:0]
+    table = common.reindex(table.index).join(table).fillna({"n": 0, "storms": 0})
+    table.insert(0, "lead", errors.lead)
+    return table.astype({"n": int, "storms": int}).reset_index()
+
+
+def _compare_pairs(errors: LeadErrors) -> pd.DataFrame:
+    """The paired test of each two models on the starts that both have, indexed by `model` and `rival`."""
+    sums = []
+    # Taking one model at a time bounds the memory, since a-decks may have thousands of pairs.
+    for column in range(len(errors.models) - 1):
+        excess_km = errors.km[:, [column]] - errors.km[:, column + 1 :]
+        terms = (np.nan_to_num(excess_km), ~np.isnan(excess_km), excess_km < 0)
+        sums.append([errors.sum_by_storm(term) for term in terms])
+    # Each is (storms, pairs).
+    excess_km, starts, times_nearer = (np.hstack(term) for term in zip(*sums, strict=True))
+    difference = ratio_on_own_storms(excess_km, starts)
+    samples = starts.sum(axis=0)
     return pd.DataFrame(
         {
-            "model": names[model],
-            "rival": names[rival],
-            "lead": sample.lead,
-            "n": len(sample),
-            "storms": len(km_by_storm),
+            "n": samples.astype(int),
+            "storms": np.count_nonzero(starts, axis=0),
             "difference_km": difference.value,
             "low_km": difference.low,
             "high_km": difference.high,
             "p_value": difference.p_value,
-            "nearer_pct": 100 * share_nearer[model, rival],
-        }
+            "nearer_pct": 100 * times_nearer.sum(axis=0) / np.where(samples > 0, samples, np.nan),
+        },
+        index=pd.MultiIndex.from_tuples(list(combinations(errors.models, 2)), names=["model", "rival"]),
     )
 
 

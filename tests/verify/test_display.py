@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
-from known_errors import wild_models
+from known_errors import noisy_models, wild_models
 from outcomes import AWKWARD_NAME
 
 from tcsys.verify.inputs import prepare_input
@@ -26,6 +26,39 @@ def test_a_table_shows_both_ends_of_an_interval(tracks):
     )
     ends = f"[{row['skill_cliper_low_pct']:.1f}, {row['skill_cliper_high_pct']:.1f}]"
     assert ends in next(score_tables(Presentation(result))).markdown()
+
+
+def shown_tables(forecasts, tracks, **options):
+    shown = Presentation(VerificationResult(*prepare_input(forecasts, tracks, **options)))
+    return {table.name: table for table in [headline_table(shown), *score_tables(shown)]}
+
+
+def test_a_shared_basis_is_a_note_and_any_other_is_a_tag(tracks):
+    idealised = "idealised (synthetic analyses; no claim of skill)"
+    revised = "revised best track (smoothed)"
+    basis = {"wrf": idealised, "a": f"{idealised}; {revised}", "b": f"{revised}; {idealised}"}
+    forecasts = noisy_models(tracks, wrf=100, a=50, b=80)
+    tables = shown_tables(forecasts.assign(basis=forecasts["model"].map(basis)), tracks, against="wrf")
+    errors = tables["errors"]
+    assert [row[0].text for row in errors.cells[:3]] == ["wrf", *(f"{m} [revised best track]" for m in "ab")]
+    assert [row[1].mark for row in errors.cells[:3]] == ["", "best", ""]
+    note = f"Basis: {idealised}. Basis where tagged: {revised}."
+    assert errors.markdown().endswith(f"|\n\n{note}\n")
+    assert note in latex_table(errors).partition(r"\bottomrule")[2]
+    assert pd.read_csv(io.StringIO(errors.csv()))["basis"][0] == idealised
+    # Only the two correctors have a skill, so their labels are shared there.
+    assert [(row[0].text, row[1].text[-1]) for row in tables["skill"].cells] == [("a", "†"), ("b", "†")]
+    assert "not a fair contest" in tables["skill"].caption
+
+
+def test_the_coverage_table_says_where_a_radius_is_missing(tracks):
+    forecasts = noisy_models(tracks, (24, 48, 72), a=100)
+    lacks = (forecasts["lead"] == 72) | ((forecasts["lead"] == 48) & (forecasts["storm"] > "S201000"))
+    forecasts.loc[lacks, ["radius67_km", "radius90_km"]] = None
+    _, whole, partial, missing, *_ = shown_tables(forecasts, tracks)["coverage"].cells[0]
+    assert float(whole.text) == pytest.approx(67, abs=3)
+    assert partial.text.endswith(", n=20")
+    assert missing.text == "no radius"
 
 
 def test_a_users_words_stay_text_in_every_form():

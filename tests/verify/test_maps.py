@@ -10,6 +10,7 @@ from outcomes import noisy, turning_tracks
 
 from tcsys import UserError
 from tcsys.core.coast import land_outlines
+from tcsys.verify.basis import BasisLabels
 from tcsys.verify.report.maps import _clip_to_box, draw_forecasts, forecast_map
 
 TRACKS = turning_tracks()
@@ -22,7 +23,13 @@ def test_a_map_does_not_break_at_0_or_180_degrees(lon, side):
     forecasts = noisy(track, "_a$", 30, (24, 48), np.random.default_rng(0))
     forecasts = forecasts[forecasts["init"] == track["time"].iloc[1]]
     axes = Figure().add_subplot()
-    draw_forecasts(axes, forecasts, track, {"_a$": 0}, {"_a$": "idealised (no claim of skill)"})
+    draw_forecasts(
+        axes,
+        forecasts,
+        track,
+        {"_a$": 0},
+        BasisLabels({"_a$": "idealised (no claim of skill)"}, ["_a$", "b"]),
+    )
     west, east = axes.get_xlim()
     assert west < lon < east < west + 30
     drawn = [line.get_xydata() for line in axes.lines] + [cone.get_xy() for cone in axes.patches]
@@ -33,6 +40,18 @@ def test_a_map_does_not_break_at_0_or_180_degrees(lon, side):
     assert Path("map.PNG").read_bytes().startswith(b"\x89PNG")
     with pytest.raises(UserError, match=r"\.png or \.pdf"):
         forecast_map(forecasts, track, "map.gif")
+
+
+def test_a_radius_that_is_missing_at_some_leads_makes_no_cone():
+    forecasts = noisy(TRACKS, "a", 30, (12, 24, 36, 48, 72), np.random.default_rng(0))
+    forecasts = forecasts[forecasts["init"] == TRACKS["time"].iloc[1]]
+    forecasts.loc[forecasts["lead"] > 24, "radius90_km"] = np.nan
+    axes = Figure().add_subplot()
+    draw_forecasts(axes, forecasts, TRACKS, {"a": 0}, BasisLabels({}, "a"))
+    assert {(patch.get_label(), patch.get_fill()) for patch in axes.patches} == {
+        (" 67% radius, a", True),
+        (" 90% radius, a: none at 36-72 h", False),
+    }
 
 
 def test_land_clipped_to_a_map_keeps_its_area():

@@ -67,7 +67,7 @@ def test_the_papers_tables_set_our_figures_beside_the_published(study_paths):
     ours = rows.query("model == 'lfinformer' and lead == 48")
     errors = paper("lfinformer-table-4").set_index(["model", "source"])["48 h"]
     assert errors["lfinformer", "published (other data)"] == 168.64
-    assert errors["lfinformer [synthetic]", "ours"] == pytest.approx(ours["tpe_km"].iloc[0], abs=1e-4)
+    assert errors["lfinformer", "ours"] == pytest.approx(ours["tpe_km"].iloc[0], abs=1e-4)
     folds = ours.query("split == 'test' and fold.notna()")["tpe_km"]
     found = paper("lfinformer-table-2").query("source == 'ours'")["48 h"]
     assert list(found) == pytest.approx([*folds, folds.mean(), folds.std()], abs=1e-4)
@@ -75,7 +75,7 @@ def test_the_papers_tables_set_our_figures_beside_the_published(study_paths):
     expected = ours.query("split == 'validation' and fold.isna()")["lat_mae"].item()
     assert found.iloc[-1] == pytest.approx(expected, abs=1e-4)
     assert list(paper("lfinformer-table-8")["ms"][-2:]) == [0.25, 5.89]
-    assert list(paper("correction-table-2")["model"][:2]) == ["wrf [synthetic]", "WRF"]
+    assert list(paper("correction-table-2")["model"][:2]) == ["wrf", "WRF"]
     assert paper("correction-table-4").set_index("model").loc["WRF", "MBE 72 h"] == -0.858
     assert not study_paths.result("tables/correction-table-3.csv").exists()
 
@@ -179,9 +179,9 @@ def test_the_model_table_shows_a_failure_and_missing_seeds(without_figures):
     tidy = pd.read_csv("results/models.csv", index_col="model")
     assert tidy.loc["gru", ["state", "seeds", "seeds_wanted"]].tolist() == ["failed", 0, 3]
     html = Path("results/report.html").read_text()
-    assert "<td>correct-gru [synthetic]</td><td>done</td><td>1 of 3</td>" in html
+    assert "<td>correct-gru</td><td>done</td><td>1 of 3</td>" in html
     assert "<td>gru</td><td>failed</td><td>0 of 3</td><td>every trial diverged</td>" in html
-    assert "<td>cliper [synthetic]</td><td>done</td><td></td>" in html
+    assert "<td>cliper</td><td>done</td><td></td>" in html
 
 
 def test_a_long_table_is_written_as_a_short_one_is(monkeypatch):

@@ -35,7 +35,7 @@ def write_report(
         **(sources or {}),
         "forecast rows": len(verification_input.forecasts),
         "best-track fixes": len(verification_input.tracks),
-        **{name: value for name, value in choices.items() if value or value == 0},
+        **{name: value for name, value in choices.items() if value or (name == "history" and value == 0)},
     }
     result = VerificationResult(verification_input._replace(provenance=provenance), rules)
     result.print_warnings()

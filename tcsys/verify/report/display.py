@@ -60,13 +60,18 @@ class Heading(NamedTuple):
 
 @dataclass(frozen=True)
 class DisplayTable:
-    """`name` is the stem of the table's files. Plain text in `rows` stands for a cell of that text."""
+    """`name` is the stem of the table's files. Plain text in `rows` stands for a cell of that text.
+
+    `note` goes under the table, and gives the models' basis. A CSV has no note, so it has `row_basis` as a column.
+    """
 
     name: str
     title: str
     caption: str
     headings: Sequence[Heading]
     rows: Sequence[Sequence[Cell | str]]
+    note: str = ""
+    row_basis: Sequence[str] = ()
 
     @property
     def cells(self) -> list[list[Cell]]:
@@ -94,7 +99,11 @@ class DisplayTable:
         # The headings may hold models' names, so they go through `to_csv` as values, which it keeps from being
         # read as formulas.
         values = [list(map(_csv_value, row)) for row in self.cells]
-        return _csv_lines([self._one_line_headings]) + _csv_lines(values)
+        headings = self._one_line_headings
+        if any(self.row_basis):
+            headings.append("basis")
+            values = [[*row, basis] for row, basis in zip(values, self.row_basis, strict=True)]
+        return _csv_lines([headings]) + _csv_lines(values)
 
     def markdown(self) -> str:
         """The caption and the table, with its columns lined up."""
@@ -107,6 +116,8 @@ class DisplayTable:
             align = str.rjust if is_numeric else str.ljust
             columns.append([align(text, width) for text in (heading, rule, *texts)])
         lines = ["| " + " | ".join(row) + " |" for row in zip(*columns, strict=True)]
+        if self.note:
+            lines += ["", escape_markdown(self.note)]
         return "\n".join([escape_markdown(self.caption), "", *lines, ""])
 
 

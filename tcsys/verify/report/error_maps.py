@@ -63,7 +63,7 @@ def track_maps(shown: Presentation, sample: LeadErrors) -> Iterator[Drawing]:
                 forecasts[is_drawn],
                 sample.best_tracks.fixes,
                 style_numbers,
-                shown.rules.basis,
+                shown.labels,
                 height_to_width=1 if several else 0.6,
             )
         style.add_legend(figure, panels)

@@ -17,7 +17,7 @@ _RECORD = ".report.json"
 _STAGING = ".report.new"
 
 _TIDY_TABLES = [
-    *("scores", "all_scores", "differences", "breakdowns", "dropped"),
+    *("scores", "all_scores", "differences", "breakdowns", "dropped", "errors"),
     *("forecasts", "models", "trials", "cases"),
 ]
 _DISPLAY_TABLES = [

@@ -32,6 +32,7 @@ _SPELLINGS = {
     "±": r"$\pm$",
     "°": r"$^\circ$",
     "²": r"$^2$",
+    "†": r"$\dagger$",
     **{letter: f"$\\{name}$" for letter, name in _GREEK.items()},
     # LaTeX has no names for the Greek letters that look like Latin ones.
     **dict(zip("οΑΒΕΖΗΙΚΜΝΟΡΤΧ", "oABEZHIKMNOPTX", strict=True)),  # noqa: RUF001
@@ -49,6 +50,7 @@ def latex_table(table: DisplayTable) -> str:
     alignment = "".join("r" if is_numeric else "l" for is_numeric in table.numeric)
     head = _head(table)
     body = [_row(list(map(_cell, cells))) for cells in table.cells]
+    note = [rf"\par\smallskip{{\footnotesize {_escape(table.note)}\par}}"] if table.note else []
     if len(body) > _MAX_ROWS_ON_PAGE:
         lines = [
             rf"{{\footnotesize\begin{{longtable}}{{{alignment}}}",
@@ -60,6 +62,7 @@ def latex_table(table: DisplayTable) -> str:
             *body,
             r"\bottomrule",
             r"\end{longtable}}",
+            *note,
         ]
     else:
         lines = [
@@ -72,6 +75,7 @@ def latex_table(table: DisplayTable) -> str:
             *body,
             r"\bottomrule",
             r"\end{tabular}}",
+            *note,
             r"\end{table}",
         ]
     if any(_LETTER_MACRO in line for line in lines):

@@ -1,4 +1,4 @@
-"""Write a table of millions of rows as CSV: a study's forecasts.
+"""Write a table of millions of rows as CSV: a study's forecasts, or their errors.
 
 The bytes are those of `to_csv`, but each distinct value of a column is formatted only once, and Arrow joins the lines.
 That is quicker for a long table and slower for a short one, as benchmarks/verification.py measures.

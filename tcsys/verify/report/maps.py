@@ -19,18 +19,23 @@ from tcsys.core.errors import UserError
 from tcsys.core.sphere import Floats, displace, unwrap_longitudes, wrap_180
 from tcsys.core.storage import write_atomically
 from tcsys.tracks.validation import validate_forecasts, validate_tracks
+from tcsys.verify.basis import BasisLabels, basis_by_model
+from tcsys.verify.inputs import without_past_positions
+from tcsys.verify.notes import describe_leads
 from tcsys.verify.report import style
-from tcsys.verify.report.presentation import basis_footnote, model_label
-from tcsys.verify.rules import basis_by_model
 
 
 class _Cone(NamedTuple):
     label: str
     alpha: float
+    dashes: str
 
 
 # By column of the forecast table. The two shades differ in the legend, as they do where the cones overlap.
-_CONES = {"radius90_km": _Cone("90% radius", alpha=0.12), "radius67_km": _Cone("67% radius", alpha=0.2)}
+_CONES = {
+    "radius90_km": _Cone("90% radius", alpha=0.12, dashes=":"),
+    "radius67_km": _Cone("67% radius", alpha=0.2, dashes="--"),
+}
 _CIRCLE_BEARINGS = np.linspace(0, 2 * np.pi, 48, endpoint=False)
 _MIN_SPAN_DEGREES = 8
 # A map is this many times as large as what it must show.
@@ -46,16 +51,16 @@ def forecast_map(forecasts: pd.DataFrame, tracks: pd.DataFrame, path: str | Path
     file_format = path.suffix.lower().lstrip(".")
     if file_format not in ("png", "pdf"):
         raise UserError(f"{path}: a map's name must end in .png or .pdf")
-    forecasts = validate_forecasts(forecasts)
+    forecasts = without_past_positions(validate_forecasts(forecasts))
     tracks = validate_tracks(tracks)
-    basis = basis_by_model(forecasts)
+    labels = BasisLabels(basis_by_model(forecasts), forecasts["model"].unique())
     style_numbers = {model: number for number, model in enumerate(forecasts["model"].unique())}
     with style.styled():
         figure = style.new_figure(6.2, 7.5)
         axes = figure.add_subplot()
-        draw_forecasts(axes, forecasts, tracks, style_numbers, basis, height_to_width=0.72, past_hours=120)
+        draw_forecasts(axes, forecasts, tracks, style_numbers, labels, height_to_width=0.72, past_hours=120)
         style.add_legend(figure, [axes])
-        style.add_footnote(figure, basis_footnote(basis))
+        style.add_footnote(figure, labels.note)
         with write_atomically(path) as temporary:
             temporary.write_bytes(style.render(figure, file_format))
 
@@ -65,7 +70,7 @@ def draw_forecasts(
     forecasts: pd.DataFrame,
     tracks: pd.DataFrame,
     style_numbers: Mapping[str, int],
-    basis: Mapping[str, str],
+    labels: BasisLabels,
     height_to_width: float = 1.0,
     past_hours: int = 24,
 ) -> None:
@@ -88,7 +93,7 @@ def draw_forecasts(
     model_with_cones = _last_with_radii(style_numbers, forecasts)
     for model, number in style_numbers.items():
         line = style.line_style(number)
-        label = style.legend_label(model_label(model, basis))
+        label = style.legend_label(labels.tagged(model))
         for _, forecast in forecasts[forecasts["model"] == model].groupby(["storm", "init"]):
             forecast = _from_start(forecast, fixes)
             days = _whole_days(forecast["lead"])
@@ -194,29 +199,47 @@ def _draw_best_track(axes: Axes, track: pd.DataFrame, inits: "pd.Series[pd.Times
 
 
 def _draw_cones(axes: Axes, forecast: pd.DataFrame, colour: str, model: str) -> list[Floats]:
-    """Shade the cone of each radius that the forecast has, and return their outlines."""
+    """Shade the cone of each radius that the forecast has, and return their outlines.
+
+    A cone that left out some leads would look too small. A radius that is missing at any is therefore drawn as a
+    ring at each of the others, and its label says where it is missing.
+    """
     outlines = []
     for column, cone in _CONES.items():
         if column not in forecast or not (forecast[column] > 0).any():
             continue
-        label = style.legend_label(f"{cone.label}, {model}")
-        for outline in _cone_outlines(forecast, column):
-            axes.fill(*outline.T, color=colour, alpha=cone.alpha, linewidth=0, label=label)
-            outlines.append(outline)
+        has_radius = forecast[column] > 0
+        missing_leads = forecast.loc[~has_radius & (forecast["lead"] > 0), "lead"]
+        if missing_leads.empty:
+            # The start has no radius, and is the cone's tip.
+            parts = _swept_outlines(_rings(forecast.fillna({column: 0}), column))
+            label = style.legend_label(f"{cone.label}, {model}")
+            for part in parts:
+                axes.fill(*part.T, color=colour, alpha=cone.alpha, linewidth=0, label=label)
+        else:
+            parts = list(_rings(forecast[has_radius], column))
+            where = describe_leads(missing_leads, forecast["lead"])
+            label = style.legend_label(f"{cone.label}, {model}: none at {where}")
+            for part in parts:
+                axes.fill(
+                    *part.T, color=colour, fill=False, linewidth=0.6, linestyle=cone.dashes, label=label
+                )
+        outlines += parts
     return outlines
 
 
-def _cone_outlines(forecast: pd.DataFrame, column: str) -> list[Floats]:
-    """The area that a radius sweeps from lead to lead, as outlines of (points, 2) longitudes and latitudes."""
-    # The start has no radius, and is the cone's tip.
-    is_tip = forecast[column].isna() & (forecast["lead"] == 0)
-    circles = forecast[["lat", "lon"]].assign(radius=forecast[column].mask(is_tip, 0)).dropna()
+def _rings(forecast: pd.DataFrame, column: str) -> Floats:
+    """The circle of a radius at each lead: (leads, points, 2) longitudes and latitudes."""
     # Each is (leads, 1), and broadcasts against the bearings.
-    lat, lon, radius = circles.to_numpy(float).T[..., None]
+    lat, lon, radius = forecast[["lat", "lon", column]].to_numpy(float).T[..., None]
     ring_lat, ring_lon = displace(
         lat, lon, radius * np.sin(_CIRCLE_BEARINGS), radius * np.cos(_CIRCLE_BEARINGS)
     )
-    rings = np.stack([lon + wrap_180(ring_lon - lon), ring_lat], axis=-1)
+    return np.stack([lon + wrap_180(ring_lon - lon), ring_lat], axis=-1)
+
+
+def _swept_outlines(rings: Floats) -> list[Floats]:
+    """The area that a ring sweeps from lead to lead, as outlines of (points, 2) longitudes and latitudes."""
     # The first ring is also paired with itself, so that a forecast of one lead has a cone.
     hulls = [shapely.MultiPoint(np.vstack(pair)).convex_hull for pair in pairwise([rings[0], *rings])]
     cone = shapely.union_all([hull for hull in hulls if hull.area])

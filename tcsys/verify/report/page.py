@@ -43,8 +43,8 @@ class TablesAndFigures:
         self._shown = Presentation(result)
         self.subfolder = subfolder
         self.title = inputs.title
-        self.footnote = self._shown.footnote
-        self.notes = [*inputs.notes, *result.warnings]
+        self.footnote = self._shown.labels.note
+        self.notes = [*inputs.notes, *result.warnings, *result.notes]
         self.provenance = ""
         if inputs.provenance:
             self.provenance = json.dumps(inputs.provenance, indent=2, default=str, ensure_ascii=False)

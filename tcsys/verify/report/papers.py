@@ -107,13 +107,17 @@ def paper_tables(shown: Presentation) -> Iterator[DisplayTable]:
             rows = _rows(shown, published)
             if not rows:
                 continue
+            our_models = [str(row[0]) if OURS in row else "" for row in rows]
+            labels = shown.labels_of(filter(None, our_models))
+            for row, model in zip(rows, our_models, strict=True):
+                if model:
+                    row[0] = Cell(model, labels.tagged(model))
             sentences = [
                 _describe_samples(shown.result, published.leads),
                 f"The published figures are from other data ({paper.source}), so they show the size of the "
                 "errors, and cannot be ranked against ours.",
                 _explain_bold(rows),
                 _REMARKS.get(f"{key}-{number}"),
-                shown.footnote,
             ]
             yield DisplayTable(
                 name=f"{key}-table-{number}",
@@ -121,6 +125,8 @@ def paper_tables(shown: Presentation) -> Iterator[DisplayTable]:
                 caption=" ".join(filter(None, sentences)),
                 headings=_headings(published),
                 rows=rows,
+                note=f"Our rows only. {labels.note}" if labels.note else "",
+                row_basis=[shown.rules.basis.get(model, "") for model in our_models],
             )
 
 
@@ -158,7 +164,7 @@ def _rows(shown: Presentation, published: _PublishedTable) -> list[list[Cell | s
             cells = []
             for column, value in zip(published.columns, values, strict=True):
                 cells.append(number_cell(value, _decimals(column), BEST if (model, column) in best else ""))
-            rows.append([shown.label(model), *other_labels, OURS, *cells])
+            rows.append([model, *other_labels, OURS, *cells])
         return rows
 
     rows = []

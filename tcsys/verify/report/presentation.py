@@ -1,9 +1,9 @@
 """What a report shows of a result: the lead of its figures, the models that get a colour or a map, and their names."""
 
-import re
-from collections.abc import Mapping
+from collections.abc import Iterable
 from functools import cached_property
 
+from tcsys.verify.basis import BasisLabels
 from tcsys.verify.lead_errors import LeadErrors
 from tcsys.verify.scores import VerificationResult
 
@@ -23,8 +23,6 @@ SCORE_NAMES = {
 _HEADLINE_LEAD = 72
 # No more can be told apart in one figure.
 _MAX_COLOURED_MODELS = 7
-# In a basis label: what is in brackets, and what follows a comma up to the next label.
-_BASIS_DETAIL = re.compile(r" *[(][^)]*[)]|,[^;]*")
 
 
 class Presentation:
@@ -34,10 +32,14 @@ class Presentation:
         self.result = result
         self.rules = result.rules
         self.leads = result.main_leads
-        self.footnote = basis_footnote(result.rules.basis)
+        # The page's banner and the figures treat a label as shared if every scored model has it.
+        self.labels = self.labels_of(result.scores["model"].unique() if self.leads else result.rules.models)
+
+    def labels_of(self, models: Iterable[str]) -> BasisLabels:
+        return BasisLabels(self.rules.basis, models)
 
     def label(self, model: str) -> str:
-        return model_label(model, self.rules.basis)
+        return self.labels.tagged(model)
 
     @cached_property
     def headline_sample(self) -> LeadErrors | None:
@@ -72,16 +74,3 @@ class Presentation:
         """The models with a colour each, in that order: the mapped ones, CLIPER, and the best of the rest."""
         cliper = [model for model in self.ranking if model == self.rules.cliper]
         return list(dict.fromkeys([*self.mapped_models, *cliper, *self.ranking]))[:_MAX_COLOURED_MODELS]
-
-
-def model_label(model: str, basis: Mapping[str, str]) -> str:
-    """A model's name as tables and legends show it: "wrf [idealised]", with its basis in short."""
-    if model not in basis:
-        return model
-    short_basis = _BASIS_DETAIL.sub("", basis[model]).strip() or basis[model]
-    return f"{model} [{short_basis}]"
-
-
-def basis_footnote(basis: Mapping[str, str]) -> str:
-    """Each of the models' basis labels once, in full."""
-    return " ".join(f"Basis: {label}." for label in dict.fromkeys(basis.values()))

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Hashable, Iterator, Mapping
+from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -13,7 +14,7 @@ from tcsys.verify.breakdowns import NO_SHARP_TURN, SHARP_TURN
 from tcsys.verify.dropped import DROP_REASONS
 from tcsys.verify.report.display import MISSING_NUMBER, Cell, DisplayTable, Heading, number_cell
 from tcsys.verify.report.presentation import COORDINATE_NAMES, SCORE_NAMES, Presentation
-from tcsys.verify.rules import NO_FALLBACK_SUFFIX
+from tcsys.verify.rules import NO_FALLBACK_SUFFIX, ComparisonRules
 
 # One row of a tidy table, by column name.
 _TidyRow = Mapping[Hashable, Any]
@@ -37,6 +38,7 @@ class _TableByLead(NamedTuple):
 
 
 _INTERVALS = f"Square brackets give the 95% interval over storms, which needs {MIN_STORMS} of them."
+_CROSSED_BASIS_MARK = "†"
 _TABLES_BY_LEAD = [
     _TableByLead(
         name="skill",
@@ -76,7 +78,8 @@ _TABLES_BY_LEAD = [
     _TableByLead(
         name="coverage",
         title="Coverage of the radii",
-        caption="Per cent of observed positions within the forecast's radius, on the common samples that have one.",
+        caption="Per cent of observed positions within the forecast's radius, on the common samples that have one. "
+        "Where only some do, n counts them.",
         groups=[_ColumnGroup("67% radius", "cover67_pct", 1), _ColumnGroup("90% radius", "cover90_pct", 1)],
     ),
     _TableByLead(
@@ -93,7 +96,8 @@ _TABLES_BY_LEAD = [
     _TableByLead(
         name="wind",
         title="Wind error",
-        caption="In knots, on the common samples where the best track and each of these models has a wind.",
+        caption="In knots, on the common samples where the best track and each of these models has a wind. A forecast "
+        "is converted to the best track's averaging period, where both periods are known.",
         groups=[_ColumnGroup("bias", "wind_bias_kt", 1), _ColumnGroup("MAE", "wind_mae_kt", 1)],
     ),
     _TableByLead(
@@ -147,11 +151,18 @@ def score_tables(shown: Presentation) -> Iterator[DisplayTable]:
         blocks = []
         for group in table.groups:
             leads = sorted(rows.loc[rows[group.score].notna(), "lead"].unique())
-            cells = _pivot(rows, partial(_score_cell, group), "model", "lead")
+            if table.name == "coverage" and leads:
+                leads = shown.leads
+            cells = _pivot(
+                _at_shown_leads(shown, scores), partial(_score_cell, shown.rules, group), "model", "lead"
+            )
             cells = cells.reindex(index=_models_in(shown, rows), columns=leads)
             blocks.append(cells.set_axis(_lead_headings(leads, group.heading), axis="columns"))
-        cells = pd.concat(blocks, axis="columns").rename(index=shown.label)
-        yield _display(shown, cells, name=table.name, title=table.title, caption=table.caption)
+        cells = pd.concat(blocks, axis="columns")
+        caption = table.caption
+        if any(isinstance(cell, Cell) and _CROSSED_BASIS_MARK in cell.text for cell in cells.to_numpy().flat):
+            caption += f" {_CROSSED_BASIS_MARK} The two differ in basis, so this is not a fair contest."
+        yield _display(shown, cells, name=table.name, title=table.title, caption=caption)
 
 
 def coordinate_tables(shown: Presentation) -> Iterator[DisplayTable]:
@@ -167,7 +178,7 @@ def coordinate_tables(shown: Presentation) -> Iterator[DisplayTable]:
     )
     for coordinate, name in COORDINATE_NAMES.items():
         headings = {f"{coordinate}_{score}": heading for score, heading in SCORE_NAMES.items()}
-        cells = _number_cells(scores, headings, decimals=3).rename(index=shown.label)
+        cells = _number_cells(scores, headings, decimals=3)
         yield _display(shown, cells, name=name, title=f"Error of {name} at {sample.lead} h", caption=caption)
 
 
@@ -206,13 +217,15 @@ def _group_table(shown: Presentation, by: str, lead: int) -> DisplayTable:
     errors = _pivot(rows, _error_cell, "group", "model").reindex(
         index=sizes.index, columns=shown.coloured_models
     )
-    cells = pd.concat([sizes, errors.rename(columns=shown.label)], axis="columns").rename_axis(by)
+    labels = shown.labels_of(shown.coloured_models)
+    cells = pd.concat([sizes, errors.rename(columns=labels.tagged)], axis="columns").rename_axis(by)
     caption = f"Mean position error in km by {_GROUPINGS[by]}. {_explain_marks(shown, rows)}"
     if len(shown.coloured_models) < len(shown.ranking):
         caption += (
             " The marks allow for every compared model, and breakdowns.csv has those that are not shown."
         )
-    return _display(shown, cells, name=f"by-{by}", title=f"Error at {lead} h by {by}", caption=caption)
+    table = _display(shown, cells, name=f"by-{by}", title=f"Error at {lead} h by {by}", caption=caption)
+    return replace(table, note=labels.note, row_basis=[labels.shared] * len(cells))
 
 
 def sample_tables(shown: Presentation) -> Iterator[DisplayTable]:
@@ -229,15 +242,17 @@ def sample_tables(shown: Presentation) -> Iterator[DisplayTable]:
 def _dropped_table(shown: Presentation) -> DisplayTable:
     dropped = shown.result.dropped
     lead = shown.leads[-1] if shown.headline_sample is None else shown.headline_sample.lead
-    reasons = [reason for reason in DROP_REASONS if dropped[reason].any()]
+    reasons = [reason for reason in DROP_REASONS if reason in dropped and dropped[reason].any()]
     headings = {column: column.replace("_", " ") for column in ["starts", "scored", *reasons]}
     counts = dropped[dropped["lead"] == lead].set_index("model")
-    cells = _number_cells(counts, headings, decimals=0).rename(index=shown.label)
+    cells = _number_cells(counts, headings, decimals=0)
     caption = (
         "Each start counts once, under the first column that applies. No truth: the best track has no fix at the "
         "valid time. Not shared: outside the common sample, or the model is set aside. Lost track: the forecast ends "
         "before this lead."
     )
+    if shown.result.inputs.tropical:
+        caption += " Not tropical: at the start or at the valid time. No stage: the best track does not say."
     return _display(
         shown, cells, name="dropped", title=f"Samples kept and dropped at {lead} h", caption=caption
     )
@@ -251,7 +266,7 @@ def _seed_table(shown: Presentation, by_seed: pd.DataFrame) -> DisplayTable:
         _number_cells(seed_counts, {"seed": "seeds"}, decimals=0),
         errors.set_axis(_lead_headings(shown.leads), axis="columns"),
     ]
-    cells = pd.concat(blocks, axis="columns").loc[_models_in(shown, by_seed)].rename(index=shown.label)
+    cells = pd.concat(blocks, axis="columns").loc[_models_in(shown, by_seed)]
     caption = "Mean position error in km of one seed alone: the mean ± the standard deviation over seeds."
     return _display(shown, cells, name="seeds", title="Spread between seeds", caption=caption)
 
@@ -266,9 +281,10 @@ def study_tables(shown: Presentation) -> Iterator[DisplayTable]:
     if inputs.wrf_configuration is not None and len(inputs.wrf_configuration):
         settings = inputs.wrf_configuration.set_index("setting")
         caption = "The grids, physics and version with which the finished cases were run."
-        yield _display(
+        table = _display(
             shown, settings, name="wrf-configuration", title="WRF's configuration", caption=caption
         )
+        yield replace(table, note=shown.labels.note)
 
 
 def _model_table(shown: Presentation, models: pd.DataFrame) -> DisplayTable:
@@ -281,7 +297,7 @@ def _model_table(shown: Presentation, models: pd.DataFrame) -> DisplayTable:
         _number_cells(models, {"train_seconds": "training, s"}, decimals=1),
         _number_cells(models, {"inference_ms": "inference, ms"}, decimals=3),
     ]
-    cells = pd.concat(blocks, axis="columns").rename(index=shown.label)
+    cells = pd.concat(blocks, axis="columns")
     caption = (
         "Validation is on each model's own leads and samples. Inference is for one start, batched on a CPU."
     )
@@ -303,9 +319,10 @@ def _campaign_table(shown: Presentation, cases: pd.DataFrame) -> DisplayTable:
         _number_cells(totals, {"sum": "core-hours"}, decimals=2),
     ]
     caption = "The cases of all seasons. cases.csv lists them."
-    return _display(
+    table = _display(
         shown, pd.concat(blocks, axis="columns"), name="campaign", title="Campaign", caption=caption
     )
+    return replace(table, note=shown.labels.note)
 
 
 def _display(
@@ -314,14 +331,23 @@ def _display(
     """Make a table from a frame of cells and texts, in which NaN is a missing number.
 
     The frame's index gives the first columns. Each column's label is a `Heading`, or the name of one with no group.
+    If the index is `model`, the models' basis is shown by tags and a note.
     """
     labels = [*cells.index.names, *cells.columns]
     headings = [label if isinstance(label, Heading) else Heading(str(label)) for label in labels]
     values = cells.astype(object).map(lambda cell: MISSING_NUMBER if pd.isna(cell) else cell)
     row_labels = cells.index.to_frame().to_numpy()
     rows = [[*first, *rest] for first, rest in zip(row_labels, values.to_numpy(), strict=True)]
-    caption = f"{caption} {shown.footnote}".strip()
-    return DisplayTable(name=name, title=title, caption=caption, headings=headings, rows=rows)
+    table = DisplayTable(name=name, title=title, caption=caption, headings=headings, rows=rows)
+    if cells.index.name != "model":
+        return table
+    basis_labels = shown.labels_of(model for model in cells.index if model in shown.rules.models)
+    return replace(
+        table,
+        rows=[[Cell(model, basis_labels.tagged(model)), *rest] for model, *rest in rows],
+        note=basis_labels.note,
+        row_basis=[shown.rules.basis.get(model, "") for model in cells.index],
+    )
 
 
 def _pivot(
@@ -342,7 +368,7 @@ def _errors_by_lead(
     shown: Presentation, scores: pd.DataFrame, leads: list[int], models: list[str], group: str = ""
 ) -> pd.DataFrame:
     """A row of mean errors for each model, and below them the numbers of samples and storms."""
-    errors = _pivot(scores, _error_cell, "model", "lead").reindex(index=models).rename(index=shown.label)
+    errors = _pivot(scores, _error_cell, "model", "lead").reindex(index=models)
     sizes = _number_cells(scores.groupby("lead")[list(_SIZE_HEADINGS)].max(), _SIZE_HEADINGS, decimals=0)
     cells = pd.concat([errors, sizes.T]).reindex(columns=leads).rename_axis("model")
     return cells.set_axis(_lead_headings(leads, group), axis="columns")
@@ -386,15 +412,31 @@ def _error_cell(row: _TidyRow) -> Cell:
     return number_cell(row["tpe_km"], mark=row["rank"], low=row["tpe_low_km"], high=row["tpe_high_km"])
 
 
-def _score_cell(group: _ColumnGroup, row: _TidyRow) -> Cell:
-    """A score. A skill comes with its interval and its number of starts."""
-    value = row[group.score]
-    if not group.score.startswith("skill") or pd.isna(value):
-        return number_cell(value, group.decimals)
-    skill = group.score.removesuffix("_pct")
-    cell = number_cell(value, group.decimals, low=row[f"{skill}_low_pct"], high=row[f"{skill}_high_pct"])
-    starts = row[f"n_{skill}"]
-    return Cell(cell.value, f"{cell.text}, n={starts}")
+def _score_cell(rules: ComparisonRules, group: _ColumnGroup, row: _TidyRow) -> Cell:
+    if group.score.startswith("skill"):
+        return _skill_cell(rules, group.score.split("_")[1], row)
+    if group.score.startswith("cover"):
+        return _coverage_cell(group.score.removeprefix("cover").removesuffix("_pct"), row)
+    return number_cell(row[group.score], group.decimals)
+
+
+def _skill_cell(rules: ComparisonRules, kind: str, row: _TidyRow) -> Cell:
+    """The skill against "cliper" or "guidance", with its interval and its number of starts."""
+    value = row[f"skill_{kind}_pct"]
+    if pd.isna(value):
+        return MISSING_NUMBER
+    cell = number_cell(value, low=row[f"skill_{kind}_low_pct"], high=row[f"skill_{kind}_high_pct"])
+    is_fair = rules.same_basis(row["model"], rules.references[kind][row["model"]])
+    mark = "" if is_fair else f" {_CROSSED_BASIS_MARK}"
+    return Cell(value, f"{cell.text}, n={row[f'n_skill_{kind}']}{mark}")
+
+
+def _coverage_cell(percent: str, row: _TidyRow) -> Cell:
+    cell = number_cell(row[f"cover{percent}_pct"])
+    with_radius = row[f"n_radius{percent}"]
+    if with_radius == row["n"]:
+        return cell
+    return Cell(cell.value, f"{cell.text}, n={with_radius}" if with_radius else "no radius")
 
 
 def _seed_spread_cell(row: _TidyRow) -> Cell:
