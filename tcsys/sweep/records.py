@@ -291,8 +291,11 @@ class Sweep:
             row.pop("curve", None)
             row["settings"] = settings_text(record["settings"])
             row["chosen"] = record == best
+            errors = record.get("curve", ())
+            row["curve"] = " ".join(f"{error:.2f}" for error in errors if error is not None)
             rows.append(row)
-        return pd.DataFrame(rows)
+        table = pd.DataFrame(rows)
+        return table.astype(dict.fromkeys(table.columns.intersection(["best_epoch", "epochs"]), "Int64"))
 
     @property
     def _samples_file(self) -> Path:

@@ -49,11 +49,6 @@ class BasisLabels:
         labels = [label for label in self._labels.get(model, ()) if label not in self._shared]
         return "; ".join(map(self._shorten, labels))
 
-    def tagged(self, model: str) -> str:
-        """Such as "wrf [hindcast]"."""
-        tag = self.tag(model)
-        return f"{model} [{tag}]" if tag else model
-
     def _shorten(self, label: str) -> str:
         """The label without its details, unless only they tell it from another."""
         short = _without_details(label)

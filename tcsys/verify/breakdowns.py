@@ -1,6 +1,7 @@
 """The common sample's error by season, month, intensity, region and sharp turns."""
 
 import calendar
+from collections import Counter
 from collections.abc import Iterable, Iterator
 
 import numpy as np
@@ -34,6 +35,17 @@ _WIND_CLASSES_KT = {
     "34-63 kt": (33.5, 63.5),
     "64-95 kt": (63.5, 95.5),
     "96 kt and over": (95.5, 999),
+}
+# Any other region is a basin by itself.
+_BASIN_OF_REGION = {
+    **dict.fromkeys(["Arabian Sea", "Bay of Bengal"], "North Indian Ocean"),
+    **dict.fromkeys(
+        ["South China Sea", "Philippine Sea", "East Asia north of 25°N", "West Pacific east of 150°E"],
+        "West Pacific",
+    ),
+    **dict.fromkeys(
+        ["Gulf of Mexico", "Caribbean", "Atlantic south of 25°N", "Atlantic north of 25°N"], "North Atlantic"
+    ),
 }
 
 
@@ -90,6 +102,14 @@ def _wind_classes(wind_kt: Floats) -> dict[str, Bools]:
     classes = {name: (low <= wind_kt) & (wind_kt < high) for name, (low, high) in _WIND_CLASSES_KT.items()}
     classes["wind unknown"] = np.isnan(wind_kt)
     return classes
+
+
+def basins(lat: Floats, lon: Floats) -> list[str]:
+    """The basins of these positions, the commonest first."""
+    counts: Counter[str] = Counter()
+    for region, is_inside in regions(lat, lon).items():
+        counts[_BASIN_OF_REGION.get(region, region)] += int(is_inside.sum())
+    return [basin for basin, count in counts.most_common() if count]
 
 
 def regions(lat: Floats, lon: Floats) -> dict[str, Bools]:

@@ -113,6 +113,7 @@ def _verify_together(group: _StudyGroup) -> VerificationResult:
         notes=notes,
         provenance={},
         tropical=group.tropical,
+        truth=next(iter(group.studies.values())).inputs.truth,
     )
     return VerificationResult(inputs, reduce(ComparisonRules.merged, rules))
 

@@ -27,6 +27,7 @@ MODEL_COLUMNS = [
     "seeds",
     "seeds_wanted",
 ]
+_MAX_NAMED_PATHS = 3
 
 
 class VerificationInput(NamedTuple):
@@ -47,10 +48,13 @@ class VerificationInput(NamedTuple):
         `inference_ms` is the time for one start, in a batch on the CPU.
     trials: a row for each trial or failed seed: model, fold, trial, started, validation_km_per_day, best_epoch,
         epochs, seconds, device, node, failure, chosen, and `settings` as "name=value name=value".
+        `curve`, if there is one, is the least validation error so far after each epoch, with spaces between.
         None where there is no sweep.
     cases: the campaign's status table. None where there is no campaign.
     wrf_configuration: the campaign's grids, physics and version, in the columns setting, value and cases.
     tropical: score only where the storm is tropical or subtropical at both the start and the valid time.
+    truth: where the best tracks came from, such as their paths, for the report's first lines.
+    storms: those that the user chose, each of which gets a figure.
     """
 
     title: str
@@ -64,6 +68,8 @@ class VerificationInput(NamedTuple):
     cases: pd.DataFrame | None = None
     wrf_configuration: pd.DataFrame | None = None
     tropical: bool = False
+    truth: str = ""
+    storms: Sequence[str] = ()
 
     def forecasts_in(self, split: str) -> pd.DataFrame:
         """The forecasts of "test" or of "validation"."""
@@ -141,8 +147,17 @@ def prepare_input(
         notes=[],
         provenance={},
         tropical=options.get("tropical", False),
+        storms=list(forecasts["storm"].unique()) if storms else (),
     )
     return inputs, rules
+
+
+def describe_truth(paths: Sequence[str], agency: str | None) -> str:
+    """The `truth` of best tracks that were read from these paths. A shell's pattern may have given hundreds."""
+    text = ", ".join(paths[:_MAX_NAMED_PATHS])
+    if len(paths) > _MAX_NAMED_PATHS:
+        text += f" and {len(paths) - _MAX_NAMED_PATHS} more"
+    return f"{text} (agency {agency})" if agency else text
 
 
 def without_past_positions(forecasts: pd.DataFrame) -> pd.DataFrame:

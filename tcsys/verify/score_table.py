@@ -1,5 +1,6 @@
 """The score table: its columns, its rows for one comparison, and the warnings that go with it."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from itertools import product
 from typing import Any
@@ -11,6 +12,7 @@ from tcsys.verify.common_sample import Comparison
 from tcsys.verify.ensembles import ensemble_scores
 from tcsys.verify.inputs import SPLIT_COLUMNS
 from tcsys.verify.metrics import METRICS, MSE_PARTS, ScoreColumns, nan_mean
+from tcsys.verify.notes import describe_leads
 from tcsys.verify.rules import ComparisonRules
 from tcsys.verify.significance import rank_models, skill
 
@@ -34,7 +36,6 @@ _LATER_COLUMNS = [
 SCORE_COLUMNS = _FIRST_COLUMNS + _LATER_COLUMNS
 _COUNT_COLUMNS = ["n", "storms", *(name for name in SCORE_COLUMNS if name.startswith("n_"))]
 _TEXT_COLUMNS = ["model", "rank", "basis", "split"]
-_MAX_LISTED_LEADS = 6
 
 
 def score_rows(comparison: Comparison, rules: ComparisonRules) -> list[ScoreRow]:
@@ -92,32 +93,31 @@ def sample_warnings(scores: pd.DataFrame, rules: ComparisonRules) -> list[str]:
     def sparsest_model(rows: pd.DataFrame) -> str:
         return str(rows["model"].iloc[int(np.argmin(rows["n_own"] / median_size[rows.index]))])
 
+    def list_leads(rows: pd.DataFrame) -> str:
+        return describe_leads(rows["lead"], scores["lead"])
+
     set_aside = scores[(scores["n"] == 0) & (common_size > 0)]
     if len(set_aside):
-        names = ", ".join(set_aside["model"].unique())
+        models_by_leads = defaultdict(list)
+        for model, rows in set_aside.groupby("model", sort=False):
+            models_by_leads[list_leads(rows)].append(str(model))
+        listed = "; ".join(f"{', '.join(models)} at {leads}" for leads, models in models_by_leads.items())
         warnings.append(
-            f"Set aside at {_list_leads(set_aside)}, for too few storms in common with the rest: {names}. "
+            f"Set aside, for too few storms in common with the rest: {listed}. "
             "The column tpe_own_km gives each one's error on all of its starts. "
             "Models named with the --model option of tcsys verify are never set aside."
         )
     no_sample = scores[common_size == 0]
     if len(no_sample):
         warnings.append(
-            f"At {_list_leads(no_sample)} the models cannot be compared, since no start has a forecast from "
+            f"At {list_leads(no_sample)} the models cannot be compared, since no start has a forecast from "
             f"them all. {sparsest_model(no_sample)} has the fewest starts."
         )
     small_sample = scores[(scores["n"] >= 1) & (scores["n"] < median_size / 2)]
     if len(small_sample):
         warnings.append(
-            f"At {_list_leads(small_sample)} the models are compared on fewer than half of the starts that a "
+            f"At {list_leads(small_sample)} the models are compared on fewer than half of the starts that a "
             "typical one has, since only starts with a forecast from them all count. "
             f"{sparsest_model(small_sample)} has the fewest starts."
         )
     return warnings
-
-
-def _list_leads(rows: pd.DataFrame) -> str:
-    leads = sorted(rows["lead"].unique())
-    if len(leads) > _MAX_LISTED_LEADS:
-        return f"{len(leads)} leads"
-    return ", ".join(map(str, leads)) + " h"

@@ -6,7 +6,7 @@ from typing import Unpack
 
 import pandas as pd
 
-from tcsys.verify.inputs import ScoreOptions, prepare_input
+from tcsys.verify.inputs import ScoreOptions, describe_truth, prepare_input
 from tcsys.verify.report.folder import write_files
 from tcsys.verify.scores import VerificationResult
 
@@ -23,7 +23,8 @@ def write_report(
 ) -> pd.DataFrame:
     """Return the table that `score` does, and write report.html in `folder` with all its tables and figures.
 
-    `sources` says where the inputs came from, for the page's provenance. `inputs` are the paths that were read,
+    `sources` says where the inputs came from, for the page's provenance, and its "tracks" and "agency" name the
+    truth. `inputs` are the paths that were read,
     none of whose files is ever replaced or removed.
     """
     # Matplotlib is slow to import, and every use of a module in this package runs this file.
@@ -37,8 +38,16 @@ def write_report(
         "best-track fixes": len(verification_input.tracks),
         **{name: value for name, value in choices.items() if value or (name == "history" and value == 0)},
     }
-    result = VerificationResult(verification_input._replace(provenance=provenance), rules)
+    result = VerificationResult(
+        verification_input._replace(provenance=provenance, truth=_truth(sources or {})), rules
+    )
     result.print_warnings()
     report = make_report({"": result})
     write_files(Path(folder), report.files, inputs)
     return report.scores
+
+
+def _truth(sources: Mapping[str, object]) -> str:
+    tracks = sources.get("tracks", "")
+    paths = [str(path) for path in tracks] if isinstance(tracks, list | tuple) else [str(tracks)]
+    return describe_truth(paths, str(sources.get("agency") or ""))

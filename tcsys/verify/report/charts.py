@@ -22,10 +22,13 @@ from tcsys.verify.report.style import Drawing
 
 _ERROR_LABEL = "mean position error, km"
 _WITH_INTERVALS = ", with 95% intervals where there are enough storms"
+_MAX_LEAD_WITH_ALL_TICKS = 72
 _MAX_SCATTER_POINTS = 4000
 _MAX_SEASONS_WITH_INTERVALS = 25
-_UNCOLOURED_POINT = {"color": "#555555", "marker": "."}
-_MSE_PART_COLOURS = (style.COLOURS[1], style.COLOURS[4], style.COLOURS[0])
+_UNCOLOURED_POINT = {"color": style.DARK_GREY, "marker": ".", "linewidth": 0.7}
+# Greys, since each colour stands for a model.
+_MSE_PART_COLOURS = ("#000000", "#7A7A7A", "#C8C8C8")
+_LEADING = "the leading ones and their references"
 
 
 class _ModelLine(NamedTuple):
@@ -36,51 +39,84 @@ class _ModelLine(NamedTuple):
     shift: float
 
 
-def error_by_lead(shown: Presentation, sample: LeadErrors) -> Iterator[Drawing]:
-    ranked = _compared_at(shown, sample.lead)
-    figure = style.new_figure(max(3.8, 1.2 + 0.17 * len(ranked)))
-    left, right = figure.subplots(1, 2, width_ratios=[3, 2])
-    _plot_error_against_lead(left, shown)
-    _plot_ranking(right, shown, ranked, sample.lead)
-    style.add_legend(figure, [left])
+def error_by_lead(shown: Presentation, _sample: LeadErrors) -> Iterator[Drawing]:
+    """The mean error, and beside it the skill, which parts the curves that lie on each other."""
+    kind = _skill_kind(shown)
+    figure = style.new_figure(3.1)
+    panels = figure.subplots(1, 2 if kind else 1, squeeze=False)[0]
+    _plot_against_lead(panels[0], shown, "tpe", "km")
+    panels[0].set(ylabel=_ERROR_LABEL, ylim=(0, None))
     caption = f"Mean position error on the common sample of each lead{_WITH_INTERVALS}."
-    if ranked["tpe_low_km"].count() > 1:
-        caption += (
-            " The models' errors are correlated, so two whose intervals overlap may still differ: the paired "
-            "tests are in differences.csv."
-        )
+    if kind:
+        caption += " " + _plot_skill(panels[1], shown, kind)
+    style.add_legend(figure, panels)
     yield Drawing(name="error-by-lead", caption=caption, figure=figure)
 
 
-def _plot_error_against_lead(axes: Axes, shown: Presentation) -> None:
+def _skill_kind(shown: Presentation) -> str | None:
+    """The skill to draw: that against the "guidance", unless that is only CLIPER, against which more have one."""
+    scores = shown.result.scores
+    guidance_is_cliper = set(shown.rules.guidance.values()) == {shown.rules.cliper}
+    kinds = ["cliper"] if guidance_is_cliper else ["guidance", "cliper"]
+    return next((kind for kind in kinds if scores[f"skill_{kind}_pct"].notna().any()), None)
+
+
+def _plot_skill(axes: Axes, shown: Presentation, kind: str) -> str:
+    """Plot each model's skill of one kind, and return the sentences for the caption."""
+    _plot_against_lead(axes, shown, f"skill_{kind}", "pct")
+    axes.axhline(0, color="black", linewidth=0.8, zorder=1)
+    scores = shown.result.scores
+    models = scores.loc[scores[f"skill_{kind}_pct"].notna(), "model"].unique()
+    references = shown.rules.references[kind]
+    names = {shown.labels.name(references[model]) for model in models}
+    reference = names.pop() if len(names) == 1 else "its guidance"
+    axes.set_ylabel(f"skill against {reference}, %")
+    caption = f"Beside it is each model's skill against {reference}, on all the samples that those two have."
+    if not all(shown.rules.same_basis(model, references[model]) for model in models):
+        axes.set_title("not a fair contest where bases differ")
+    return caption
+
+
+def _plot_against_lead(axes: Axes, shown: Presentation, score: str, unit: str) -> None:
     scores = shown.result.scores
     scores = scores[scores["lead"].isin(shown.leads)]
+    column = f"{score}_{unit}"
     for model, rows in scores.groupby("model", sort=False):
-        if model not in shown.coloured_models:
-            label = style.legend_label("others")
-            axes.plot(
-                rows["lead"], rows["tpe_km"], color=style.FAINT_GREY, linewidth=0.7, label=label, zorder=1
-            )
+        if model not in shown.coloured_models and rows[column].notna().any():
+            axes.plot(rows["lead"], rows[column], **shown.line_style(str(model)))
     # Any wider a shift would look like a difference between the models.
-    shift_hours = 0.03 * np.ptp(shown.leads)
+    shift_hours = 0.04 * np.ptp(shown.leads)
     for line in _model_lines(shown):
         rows = scores[scores["model"] == line.model]
         leads = rows["lead"] + shift_hours * line.shift
-        axes.errorbar(leads, rows["tpe_km"], _error_bars(rows), elinewidth=0.8, **line.style)
-    axes.set(xlabel="lead, h", ylabel=_ERROR_LABEL, xticks=shown.leads, ylim=(0, None))
+        axes.errorbar(leads, rows[column], _error_bars(rows, score, unit), elinewidth=0.6, **line.style)
+    # The labels of the shortest leads would run together.
+    ticks = [lead for lead in shown.leads if lead % 12 == 0 or max(shown.leads) <= _MAX_LEAD_WITH_ALL_TICKS]
+    axes.set(xlabel="lead, h", xticks=ticks or shown.leads)
     axes.grid(axis="y")
 
 
-def _plot_ranking(axes: Axes, shown: Presentation, ranked: pd.DataFrame, lead: int) -> None:
-    """Plot each model's error and interval on a row, the least at the top."""
-    styles = {line.model: line.style for line in _model_lines(shown)}
+def ranking(shown: Presentation, sample: LeadErrors) -> Iterator[Drawing]:
+    """Each model's error and interval on a row, the least at the top."""
+    ranked = _compared_at(shown, sample.lead)
+    if len(ranked) < 2:
+        return
+    figure = style.new_figure(0.8 + 0.19 * len(ranked))
+    axes = figure.add_subplot()
     for position, model in enumerate(ranked["model"]):
-        point: dict[str, Any] = styles.get(model, _UNCOLOURED_POINT) | {"label": None}
+        point: dict[str, Any] = shown.line_style(model) if model in shown.style_numbers else _UNCOLOURED_POINT
         row = ranked.iloc[[position]]
         axes.errorbar(row["tpe_km"], [position], xerr=_error_bars(row), **point)
     axes.set_yticks(range(len(ranked)), map(shown.label, ranked["model"]))
-    axes.set(xlabel=f"error at {lead} h, km", ylim=(len(ranked) - 0.5, -0.5))
+    axes.set(xlabel=f"mean position error at {sample.lead} h, km", ylim=(len(ranked) - 0.5, -0.5))
     axes.grid(axis="x")
+    caption = f"Mean position error on the common sample at {sample.lead} h{_WITH_INTERVALS}."
+    if ranked["tpe_low_km"].count() > 1:
+        caption += (
+            " Errors are correlated, so two models whose intervals overlap may still differ in a paired test."
+        )
+    caption += shown.say_which_are_shown(sample.models, "those on the common sample")
+    yield Drawing(name="ranking", caption=caption, figure=figure)
 
 
 def error_by_season(shown: Presentation, sample: LeadErrors) -> Iterator[Drawing]:
@@ -90,7 +126,7 @@ def error_by_season(shown: Presentation, sample: LeadErrors) -> Iterator[Drawing
     with_intervals = len(seasons) <= _MAX_SEASONS_WITH_INTERVALS
     shift_years = min(0.05 * len(seasons), 0.4)
 
-    figure = style.new_figure(3.4)
+    figure = style.new_figure(2.8)
     axes = figure.add_subplot()
     for line in _model_lines(shown):
         rows = table[table["model"] == line.model].set_index("season").reindex(seasons)
@@ -108,6 +144,7 @@ def error_by_season(shown: Presentation, sample: LeadErrors) -> Iterator[Drawing
 
     intervals = _WITH_INTERVALS if with_intervals else ""
     caption = f"Mean position error at {sample.lead} h in each season{intervals}."
+    caption += shown.say_which_are_shown(shown.coloured_models, _LEADING)
     yield Drawing(name="error-by-season", caption=caption, figure=figure)
 
 
@@ -117,7 +154,7 @@ def error_by_group(shown: Presentation, sample: LeadErrors) -> Iterator[Drawing]
     gaps_between_breakdowns = 0.6 * pd.factorize(groups["by"])[0]
     positions = np.arange(len(groups)) + gaps_between_breakdowns
 
-    figure = style.new_figure(1.3 + 0.3 * len(groups))
+    figure = style.new_figure(0.9 + 0.3 * len(groups))
     axes = figure.add_subplot()
     for line in _model_lines(shown):
         rows = table[table["model"] == line.model]
@@ -139,20 +176,21 @@ def error_by_group(shown: Presentation, sample: LeadErrors) -> Iterator[Drawing]
     caption = (
         f"Error by sharp turns, intensity and region{_WITH_INTERVALS}. Brackets give the number of samples."
     )
+    caption += shown.say_which_are_shown(shown.coloured_models, _LEADING)
     yield Drawing(name="error-by-group", caption=caption, figure=figure)
 
 
 def forecast_against_observed(shown: Presentation, sample: LeadErrors) -> Iterator[Drawing]:
     stride = math.ceil(len(sample) / _MAX_SCATTER_POINTS)
     scores = _compared_at(shown, sample.lead).set_index("model")
-    figure = style.new_figure(4.5)
+    figure = style.new_figure(3.9)
     panels = figure.subplots(1, 2)
     for axes, (coordinate, degrees) in zip(panels, coordinates(sample).items(), strict=True):
         for model in shown.mapped_models:
-            points = style.line_style(shown.coloured_models.index(model))
+            points = style.line_style(shown.style_numbers[model])
             points |= {"linestyle": "", "markeredgewidth": 0, "markersize": 3, "alpha": 0.5}
             fit = _describe_fit(scores[f"{coordinate}_r2"][model], scores[f"{coordinate}_rmse"][model])
-            label = style.legend_label(f"{shown.label(model)}: {fit}")
+            label = style.legend_label(f"{shown.labels.name(model)}: {fit}")
             observed = degrees.observed[::stride, 0]
             forecast = degrees.forecast[::stride, sample.models.index(model)]
             axes.plot(observed, forecast, **points, label=label, rasterized=True)
@@ -161,10 +199,11 @@ def forecast_against_observed(shown: Presentation, sample: LeadErrors) -> Iterat
         axes.set(xlabel=f"observed {name}", ylabel=f"forecast {name}")
         label_degrees(axes.xaxis, coordinate)
         label_degrees(axes.yaxis, coordinate)
-        axes.legend(loc="upper left", markerscale=2, handletextpad=0, borderaxespad=0)
+        axes.legend(loc="lower right", bbox_to_anchor=(1, 1), markerscale=2, handlelength=1, borderaxespad=0)
     caption = f"Forecast against observed at {sample.lead} h."
     if stride > 1:
         caption += f" One sample in {stride} is drawn."
+    caption += shown.say_which_are_shown(shown.mapped_models, _LEADING)
     yield Drawing(name="forecast-against-observed", caption=caption, figure=figure)
 
 
@@ -183,7 +222,7 @@ def _add_diagonal(axes: Axes) -> None:
 def mse_parts(shown: Presentation, sample: LeadErrors) -> Iterator[Drawing]:
     scores = _compared_at(shown, sample.lead)
     positions = range(len(scores))
-    figure = style.new_figure(1.4 + 0.2 * len(scores))
+    figure = style.new_figure(1.0 + 0.2 * len(scores))
     panels: list[Axes] = figure.subplots(1, 2, sharex=True)
     for axes, (coordinate, name) in zip(panels, COORDINATE_NAMES.items(), strict=True):
         bar_start = np.zeros(len(scores))
@@ -192,7 +231,7 @@ def mse_parts(shown: Presentation, sample: LeadErrors) -> Iterator[Drawing]:
             axes.barh(positions, widths, left=bar_start, color=colour, label=SCORE_NAMES[part])
             bar_start = bar_start + widths
         axes.set(
-            xlabel=f"MSE of {name} at {sample.lead} h, degrees²", ylim=(len(scores) - 0.4, -0.6), yticks=[]
+            xlabel=f"MSE of {name}\nat {sample.lead} h, degrees²", ylim=(len(scores) - 0.4, -0.6), yticks=[]
         )
         axes.grid(axis="x")
     panels[0].set_xlim(left=0)
@@ -225,10 +264,12 @@ def _model_lines(shown: Presentation) -> Iterator[_ModelLine]:
     models = shown.coloured_models
     middle = (len(models) - 1) / 2
     for index, model in enumerate(models):
-        line_style = style.line_style(index) | {"label": style.legend_label(shown.label(model))}
-        yield _ModelLine(model=model, style=line_style, shift=(index - middle) / max(len(models), 4))
+        yield _ModelLine(
+            model=model, style=shown.line_style(model), shift=(index - middle) / max(len(models), 4)
+        )
 
 
-def _error_bars(rows: pd.DataFrame) -> Floats:
-    """The km from each mean error down and up to its interval's ends: (2, rows)."""
-    return np.array([rows["tpe_km"] - rows["tpe_low_km"], rows["tpe_high_km"] - rows["tpe_km"]])
+def _error_bars(rows: pd.DataFrame, score: str = "tpe", unit: str = "km") -> Floats:
+    """The distance from each value down and up to its interval's ends: (2, rows)."""
+    value = rows[f"{score}_{unit}"]
+    return np.array([(rows[f"{score}_{end}_{unit}"] - value).abs() for end in ("low", "high")])

@@ -11,6 +11,7 @@ from tcsys.tracks.tables import to_csv
 from tcsys.verify.report.folder import PAGE
 from tcsys.verify.report.long_csv import long_csv
 from tcsys.verify.report.page import TablesAndFigures, render_page
+from tcsys.verify.report.presentation import Presentation
 from tcsys.verify.scores import VerificationResult
 
 # These tidy tables are written even with no rows, and also as Parquet.
@@ -34,8 +35,11 @@ def make_report(results: Mapping[str, VerificationResult]) -> Report:
     """
     several = len(results) > 1
     parts = []
+    style_numbers: dict[str, int] = {}
     for number, (study, result) in enumerate(results.items(), 1):
-        parts.append(TablesAndFigures(result, _subfolder(number, study) if several else ""))
+        shown = Presentation(result, style_numbers)
+        style_numbers = shown.style_numbers | style_numbers
+        parts.append(TablesAndFigures(shown, _subfolder(number, study) if several else ""))
 
     tables = _joined_tidy_tables(results)
     files = {f"{name}.csv": _csv(table) for name, table in tables.items()}

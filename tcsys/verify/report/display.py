@@ -6,11 +6,13 @@ package and leaves a user's `|` and `<` unescaped.
 
 import math
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass
-from itertools import groupby
-from typing import NamedTuple
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from itertools import chain, groupby
+from typing import NamedTuple, cast
 
+import numpy as np
 import pandas as pd
 
 from tcsys.tracks.tables import to_csv
@@ -18,17 +20,31 @@ from tcsys.verify.significance import BEST, TIED
 
 _MARKDOWN_EMPHASIS = {BEST: "**", TIED: "*"}
 _MIN_MARKDOWN_WIDTH = 4
+_CSV_DECIMALS = 4
+# On paper, longer text is wrapped, and so is a heading that is wider than both its column and this.
+_MAX_TEXT_LETTERS = 34
+_MAX_HEADING_LETTERS = 14
+# The space between two columns.
+GAP_LETTERS = 2
 # Markdown's and HTML's marks; what would make a link of square brackets; and an underscore at a word's edge.
 _MARKDOWN_SPECIAL = re.compile(r"([\\`*<>|&$~]|(?<=\])[(:]|(?<!\w)_|_(?!\w))")
 
 
 @dataclass(frozen=True)
 class Cell:
-    """`value` goes to the CSV, and `text` to every other form. `mark` is BEST, TIED or nothing."""
+    """`value` goes to the CSV, and `text` to every other form. `mark` is BEST, TIED or nothing.
+
+    `details` are what `text` and `mark` say beside the value, such as its interval. Each has a column in the CSV.
+    """
 
     value: float | str
     text: str
     mark: str = ""
+    details: Mapping[str, float | str] = field(default_factory=dict)
+
+    def with_detail(self, name: str, value: float | str, text: str) -> "Cell":
+        """The cell with one more detail, and with the `text` that shows it."""
+        return replace(self, text=text, details={**self.details, name: value})
 
     @property
     def is_number(self) -> bool:
@@ -46,9 +62,14 @@ def number_cell(
         return MISSING_NUMBER
     style = f"z.{decimals}f"
     text = format(value, style)
+    details: dict[str, float | str] = {}
     if not pd.isna(low):
         text += f" [{format(low, style)}, {format(high, style)}]"
-    return Cell(value, text, mark)
+        details = {"low": low, "high": high}
+    if mark:
+        details["mark"] = mark
+    is_count = decimals == 0 and value == int(value)
+    return Cell(int(value) if is_count else value, text, mark, details)
 
 
 class Heading(NamedTuple):
@@ -63,6 +84,7 @@ class DisplayTable:
     """`name` is the stem of the table's files. Plain text in `rows` stands for a cell of that text.
 
     `note` goes under the table, and gives the models' basis. A CSV has no note, so it has `row_basis` as a column.
+    The first `label_columns` say what a row is of, and are repeated in each part of a table that is split.
     """
 
     name: str
@@ -72,12 +94,13 @@ class DisplayTable:
     rows: Sequence[Sequence[Cell | str]]
     note: str = ""
     row_basis: Sequence[str] = ()
+    label_columns: int = 1
 
-    @property
+    @cached_property
     def cells(self) -> list[list[Cell]]:
         return [list(map(_as_cell, row)) for row in self.rows]
 
-    @property
+    @cached_property
     def numeric(self) -> list[bool]:
         """For each column, whether it holds numbers, and so is aligned right."""
         columns = zip(*self.cells, strict=True)
@@ -95,15 +118,60 @@ class DisplayTable:
     def _one_line_headings(self) -> list[str]:
         return [" ".join(filter(None, (heading.group, heading.name))) for heading in self.headings]
 
+    @cached_property
+    def widths(self) -> list[int]:
+        """The letters that each column takes on paper, with its gap."""
+        widths = []
+        for heading, is_numeric, *cells in zip(self.headings, self.numeric, *self.cells, strict=True):
+            longest = max(len(cell.text) for cell in cells)
+            body = longest if is_numeric else min(longest, _MAX_TEXT_LETTERS)
+            widths.append(max(body, min(len(heading.name), _MAX_HEADING_LETTERS)) + GAP_LETTERS)
+        return widths
+
+    def split(self, letters: int) -> list["DisplayTable"]:
+        """The table in parts that are each no wider than this. A group's columns stay together if they can."""
+        labels = list(range(self.label_columns))
+        room = letters - sum(self.widths[: self.label_columns])
+        others = range(self.label_columns, len(self.headings))
+        parts: list[list[int]] = [[]]
+        for _, group in groupby(others, lambda column: self.headings[column].group):
+            for columns in self._even_runs(list(group), room):
+                if parts[-1] and self._width(parts[-1] + columns) > room:
+                    parts.append([])
+                parts[-1] += columns
+        return [self._of_columns(labels + columns) for columns in parts]
+
+    def _even_runs(self, columns: list[int], room: int) -> list[list[int]]:
+        """The fewest runs of about equal length that each fit, or else single columns."""
+        for count in range(1, len(columns) + 1):
+            runs = [run.tolist() for run in np.array_split(columns, count)]
+            if max(map(self._width, runs)) <= room:
+                break
+        return runs
+
+    def _width(self, columns: list[int]) -> int:
+        return sum(self.widths[column] for column in columns)
+
+    def _of_columns(self, columns: list[int]) -> "DisplayTable":
+        rows = [[row[column] for column in columns] for row in self.cells]
+        return replace(self, headings=[self.headings[column] for column in columns], rows=rows)
+
     def csv(self) -> str:
+        """The values, and after them the cells' details, such as "72 h low", and the basis."""
+        columns = list(zip(self._one_line_headings, zip(*self.cells, strict=True), strict=True))
+        named_values = [(heading, [cell.value for cell in cells]) for heading, cells in columns]
+        for heading, cells in columns:
+            for name in dict.fromkeys(chain.from_iterable(cell.details for cell in cells)):
+                named_values.append(
+                    (f"{heading} {name}", [cell.details.get(name, math.nan) for cell in cells])
+                )
+        if any(self.row_basis):
+            named_values.append(("basis", list(self.row_basis)))
         # The headings may hold models' names, so they go through `to_csv` as values, which it keeps from being
         # read as formulas.
-        values = [list(map(_csv_value, row)) for row in self.cells]
-        headings = self._one_line_headings
-        if any(self.row_basis):
-            headings.append("basis")
-            values = [[*row, basis] for row, basis in zip(values, self.row_basis, strict=True)]
-        return _csv_lines([headings]) + _csv_lines(values)
+        header = pd.DataFrame([[heading for heading, _ in named_values]])
+        body = pd.DataFrame(dict(enumerate(_csv_column(values) for _, values in named_values)))
+        return _csv_lines(header) + _csv_lines(body)
 
     def markdown(self) -> str:
         """The caption and the table, with its columns lined up."""
@@ -131,13 +199,16 @@ def _as_cell(content: Cell | str) -> Cell:
     return Cell(content, content) if isinstance(content, str) else content
 
 
-def _csv_value(cell: Cell) -> float | str:
-    return math.nan if cell.value == "" else cell.value
+def _csv_column(values: Sequence[float | str]) -> pd.Series:
+    """Text, or else numbers. They are held as objects, so that a count among them is written as a whole number."""
+    if any(isinstance(value, str) for value in values):
+        return pd.Series(values, dtype="str")
+    return pd.Series([round(cast(float, value), _CSV_DECIMALS) for value in values], dtype=object)
 
 
-def _csv_lines(rows: Sequence[Sequence[float | str]]) -> str:
+def _csv_lines(table: pd.DataFrame) -> str:
     """The rows as CSV, with no header."""
-    _header, _, lines = to_csv(pd.DataFrame(rows)).partition("\n")
+    _header, _, lines = to_csv(table).partition("\n")
     return lines
 
 

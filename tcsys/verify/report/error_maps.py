@@ -47,13 +47,13 @@ class _CellGrid(NamedTuple):
 
 def track_maps(shown: Presentation, sample: LeadErrors) -> Iterator[Drawing]:
     """Maps of typical forecasts, of the worst, and of those before sharp turns."""
-    style_numbers = {model: shown.coloured_models.index(model) for model in shown.mapped_models}
+    style_numbers = {model: shown.style_numbers[model] for model in shown.mapped_models}
     for choice in _choose_starts(shown, sample):
         starts = _first_of_each_storm(sample, choice.starts)[:_MAX_STORMS_IN_FIGURE]
         if not len(starts):
             continue
         several = len(starts) > 1
-        figure = style.new_figure(3.9 if several else 5)
+        figure = style.new_figure(2.6 if several else 4.3)
         panels = figure.subplots(1, len(starts), squeeze=False)[0]
         for axes, start in zip(panels, starts, strict=True):
             forecasts = sample.index.forecasts_from(sample.start_rows[start])
@@ -114,8 +114,8 @@ def mse_maps(shown: Presentation, sample: LeadErrors) -> Iterator[Drawing]:
     grid = _make_grid(np.hstack([degrees["lat"].observed, degrees["lon"].observed]))
     if grid is None:
         return
-    height_to_width = float(np.clip(np.ptp(grid.lat_edges) / np.ptp(grid.lon_edges), 0.4, 0.7))
-    figure = style.new_figure(1.9 + 13 * height_to_width, 7.5)
+    height_to_width = float(np.clip(np.ptp(grid.lat_edges) / np.ptp(grid.lon_edges), 0.4, 0.6))
+    figure = style.new_figure(1.8 + 10 * height_to_width)
     panel_columns = figure.subplots(len(_MAPPED_SCORES), 2).T
     for panels, coordinate in zip(panel_columns, degrees, strict=True):
         fields = _mse_by_cell(grid, degrees[coordinate])

@@ -23,14 +23,14 @@ _TIDY_TABLES = [
 _DISPLAY_TABLES = [
     *("errors", "own-samples", "quantiles", "skill", "along-track", "cross-track", "coverage", "ensembles"),
     *("wind", "pressure", "seeds", "latitude", "longitude", "dropped", "models", "campaign"),
-    "wrf-configuration",
+    *("wrf-configuration", "settings", "trials"),
     *("by-turn", "by-intensity", "by-region", "by-month", "by-season"),
     *(f"correction-table-{number}" for number in range(2, 6)),
     *(f"lfinformer-table-{number}" for number in range(2, 9)),
 ]
 _FIGURES = [
     *("error-by-lead", "error-by-season", "error-by-group", "tracks-typical", "tracks-worst", "tracks-turns"),
-    *("forecast-against-observed", "mse-split", "mse-maps", "sweep-history"),
+    *("forecast-against-observed", "mse-split", "mse-maps", "sweep-history", "learning-curves", "ranking"),
 ]
 # Every file that the report on one study may have. A study checks these before it starts any work.
 REPORT_FILES = [

@@ -3,13 +3,17 @@
 Pandas's `to_latex` would leave Greek and Chinese letters as they are, and pdflatex stops at those.
 """
 
+import textwrap
 from unicodedata import normalize
 
-from tcsys.verify.report.display import Cell, DisplayTable
+from tcsys.verify.report.display import GAP_LETTERS, Cell, DisplayTable, Heading
 from tcsys.verify.significance import BEST, TIED
 
-# A table with more rows is split over pages.
-_MAX_ROWS_ON_PAGE = 44
+# A table with more lines is split over pages.
+_MAX_LINES_ON_PAGE = 44
+# How many letters of 8 pt type fit in the 345 pt line of the article class. A wider table is set in parts.
+_LINE_LETTERS = 84
+_SMALL_TYPE = r"\footnotesize\setlength{\tabcolsep}{4pt}"
 _EMPHASIS = {BEST: r"\textbf", TIED: r"\textit"}
 _SHRINK_TO_LINE_WIDTH = r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%"
 _GREEK_NAMES = """
@@ -32,6 +36,7 @@ _SPELLINGS = {
     "±": r"$\pm$",
     "°": r"$^\circ$",
     "²": r"$^2$",
+    "•": r"$\bullet$",
     "†": r"$\dagger$",
     **{letter: f"$\\{name}$" for letter, name in _GREEK.items()},
     # LaTeX has no names for the Greek letters that look like Latin ones.
@@ -47,40 +52,46 @@ _LETTER_DEFINITION = (
 
 def latex_table(table: DisplayTable) -> str:
     """A file for `\\input`. It needs the booktabs, graphicx and longtable packages."""
-    alignment = "".join("r" if is_numeric else "l" for is_numeric in table.numeric)
-    head = _head(table)
-    body = [_row(list(map(_cell, cells))) for cells in table.cells]
+    parts = table.split(_LINE_LETTERS)
     note = [rf"\par\smallskip{{\footnotesize {_escape(table.note)}\par}}"] if table.note else []
-    if len(body) > _MAX_ROWS_ON_PAGE:
-        lines = [
-            rf"{{\footnotesize\begin{{longtable}}{{{alignment}}}",
-            _row([_caption(table)]),
-            *head,
-            r"\endfirsthead",
-            *head,
-            r"\endhead",
-            *body,
-            r"\bottomrule",
-            r"\end{longtable}}",
-            *note,
-        ]
+    if sum(map(_count_lines, parts)) > _MAX_LINES_ON_PAGE:
+        lines = ["{" + _SMALL_TYPE]
+        for part in parts:
+            lines += _longtable(part, is_first=part is parts[0])
+        lines += [*note, "}"]
     else:
-        lines = [
-            r"\begin{table}",
-            r"\centering\small",
-            _caption(table),
-            _SHRINK_TO_LINE_WIDTH,
-            rf"\begin{{tabular}}{{{alignment}}}",
-            *head,
-            *body,
-            r"\bottomrule",
-            r"\end{tabular}}",
-            *note,
-            r"\end{table}",
-        ]
+        lines = [r"\begin{table}", r"\centering" + _SMALL_TYPE, _caption(table)]
+        for part in parts:
+            lines += _tabular(part)
+        lines += [*note, r"\end{table}"]
     if any(_LETTER_MACRO in line for line in lines):
         lines.insert(0, _LETTER_DEFINITION)
     return "\n".join([r"% Needs \usepackage{booktabs,graphicx,longtable}", *lines, ""])
+
+
+def _tabular(table: DisplayTable) -> list[str]:
+    # Only a line narrower than the article class's shrinks it.
+    begin = [_SHRINK_TO_LINE_WIDTH, rf"\begin{{tabular}}{{{_alignment(table)}}}"]
+    return [*begin, *_head(table), *_body(table), r"\end{tabular}}\par\medskip"]
+
+
+def _longtable(table: DisplayTable, is_first: bool) -> list[str]:
+    head = _head(table)
+    # Every longtable takes a number, which a later part must give back.
+    begin = [] if is_first else [r"\addtocounter{table}{-1}"]
+    caption = _caption(table) if is_first else rf"\caption[]{{{_escape(table.title)}, continued.}}"
+    begin += [rf"\begin{{longtable}}{{{_alignment(table)}}}", _row([caption])]
+    return [*begin, *head, r"\endfirsthead", *head, r"\endhead", *_body(table), r"\end{longtable}"]
+
+
+def _alignment(table: DisplayTable) -> str:
+    return "".join("r" if is_numeric else "l" for is_numeric in table.numeric)
+
+
+def _count_lines(table: DisplayTable) -> int:
+    """About how many lines the table takes, with its headings and rules."""
+    row_lines = [max(map(len, map(_wrap, [cell.text for cell in row], table.widths))) for row in table.cells]
+    return 4 + sum(row_lines)
 
 
 def _caption(table: DisplayTable) -> str:
@@ -94,7 +105,7 @@ def _head(table: DisplayTable) -> list[str]:
     lines = [r"\toprule"]
     if spans := table.group_spans:
         lines.append(_row([rf"\multicolumn{{{width}}}{{c}}{{{_escape(group)}}}" for group, width in spans]))
-    lines.append(_row([_escape(heading.name) for heading in table.headings]))
+    lines.append(_row(list(map(_heading, table.headings, table.widths, _alignment(table)))))
     lines.append(r"\midrule")
     return lines
 
@@ -103,11 +114,31 @@ def _row(cells: list[str]) -> str:
     return " & ".join(cells) + r" \\"
 
 
-def _cell(cell: Cell) -> str:
-    text = _escape(cell.text)
-    if cell.is_number:
-        text = text.replace("-", "$-$")
+def _body(table: DisplayTable) -> list[str]:
+    return [*(_row(list(map(_cell, cells, table.widths))) for cells in table.cells), r"\bottomrule"]
+
+
+def _heading(heading: Heading, width: int, alignment: str) -> str:
+    return _stack(_wrap(heading.name, width), "b", alignment)
+
+
+def _cell(cell: Cell, width: int) -> str:
+    if not cell.is_number:
+        return _stack(_wrap(cell.text, width), "t", "l")
+    text = _escape(cell.text).replace("-", "$-$")
     return f"{_EMPHASIS[cell.mark]}{{{text}}}" if cell.mark else text
+
+
+def _wrap(text: str, width: int) -> list[str]:
+    return textwrap.wrap(normalize("NFC", text), width - GAP_LETTERS, break_on_hyphens=False) or [""]
+
+
+def _stack(lines: list[str], position: str, alignment: str) -> str:
+    """The lines as one cell, whose top ("t") or bottom ("b") line is level with its row."""
+    text = r"\\".join(map(_escape, lines))
+    if len(lines) == 1:
+        return text
+    return rf"\begin{{tabular}}[{position}]{{@{{}}{alignment}@{{}}}}{text}\end{{tabular}}"
 
 
 def _escape(text: str) -> str:

@@ -19,10 +19,11 @@ from tcsys.core.errors import UserError
 from tcsys.core.sphere import Floats, displace, unwrap_longitudes, wrap_180
 from tcsys.core.storage import write_atomically
 from tcsys.tracks.validation import validate_forecasts, validate_tracks
-from tcsys.verify.basis import BasisLabels, basis_by_model
+from tcsys.verify.basis import basis_by_model
 from tcsys.verify.inputs import without_past_positions
 from tcsys.verify.notes import describe_leads
 from tcsys.verify.report import style
+from tcsys.verify.report.names import ModelLabels
 
 
 class _Cone(NamedTuple):
@@ -45,6 +46,36 @@ _MAX_STRETCH_LAT = 60
 _MAX_STORMS_IN_TITLE = 3
 
 
+class MapFrame(NamedTuple):
+    """A map's edges in degrees. A degree of latitude is drawn `stretch` times as long as one of longitude."""
+
+    west: float
+    east: float
+    south: float
+    north: float
+    stretch: float
+
+    @classmethod
+    def around(
+        cls, lon: Floats, lat: Floats, height_to_width: float, margin: float = _MARGIN_FACTOR
+    ) -> "MapFrame":
+        """The frame of this shape that is `margin` times as large as these points need."""
+        middle_lon = _middle(lon)
+        middle_lat = _middle(lat)
+        stretch = float(1 / np.cos(np.radians(min(abs(middle_lat), _MAX_STRETCH_LAT))))
+        lat_span = margin * max(
+            float(np.ptp(lat)), float(np.ptp(lon)) * height_to_width / stretch, _MIN_SPAN_DEGREES
+        )
+        lon_span = lat_span * stretch / height_to_width
+        return cls(
+            west=middle_lon - lon_span / 2,
+            east=middle_lon + lon_span / 2,
+            south=max(middle_lat - lat_span / 2, -90),
+            north=min(middle_lat + lat_span / 2, 90),
+            stretch=stretch,
+        )
+
+
 def forecast_map(forecasts: pd.DataFrame, tracks: pd.DataFrame, path: str | Path) -> None:
     """Draw the forecasts from one start, or a few, with their storms' tracks, to a .png or .pdf file."""
     path = Path(path)
@@ -53,10 +84,10 @@ def forecast_map(forecasts: pd.DataFrame, tracks: pd.DataFrame, path: str | Path
         raise UserError(f"{path}: a map's name must end in .png or .pdf")
     forecasts = without_past_positions(validate_forecasts(forecasts))
     tracks = validate_tracks(tracks)
-    labels = BasisLabels(basis_by_model(forecasts), forecasts["model"].unique())
+    labels = ModelLabels(basis_by_model(forecasts), forecasts["model"].unique())
     style_numbers = {model: number for number, model in enumerate(forecasts["model"].unique())}
     with style.styled():
-        figure = style.new_figure(6.2, 7.5)
+        figure = style.new_figure(5.3)
         axes = figure.add_subplot()
         draw_forecasts(axes, forecasts, tracks, style_numbers, labels, height_to_width=0.72, past_hours=120)
         style.add_legend(figure, [axes])
@@ -70,7 +101,7 @@ def draw_forecasts(
     forecasts: pd.DataFrame,
     tracks: pd.DataFrame,
     style_numbers: Mapping[str, int],
-    labels: BasisLabels,
+    labels: ModelLabels,
     height_to_width: float = 1.0,
     past_hours: int = 24,
 ) -> None:
@@ -99,7 +130,7 @@ def draw_forecasts(
             days = _whole_days(forecast["lead"])
             axes.plot(forecast["lon"], forecast["lat"], **line, markevery=days, label=label, zorder=4)
             if model == model_with_cones:
-                drawn_points += _draw_cones(axes, forecast, line["color"], model)
+                drawn_points += _draw_cones(axes, forecast, line["color"], labels.name(model))
     lon, lat = np.concatenate(drawn_points).T
     draw_base_map(axes, lon, lat, height_to_width)
     axes.set_title(_title(forecasts, tracks))
@@ -107,19 +138,8 @@ def draw_forecasts(
 
 def draw_base_map(axes: Axes, lon: Floats, lat: Floats, height_to_width: float) -> None:
     """Draw land and a graticule round these points, in a frame of this shape."""
-    middle_lon = _middle(lon)
-    middle_lat = _middle(lat)
-    # A degree of latitude is this many times as long as a degree of longitude.
-    stretch = 1 / np.cos(np.radians(min(abs(middle_lat), _MAX_STRETCH_LAT)))
-    lat_span = _MARGIN_FACTOR * max(np.ptp(lat), np.ptp(lon) * height_to_width / stretch, _MIN_SPAN_DEGREES)
-    lon_span = lat_span * stretch / height_to_width
-    west = middle_lon - lon_span / 2
-    east = middle_lon + lon_span / 2
-    south = float(max(middle_lat - lat_span / 2, -90))
-    north = float(min(middle_lat + lat_span / 2, 90))
-
-    box = (west - 1, south - 1, east + 1, north + 1)
-    land = [_clip_to_box(outline, box) for outline in land_outlines(west, east, south, north)]
+    west, east, south, north, stretch = MapFrame.around(lon, lat, height_to_width)
+    land = land_within(west, east, south, north)
     axes.add_collection(PolyCollection(land, facecolor="#EDE9DF", edgecolor="none", zorder=0), autolim=False)
     coasts = PolyCollection(land, facecolor="none", edgecolor="#8C8C8C", linewidth=0.4, zorder=2)
     axes.add_collection(coasts, autolim=False)
@@ -130,10 +150,16 @@ def draw_base_map(axes: Axes, lon: Floats, lat: Floats, height_to_width: float) 
     axes.grid(linewidth=0.4)
 
 
+def land_within(west: float, east: float, south: float, north: float) -> list[Floats]:
+    """The (points, 2) outlines of the land in a frame, cut off just outside it."""
+    box = (west - 1, south - 1, east + 1, north + 1)
+    return [_clip_to_box(outline, box) for outline in land_outlines(west, east, south, north)]
+
+
 def label_degrees(axis: Axis, coordinate: str) -> None:
     """Mark an axis of "lat" or "lon" with ticks such as 20°N or 135°E."""
     hemispheres = "NS" if coordinate == "lat" else "EW"
-    axis.set_major_locator(MaxNLocator(5, steps=[1, 2, 3, 5, 10], integer=True))
+    axis.set_major_locator(MaxNLocator("auto", steps=[1, 2, 3, 5, 10], integer=True))
     axis.set_major_formatter(FuncFormatter(partial(_format_degrees, hemispheres)))
 
 

@@ -13,6 +13,7 @@ from typing import NamedTuple
 import pandas as pd
 
 from tcsys.verify.report.display import Cell, DisplayTable, Heading, number_cell
+from tcsys.verify.report.names import display_name
 from tcsys.verify.report.presentation import COORDINATE_NAMES, SCORE_NAMES, Presentation
 from tcsys.verify.scores import VerificationResult
 from tcsys.verify.significance import BEST, rank_models
@@ -110,12 +111,12 @@ def paper_tables(shown: Presentation) -> Iterator[DisplayTable]:
             our_models = [str(row[0]) if OURS in row else "" for row in rows]
             labels = shown.labels_of(filter(None, our_models))
             for row, model in zip(rows, our_models, strict=True):
-                if model:
-                    row[0] = Cell(model, labels.tagged(model))
+                row[0] = Cell(str(row[0]), labels.tagged(model) if model else display_name(str(row[0])))
             sentences = [
                 _describe_samples(shown.result, published.leads),
                 f"The published figures are from other data ({paper.source}), so they show the size of the "
                 "errors, and cannot be ranked against ours.",
+                "Only the models of that table are shown.",
                 _explain_bold(rows),
                 _REMARKS.get(f"{key}-{number}"),
             ]
@@ -125,6 +126,7 @@ def paper_tables(shown: Presentation) -> Iterator[DisplayTable]:
                 caption=" ".join(filter(None, sentences)),
                 headings=_headings(published),
                 rows=rows,
+                label_columns=len(published.label_names) + 1,
                 note=f"Our rows only. {labels.note}" if labels.note else "",
                 row_basis=[shown.rules.basis.get(model, "") for model in our_models],
             )

@@ -1,10 +1,12 @@
 """What a report shows of a result: the lead of its figures, the models that get a colour or a map, and their names."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
+from typing import Any
 
-from tcsys.verify.basis import BasisLabels
 from tcsys.verify.lead_errors import LeadErrors
+from tcsys.verify.report import style
+from tcsys.verify.report.names import ModelLabels
 from tcsys.verify.scores import VerificationResult
 
 COORDINATE_NAMES = {"lat": "latitude", "lon": "longitude"}
@@ -22,21 +24,26 @@ SCORE_NAMES = {
 }
 _HEADLINE_LEAD = 72
 # No more can be told apart in one figure.
-_MAX_COLOURED_MODELS = 7
+_MAX_COLOURED_MODELS = len(style.COLOURS)
+_MAX_LISTED_NAMES = 6
 
 
 class Presentation:
-    """A result, and the choices that all its tables and figures share. None of them changes a score."""
+    """A result, and the choices that all its tables and figures share. None of them changes a score.
 
-    def __init__(self, result: VerificationResult) -> None:
+    `earlier_styles` are the `style_numbers` of the report's earlier chapters.
+    """
+
+    def __init__(self, result: VerificationResult, earlier_styles: Mapping[str, int] | None = None) -> None:
+        self._earlier_styles = earlier_styles or {}
         self.result = result
         self.rules = result.rules
         self.leads = result.main_leads
         # The page's banner and the figures treat a label as shared if every scored model has it.
         self.labels = self.labels_of(result.scores["model"].unique() if self.leads else result.rules.models)
 
-    def labels_of(self, models: Iterable[str]) -> BasisLabels:
-        return BasisLabels(self.rules.basis, models)
+    def labels_of(self, models: Iterable[str]) -> ModelLabels:
+        return ModelLabels(self.rules.basis, models)
 
     def label(self, model: str) -> str:
         return self.labels.tagged(model)
@@ -74,3 +81,46 @@ class Presentation:
         """The models with a colour each, in that order: the mapped ones, CLIPER, and the best of the rest."""
         cliper = [model for model in self.ranking if model == self.rules.cliper]
         return list(dict.fromkeys([*self.mapped_models, *cliper, *self.ranking]))[:_MAX_COLOURED_MODELS]
+
+    @cached_property
+    def style_numbers(self) -> dict[str, int]:
+        """The style that each model with a colour has in every figure. Colours that are left go to unranked models."""
+        trials = self.result.inputs.trials
+        swept = [] if trials is None else trials["model"].unique()
+        models = list(dict.fromkeys([*self.coloured_models, *self.result.scores["model"].unique(), *swept]))
+        models = models[:_MAX_COLOURED_MODELS]
+        numbers: dict[str, int] = {}
+        for model in sorted(models, key=lambda model: model not in self._earlier_styles):
+            free = [number for number in range(_MAX_COLOURED_MODELS) if number not in numbers.values()]
+            earlier = self._earlier_styles.get(model)
+            numbers[model] = earlier if earlier in free else free[0]
+        return numbers
+
+    def line_style(self, model: str) -> dict[str, Any]:
+        """The `plot` arguments of a model. One with no colour is grey, and the legend has it among the "others"."""
+        if model not in self.style_numbers:
+            return {
+                "color": style.FAINT_GREY,
+                "linewidth": 0.7,
+                "zorder": 1,
+                "label": style.legend_label("others"),
+            }
+        return style.line_style(self.style_numbers[model]) | {"label": style.legend_label(self.label(model))}
+
+    def say_which_are_shown(self, models: Sequence[str], reason: str) -> str:
+        """A sentence, with a space before it, if some scored models are not among these. `reason` describes these."""
+        scored = self.result.scores["model"].unique()
+        absent = [self.labels.name(model) for model in scored if model not in models]
+        if not absent:
+            return ""
+        count = f"{len(scored) - len(absent)} of the {len(scored)} models"
+        return f" Shows {count}, {reason}, and not {list_names(absent, 'or')}."
+
+
+def list_names(names: Sequence[str], conjunction: str) -> str:
+    """Such as "A, B and C". A long list ends with a count of the rest."""
+    if len(names) > _MAX_LISTED_NAMES:
+        named = _MAX_LISTED_NAMES - 1
+        names = [*names[:named], f"{len(names) - named} others"]
+    *first, last = names
+    return f"{', '.join(first)} {conjunction} {last}" if first else last

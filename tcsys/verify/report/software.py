@@ -25,6 +25,6 @@ def versions() -> dict[str, str]:
 
 
 def source_checksums() -> list[str]:
-    """The checksums of all of tcsys's code, the page's template and the published tables."""
+    """The checksums of all of tcsys's code, the page's template and script, and the published tables."""
     files = sorted(_PACKAGE_FOLDER.rglob("*"))
-    return [checksum(file) for file in files if file.suffix in (".py", ".html", ".csv")]
+    return [checksum(file) for file in files if file.suffix in (".py", ".html", ".js", ".csv")]

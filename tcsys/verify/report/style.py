@@ -1,6 +1,7 @@
 """The look that all figures share, and their bytes as PNG or PDF."""
 
 import io
+import math
 import textwrap
 import warnings
 from collections.abc import Iterator, Sequence
@@ -14,15 +15,18 @@ from matplotlib.figure import Figure
 # Okabe and Ito's colour-blind-safe set, less black, which is the best track's, and yellow, which is faint.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#7F7F7F")
 FAINT_GREY = "#C4C4C4"
-_WIDTH_INCHES = 9.0
+DARK_GREY = "#444444"
+# At this width, 10 pt type is still 7 pt in the 345 pt line of LaTeX's article class.
+_WIDTH_INCHES = 6.8
 _MARKERS = "os^DvPX<>*"
 _DASHES = ("-", "--", ":", "-.")
-_DPI = 170
+_DPI = 200
+_LINE_INCHES = 0.2
 _FOOTNOTE_COLOUR = "#8A3B00"
-_FOOTNOTE_LETTERS_PER_INCH = 15
+_FOOTNOTE_LETTERS_PER_INCH = 16
 # The width of a legend's entry: its line and margins, and each letter of its label.
-_LEGEND_HANDLE_INCHES = 0.65
-_LEGEND_LETTER_INCHES = 0.052
+_LEGEND_HANDLE_INCHES = 0.5
+_LEGEND_LETTER_INCHES = 0.06
 _SETTINGS: dict[Any, Any] = {
     # Both come with Matplotlib. The first matches a journal's Times, and is three times as quick to embed.
     "font.family": ["STIXGeneral", "DejaVu Sans"],
@@ -37,6 +41,8 @@ _SETTINGS: dict[Any, Any] = {
     "axes.titley": 1.0,
     "grid.color": "#E4E4E4",
     "legend.frameon": False,
+    "legend.columnspacing": 0.8,
+    "legend.handletextpad": 0.2,
     "lines.linewidth": 1.4,
     "lines.markersize": 4,
     # Publishers refuse Type 3 fonts.
@@ -73,9 +79,9 @@ def line_style(index: int) -> dict[str, Any]:
     }
 
 
-def new_figure(height: float, width: float = _WIDTH_INCHES) -> Figure:
+def new_figure(height: float) -> Figure:
     # The compressed kind of constrained layout allows for maps, whose aspect is fixed.
-    return Figure(figsize=(width, height), layout="compressed")
+    return Figure(figsize=(_WIDTH_INCHES, height), layout="compressed")
 
 
 def legend_label(text: str) -> str:
@@ -93,12 +99,20 @@ def add_legend(figure: Figure, panels: Sequence[Axes]) -> None:
     entry_inches = _LEGEND_HANDLE_INCHES + _LEGEND_LETTER_INCHES * longest_label
     columns = max(1, int(figure.get_figwidth() / entry_inches))
     figure.legend(handle_by_label.values(), handle_by_label.keys(), loc="outside upper center", ncols=columns)
+    _make_taller(figure, math.ceil(len(handle_by_label) / columns))
 
 
 def add_footnote(figure: Figure, text: str) -> None:
     if text:
         line_length = int(_FOOTNOTE_LETTERS_PER_INCH * figure.get_figwidth())
-        figure.supxlabel(textwrap.fill(text, line_length), fontsize=9.5, color=_FOOTNOTE_COLOUR)
+        lines = textwrap.wrap(text, line_length)
+        figure.supxlabel("\n".join(lines), fontsize="medium", color=_FOOTNOTE_COLOUR)
+        _make_taller(figure, len(lines))
+
+
+def _make_taller(figure: Figure, lines: int) -> None:
+    """Make room for lines of text, so that they do not squeeze the panels."""
+    figure.set_figheight(figure.get_figheight() + _LINE_INCHES * lines)
 
 
 def render(figure: Figure, file_format: str) -> bytes:

@@ -1,7 +1,7 @@
 """The report's tables for reading, pivoted from the tidy tables."""
 
 import math
-from collections.abc import Callable, Hashable, Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
@@ -13,11 +13,9 @@ from tcsys.verify.bootstrap import MIN_STORMS
 from tcsys.verify.breakdowns import NO_SHARP_TURN, SHARP_TURN
 from tcsys.verify.dropped import DROP_REASONS
 from tcsys.verify.report.display import MISSING_NUMBER, Cell, DisplayTable, Heading, number_cell
+from tcsys.verify.report.frames import TidyRow, display_table, number_cells, pivot_cells
 from tcsys.verify.report.presentation import COORDINATE_NAMES, SCORE_NAMES, Presentation
 from tcsys.verify.rules import NO_FALLBACK_SUFFIX, ComparisonRules
-
-# One row of a tidy table, by column name.
-_TidyRow = Mapping[Hashable, Any]
 
 
 class _ColumnGroup(NamedTuple):
@@ -39,6 +37,8 @@ class _TableByLead(NamedTuple):
 
 _INTERVALS = f"Square brackets give the 95% interval over storms, which needs {MIN_STORMS} of them."
 _CROSSED_BASIS_MARK = "†"
+_ON_COMMON_SAMPLE = "those on the common sample"
+_LOWEST_MARK = "•"
 _TABLES_BY_LEAD = [
     _TableByLead(
         name="skill",
@@ -116,13 +116,6 @@ _GROUPINGS = {
 }
 # Columns of tidy tables, and their headings.
 _SIZE_HEADINGS = {"n": "samples", "storms": "storms"}
-_MODEL_TEXT_HEADINGS = {
-    "state": "state",
-    "seeds": "seeds",
-    "reason": "reason",
-    "corrects": "corrects",
-    "fallback_leads": "falls back at, h",
-}
 
 
 def headline_table(shown: Presentation) -> DisplayTable | None:
@@ -135,7 +128,7 @@ def headline_table(shown: Presentation) -> DisplayTable | None:
     if (scores["n"] == 0).any():
         caption += " Round brackets give a model's error on its own n samples, which cannot be compared with the rest."
     cells = _errors_by_lead(shown, scores, shown.leads, _models_in(shown, scores))
-    return _display(shown, cells, name="errors", title="Mean position error", caption=caption)
+    return display_table(shown, cells, name="errors", title="Mean position error", caption=caption)
 
 
 def score_tables(shown: Presentation) -> Iterator[DisplayTable]:
@@ -153,16 +146,16 @@ def score_tables(shown: Presentation) -> Iterator[DisplayTable]:
             leads = sorted(rows.loc[rows[group.score].notna(), "lead"].unique())
             if table.name == "coverage" and leads:
                 leads = shown.leads
-            cells = _pivot(
+            cells = pivot_cells(
                 _at_shown_leads(shown, scores), partial(_score_cell, shown.rules, group), "model", "lead"
             )
             cells = cells.reindex(index=_models_in(shown, rows), columns=leads)
             blocks.append(cells.set_axis(_lead_headings(leads, group.heading), axis="columns"))
         cells = pd.concat(blocks, axis="columns")
-        caption = table.caption
+        caption = table.caption + shown.say_which_are_shown(list(cells.index), "those that have this score")
         if any(isinstance(cell, Cell) and _CROSSED_BASIS_MARK in cell.text for cell in cells.to_numpy().flat):
             caption += f" {_CROSSED_BASIS_MARK} The two differ in basis, so this is not a fair contest."
-        yield _display(shown, cells, name=table.name, title=table.title, caption=caption)
+        yield display_table(shown, cells, name=table.name, title=table.title, caption=caption)
 
 
 def coordinate_tables(shown: Presentation) -> Iterator[DisplayTable]:
@@ -176,10 +169,13 @@ def coordinate_tables(shown: Presentation) -> Iterator[DisplayTable]:
         "Forecast minus observed, on the common sample. Bias, MAE and RMSE are in degrees, and MAPE in per cent. "
         "The MSE is in square degrees, and the last three columns add up to it."
     )
+    caption += shown.say_which_are_shown(sample.models, _ON_COMMON_SAMPLE)
     for coordinate, name in COORDINATE_NAMES.items():
         headings = {f"{coordinate}_{score}": heading for score, heading in SCORE_NAMES.items()}
-        cells = _number_cells(scores, headings, decimals=3)
-        yield _display(shown, cells, name=name, title=f"Error of {name} at {sample.lead} h", caption=caption)
+        cells = number_cells(scores, headings, decimals=3)
+        yield display_table(
+            shown, cells, name=name, title=f"Error of {name} at {sample.lead} h", caption=caption
+        )
 
 
 def breakdown_tables(shown: Presentation) -> Iterator[DisplayTable]:
@@ -204,7 +200,8 @@ def _turn_table(shown: Presentation) -> DisplayTable:
         f"best track bends by {SHARP_TURN_DEGREES}° or more between two {LEG_HOURS} h legs of at least "
         f"{MIN_LEG_KM} km. {_explain_marks(shown, turns)}"
     )
-    return _display(
+    caption += shown.say_which_are_shown(_models_in(shown, turns), _ON_COMMON_SAMPLE)
+    return display_table(
         shown, pd.concat(blocks, axis="columns"), name="by-turn", title="Sharp turns", caption=caption
     )
 
@@ -213,18 +210,19 @@ def _group_table(shown: Presentation, by: str, lead: int) -> DisplayTable:
     """A row for each group of one breakdown, and a column for each coloured model."""
     breakdowns = shown.result.breakdowns
     rows = breakdowns[(breakdowns["by"] == by) & (breakdowns["lead"] == lead)]
-    sizes = _number_cells(rows.drop_duplicates("group").set_index("group"), _SIZE_HEADINGS, decimals=0)
-    errors = _pivot(rows, _error_cell, "group", "model").reindex(
+    sizes = number_cells(rows.drop_duplicates("group").set_index("group"), _SIZE_HEADINGS, decimals=0)
+    errors = pivot_cells(_with_lowest(shown, rows, "group"), _error_cell, "group", "model").reindex(
         index=sizes.index, columns=shown.coloured_models
     )
     labels = shown.labels_of(shown.coloured_models)
     cells = pd.concat([sizes, errors.rename(columns=labels.tagged)], axis="columns").rename_axis(by)
     caption = f"Mean position error in km by {_GROUPINGS[by]}. {_explain_marks(shown, rows)}"
+    caption += shown.say_which_are_shown(shown.coloured_models, "the leading ones and their references")
     if len(shown.coloured_models) < len(shown.ranking):
         caption += (
             " The marks allow for every compared model, and breakdowns.csv has those that are not shown."
         )
-    table = _display(shown, cells, name=f"by-{by}", title=f"Error at {lead} h by {by}", caption=caption)
+    table = display_table(shown, cells, name=f"by-{by}", title=f"Error at {lead} h by {by}", caption=caption)
     return replace(table, note=labels.note, row_basis=[labels.shared] * len(cells))
 
 
@@ -245,15 +243,16 @@ def _dropped_table(shown: Presentation) -> DisplayTable:
     reasons = [reason for reason in DROP_REASONS if reason in dropped and dropped[reason].any()]
     headings = {column: column.replace("_", " ") for column in ["starts", "scored", *reasons]}
     counts = dropped[dropped["lead"] == lead].set_index("model")
-    cells = _number_cells(counts, headings, decimals=0)
+    cells = number_cells(counts, headings, decimals=0)
     caption = (
         "Each start counts once, under the first column that applies. No truth: the best track has no fix at the "
         "valid time. Not shared: outside the common sample, or the model is set aside. Lost track: the forecast ends "
         "before this lead."
     )
+    caption += shown.say_which_are_shown(list(counts.index), "those that are scored at this lead")
     if shown.result.inputs.tropical:
         caption += " Not tropical: at the start or at the valid time. No stage: the best track does not say."
-    return _display(
+    return display_table(
         shown, cells, name="dropped", title=f"Samples kept and dropped at {lead} h", caption=caption
     )
 
@@ -261,115 +260,25 @@ def _dropped_table(shown: Presentation) -> DisplayTable:
 def _seed_table(shown: Presentation, by_seed: pd.DataFrame) -> DisplayTable:
     seed_counts = by_seed.groupby("model")[["seed"]].nunique()
     spread = by_seed.groupby(["model", "lead"])["tpe_km"].agg(["mean", "std"]).reset_index()
-    errors = _pivot(spread, _seed_spread_cell, "model", "lead").reindex(columns=shown.leads)
+    errors = pivot_cells(spread, _seed_spread_cell, "model", "lead").reindex(columns=shown.leads)
     blocks = [
-        _number_cells(seed_counts, {"seed": "seeds"}, decimals=0),
+        number_cells(seed_counts, {"seed": "seeds"}, decimals=0),
         errors.set_axis(_lead_headings(shown.leads), axis="columns"),
     ]
     cells = pd.concat(blocks, axis="columns").loc[_models_in(shown, by_seed)]
     caption = "Mean position error in km of one seed alone: the mean ± the standard deviation over seeds."
-    return _display(shown, cells, name="seeds", title="Spread between seeds", caption=caption)
-
-
-def study_tables(shown: Presentation) -> Iterator[DisplayTable]:
-    """The state and cost of a study's models and cases."""
-    inputs = shown.result.inputs
-    if inputs.models is not None and len(inputs.models):
-        yield _model_table(shown, inputs.models)
-    if inputs.cases is not None and len(inputs.cases):
-        yield _campaign_table(shown, inputs.cases)
-    if inputs.wrf_configuration is not None and len(inputs.wrf_configuration):
-        settings = inputs.wrf_configuration.set_index("setting")
-        caption = "The grids, physics and version with which the finished cases were run."
-        table = _display(
-            shown, settings, name="wrf-configuration", title="WRF's configuration", caption=caption
-        )
-        yield replace(table, note=shown.labels.note)
-
-
-def _model_table(shown: Presentation, models: pd.DataFrame) -> DisplayTable:
-    models = models.assign(seeds=_describe_seeds(models)).set_index("model")
-    texts = models[list(_MODEL_TEXT_HEADINGS)].astype("str").fillna("")
-    is_used = texts.ne("").any()
-    blocks = [
-        texts.loc[:, is_used].rename(columns=_MODEL_TEXT_HEADINGS),
-        _number_cells(models, {"validation_km_per_day": "validation, km a day"}, decimals=1),
-        _number_cells(models, {"train_seconds": "training, s"}, decimals=1),
-        _number_cells(models, {"inference_ms": "inference, ms"}, decimals=3),
-    ]
-    cells = pd.concat(blocks, axis="columns")
-    caption = (
-        "Validation is on each model's own leads and samples. Inference is for one start, batched on a CPU."
-    )
-    return _display(shown, cells, name="models", title="Models", caption=caption)
-
-
-def _describe_seeds(models: pd.DataFrame) -> list[str]:
-    """Such as "2 of 3" for each model that has seeds, and nothing for the others."""
-    counts = models.reindex(columns=["seeds", "seeds_wanted"]).astype(float).fillna(0)
-    return [f"{seeds:.0f} of {wanted:.0f}" if wanted else "" for seeds, wanted in counts.to_numpy()]
-
-
-def _campaign_table(shown: Presentation, cases: pd.DataFrame) -> DisplayTable:
-    ending = cases["cause"].where(cases["state"] == "failed", cases["track"])
-    ending = ending.astype("str").fillna("").rename("track or cause")
-    totals = cases.groupby([cases["state"], ending])["core_hours"].agg(["size", "sum"])
-    blocks = [
-        _number_cells(totals, {"size": "cases"}, decimals=0),
-        _number_cells(totals, {"sum": "core-hours"}, decimals=2),
-    ]
-    caption = "The cases of all seasons. cases.csv lists them."
-    table = _display(
-        shown, pd.concat(blocks, axis="columns"), name="campaign", title="Campaign", caption=caption
-    )
-    return replace(table, note=shown.labels.note)
-
-
-def _display(
-    shown: Presentation, cells: pd.DataFrame, *, name: str, title: str, caption: str
-) -> DisplayTable:
-    """Make a table from a frame of cells and texts, in which NaN is a missing number.
-
-    The frame's index gives the first columns. Each column's label is a `Heading`, or the name of one with no group.
-    If the index is `model`, the models' basis is shown by tags and a note.
-    """
-    labels = [*cells.index.names, *cells.columns]
-    headings = [label if isinstance(label, Heading) else Heading(str(label)) for label in labels]
-    values = cells.astype(object).map(lambda cell: MISSING_NUMBER if pd.isna(cell) else cell)
-    row_labels = cells.index.to_frame().to_numpy()
-    rows = [[*first, *rest] for first, rest in zip(row_labels, values.to_numpy(), strict=True)]
-    table = DisplayTable(name=name, title=title, caption=caption, headings=headings, rows=rows)
-    if cells.index.name != "model":
-        return table
-    basis_labels = shown.labels_of(model for model in cells.index if model in shown.rules.models)
-    return replace(
-        table,
-        rows=[[Cell(model, basis_labels.tagged(model)), *rest] for model, *rest in rows],
-        note=basis_labels.note,
-        row_basis=[shown.rules.basis.get(model, "") for model in cells.index],
-    )
-
-
-def _pivot(
-    tidy: pd.DataFrame, make_cell: Callable[[_TidyRow], Cell], index: str, columns: str
-) -> pd.DataFrame:
-    """Make a cell of each row of a tidy table, and lay the cells out by two of its columns."""
-    cells = pd.Series([make_cell(row) for row in tidy.to_dict("records")], tidy.index, dtype=object)
-    return tidy[[index, columns]].assign(cell=cells).pivot(index=index, columns=columns, values="cell")
-
-
-def _number_cells(table: pd.DataFrame, headings: Mapping[str, str], decimals: int) -> pd.DataFrame:
-    """Some columns of numbers as cells, under their headings."""
-    cells = table[list(headings)].map(partial(number_cell, decimals=decimals))
-    return cells.rename(columns=headings)
+    caption += shown.say_which_are_shown(list(cells.index), "those with several seeds")
+    return display_table(shown, cells, name="seeds", title="Spread between seeds", caption=caption)
 
 
 def _errors_by_lead(
     shown: Presentation, scores: pd.DataFrame, leads: list[int], models: list[str], group: str = ""
 ) -> pd.DataFrame:
     """A row of mean errors for each model, and below them the numbers of samples and storms."""
-    errors = _pivot(scores, _error_cell, "model", "lead").reindex(index=models)
-    sizes = _number_cells(scores.groupby("lead")[list(_SIZE_HEADINGS)].max(), _SIZE_HEADINGS, decimals=0)
+    errors = pivot_cells(_with_lowest(shown, scores, "lead"), _error_cell, "model", "lead").reindex(
+        index=models
+    )
+    sizes = number_cells(scores.groupby("lead")[list(_SIZE_HEADINGS)].max(), _SIZE_HEADINGS, decimals=0)
     cells = pd.concat([errors, sizes.T]).reindex(columns=leads).rename_axis("model")
     return cells.set_axis(_lead_headings(leads, group), axis="columns")
 
@@ -388,31 +297,44 @@ def _models_in(shown: Presentation, table: pd.DataFrame) -> list[str]:
     return [model for model in shown.rules.models if model in present]
 
 
+def _with_lowest(shown: Presentation, scores: pd.DataFrame, within: str) -> pd.DataFrame:
+    """Add `lowest`: whether a mean error is the least of two or more rivals, among the rows that share `within`."""
+    error_km = scores["tpe_km"].mask(scores["model"].isin(shown.rules.unranked))
+    rivals = error_km.groupby([scores[within], scores["basis"]])
+    return scores.assign(lowest=(error_km == rivals.transform("min")) & (rivals.transform("count") > 1))
+
+
 def _explain_marks(shown: Presentation, scores: pd.DataFrame) -> str:
-    """What the intervals, bold and italics mean, in a table of these mean errors."""
+    """What the intervals and the marks mean, in a table of these mean errors."""
+    sentences = [f"{_LOWEST_MARK} marks the lowest error."] if scores["model"].nunique() > 1 else []
     if scores["storms"].max() < MIN_STORMS:
-        return (
-            f"With fewer than {MIN_STORMS} storms there are no intervals, and no model is marked as the best."
+        sentences.append(f"With fewer than {MIN_STORMS} storms there are no intervals or tests.")
+    else:
+        sentences.append(
+            f"{_INTERVALS} Bold is significantly better than every other model; where none is, italics mark the "
+            "lowest and those not significantly worse (paired, 5%)."
         )
-    text = (
-        f"{_INTERVALS} Bold is significantly better than every other model; where none is, italics mark the lowest "
-        "and those not significantly worse (paired, 5%)."
-    )
-    if len({shown.rules.basis.get(model) for model in scores["model"]}) > 1:
-        text += " A model is ranked only against those with the same basis."
+    if scores["basis"].nunique() > 1:
+        sentences.append("A model is ranked and marked only among those with the same basis.")
     if shown.rules.unranked:
-        text += f" A row marked{NO_FALLBACK_SUFFIX} is a corrector without its fallback, and is not ranked."
-    return text
+        sentences.append(
+            f"A row marked{NO_FALLBACK_SUFFIX} is a corrector without its fallback, and is not ranked."
+        )
+    return " ".join(sentences)
 
 
-def _error_cell(row: _TidyRow) -> Cell:
+def _error_cell(row: TidyRow) -> Cell:
     """The mean error on the common sample, or in round brackets that of a model which is set aside."""
     if row["n"] == 0:
-        return Cell(math.nan, f"({row['tpe_own_km']:.1f}, n={row['n_own']})")
-    return number_cell(row["tpe_km"], mark=row["rank"], low=row["tpe_low_km"], high=row["tpe_high_km"])
+        details = {"own": row["tpe_own_km"], "own n": row["n_own"]}
+        return Cell(math.nan, f"({row['tpe_own_km']:.1f}, n={row['n_own']})", details=details)
+    cell = number_cell(row["tpe_km"], mark=row["rank"], low=row["tpe_low_km"], high=row["tpe_high_km"])
+    if not row["lowest"]:
+        return cell
+    return cell.with_detail("mark", f"lowest {cell.mark}".strip(), f"{_LOWEST_MARK} {cell.text}")
 
 
-def _score_cell(rules: ComparisonRules, group: _ColumnGroup, row: _TidyRow) -> Cell:
+def _score_cell(rules: ComparisonRules, group: _ColumnGroup, row: TidyRow) -> Cell:
     if group.score.startswith("skill"):
         return _skill_cell(rules, group.score.split("_")[1], row)
     if group.score.startswith("cover"):
@@ -420,26 +342,28 @@ def _score_cell(rules: ComparisonRules, group: _ColumnGroup, row: _TidyRow) -> C
     return number_cell(row[group.score], group.decimals)
 
 
-def _skill_cell(rules: ComparisonRules, kind: str, row: _TidyRow) -> Cell:
+def _skill_cell(rules: ComparisonRules, kind: str, row: TidyRow) -> Cell:
     """The skill against "cliper" or "guidance", with its interval and its number of starts."""
     value = row[f"skill_{kind}_pct"]
     if pd.isna(value):
         return MISSING_NUMBER
     cell = number_cell(value, low=row[f"skill_{kind}_low_pct"], high=row[f"skill_{kind}_high_pct"])
-    is_fair = rules.same_basis(row["model"], rules.references[kind][row["model"]])
-    mark = "" if is_fair else f" {_CROSSED_BASIS_MARK}"
-    return Cell(value, f"{cell.text}, n={row[f'n_skill_{kind}']}{mark}")
+    starts = row[f"n_skill_{kind}"]
+    cell = cell.with_detail("n", starts, f"{cell.text}, n={starts}")
+    if rules.same_basis(row["model"], rules.references[kind][row["model"]]):
+        return cell
+    return cell.with_detail("mark", "other basis", f"{cell.text} {_CROSSED_BASIS_MARK}")
 
 
-def _coverage_cell(percent: str, row: _TidyRow) -> Cell:
+def _coverage_cell(percent: str, row: TidyRow) -> Cell:
     cell = number_cell(row[f"cover{percent}_pct"])
     with_radius = row[f"n_radius{percent}"]
     if with_radius == row["n"]:
         return cell
-    return Cell(cell.value, f"{cell.text}, n={with_radius}" if with_radius else "no radius")
+    return cell.with_detail("n", with_radius, f"{cell.text}, n={with_radius}" if with_radius else "no radius")
 
 
-def _seed_spread_cell(row: _TidyRow) -> Cell:
+def _seed_spread_cell(row: TidyRow) -> Cell:
     if pd.isna(row["std"]):
         return MISSING_NUMBER
-    return Cell(row["mean"], f"{row['mean']:.1f} ± {row['std']:.1f}")
+    return Cell(row["mean"], f"{row['mean']:.1f} ± {row['std']:.1f}", details={"sd": row["std"]})
