@@ -72,6 +72,6 @@ def _crossed_basis_notes(scores: pd.DataFrame, rules: ComparisonRules) -> list[s
                 models_by_reference[references[model]].append(model)
     return [
         f"Skill against {reference} is not a fair contest for {', '.join(dict.fromkeys(models))}: the basis differs, "
-        "so one side knew more than the other. Such models are not ranked against each other."
+        "so one side may have known more than the other. Such models are not ranked against each other."
         for reference, models in models_by_reference.items()
     ]

@@ -31,8 +31,10 @@ def noisy_models(tracks, leads=(24,), **km_a_day):
     return pd.concat([noisy(tracks, model, sigma, leads, random) for model, sigma in km_a_day.items()])
 
 
-def perfect_forecasts(tracks):
-    return noisy(tracks, "exact", 0, [24], np.random.default_rng(0))[["storm", "init", "lead", "lat", "lon"]]
+def perfect_forecasts(tracks, lead=24):
+    return noisy(tracks, "exact", 0, [lead], np.random.default_rng(0))[
+        ["storm", "init", "lead", "lat", "lon"]
+    ]
 
 
 def moved(forecasts, model, east_km, north_km=0.0):

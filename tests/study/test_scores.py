@@ -47,7 +47,7 @@ def one_case(model="wrf", **ending):
 
 
 def page_text():
-    return re.sub(r'src="[^"]*"', "", Path("results/report.html").read_text())
+    return re.sub(r'(?s)src="[^"]*"|<script.*?</script>', "", Path("results/report.html").read_text())
 
 
 @pytest.mark.slow
@@ -135,7 +135,7 @@ def test_one_case_beside_forecasters_with_thousands_of_starts(without_figures):
     assert scores.loc[("lstm", 24), "n_own"] == scores.loc[("lstm", 24), "n_skill_cliper"] == 60 * 24
     assert scores.loc[("lstm", 24), "skill_cliper_pct"] == pytest.approx(25, abs=4)
     assert "wrf has the fewest" in page_text()
-    assert re.search(r"wrf .*, n=1 .*\n. lstm .*, n=1440 ", Path("results/tables/skill.md").read_text())
+    assert re.search(r"WRF .*, n=1 .*\n. LSTM .*, n=1440 ", Path("results/tables/skill.md").read_text())
     assert "n=1 at 24 h, n=1 at 48 h" in Path("results/tables/lfinformer-table-4.md").read_text()
     all_starts = pd.read_csv("results/tables/own-samples.csv", index_col="model")
     assert all_starts.loc["lstm", "error 24 h"] == pytest.approx(120 * np.sqrt(np.pi / 2), rel=0.05)

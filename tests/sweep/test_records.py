@@ -75,6 +75,8 @@ def test_the_model_is_the_mean_of_the_best_settings_seeds(sweep, toy_set):
     table = sweep.table()
     assert list(table["trial"]) == ["0000", "0001", "0002"]
     assert list(table.loc[table["chosen"], "settings"]) == ["x=0.6"]
+    last_errors = [float(curve.split()[-1]) for curve in table["curve"]]
+    assert last_errors == pytest.approx(list(table["validation_km_per_day"]), abs=0.01)
 
 
 def test_more_seeds_fit_only_the_new_ones(sweep, toy_set):

@@ -68,7 +68,8 @@ def test_verify_writes_a_report_on_as_little_as_one_forecast():
     forecasts = noisy(tracks, AWKWARD_NAME + "台風", 70, [24], np.random.default_rng(0))
     Path("best.csv").write_text(to_csv(tracks))
     Path("one.csv").write_text(to_csv(forecasts[:1].assign(basis="synthetic")))
-    done = tcsys("verify", "one.csv", "--tracks", "best.csv", "--report", "out")
+    done = tcsys("verify", "one.csv", "--tracks", "best.csv", "--storm", "s201700", "--report", "out")
     assert list(table(done)["n"]) == [1]
     assert done.stderr == f"The report is {Path('out/report.html').resolve()}\n"
     assert done.stdout == Path("out/scores.csv").read_text()
+    assert Path("out/figures/storm-S201700.pdf").exists()

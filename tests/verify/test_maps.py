@@ -10,8 +10,8 @@ from outcomes import noisy, turning_tracks
 
 from tcsys import UserError
 from tcsys.core.coast import land_outlines
-from tcsys.verify.basis import BasisLabels
 from tcsys.verify.report.maps import _clip_to_box, draw_forecasts, forecast_map
+from tcsys.verify.report.names import ModelLabels
 
 TRACKS = turning_tracks()
 
@@ -28,7 +28,7 @@ def test_a_map_does_not_break_at_0_or_180_degrees(lon, side):
         forecasts,
         track,
         {"_a$": 0},
-        BasisLabels({"_a$": "idealised (no claim of skill)"}, ["_a$", "b"]),
+        ModelLabels({"_a$": "idealised (no claim of skill)"}, ["_a$", "b"]),
     )
     west, east = axes.get_xlim()
     assert west < lon < east < west + 30
@@ -47,7 +47,7 @@ def test_a_radius_that_is_missing_at_some_leads_makes_no_cone():
     forecasts = forecasts[forecasts["init"] == TRACKS["time"].iloc[1]]
     forecasts.loc[forecasts["lead"] > 24, "radius90_km"] = np.nan
     axes = Figure().add_subplot()
-    draw_forecasts(axes, forecasts, TRACKS, {"a": 0}, BasisLabels({}, "a"))
+    draw_forecasts(axes, forecasts, TRACKS, {"a": 0}, ModelLabels({}, "a"))
     assert {(patch.get_label(), patch.get_fill()) for patch in axes.patches} == {
         (" 67% radius, a", True),
         (" 90% radius, a: none at 36-72 h", False),

@@ -1,18 +1,23 @@
 """The files of a report, from synthetic outcomes. Few tests draw the figures, which are most of the cost."""
 
 import re
+import zlib
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
+from known_errors import moved, noisy_models, perfect_forecasts
 from outcomes import AWKWARD_NAME, synthetic_outcome, turning_tracks, without_figures  # noqa: F401
 
 from tcsys import UserError
 from tcsys.study import results
 from tcsys.study.paths import StudyPaths
 from tcsys.tracks.tables import to_csv
+from tcsys.verify.inputs import prepare_input
 from tcsys.verify.report import long_csv, write_report
+from tcsys.verify.report.presentation import Presentation
+from tcsys.verify.scores import VerificationResult
 
 TRACKS = turning_tracks()
 OUTCOME = synthetic_outcome(TRACKS, folds=2)
@@ -85,7 +90,7 @@ def test_the_page_stands_alone_and_every_file_says_its_basis(study_paths):
     folder = study_paths.result("report.html").parent
     html = (folder / "report.html").read_text()
     pictures = list(folder.glob("figures/*.png"))
-    assert len(pictures) == html.count('<img src="data:image/png') == html.count("src=") == 10
+    assert len(pictures) == html.count('<img src="data:image/png') == html.count("src=") == 12
     assert all(png.with_suffix(".pdf").read_bytes().startswith(b"%PDF") for png in pictures)
     assert all((folder / link).is_file() for link in re.findall(r'<a href="([^#"]+)"', html))
     assert "<b>" not in html
@@ -179,9 +184,56 @@ def test_the_model_table_shows_a_failure_and_missing_seeds(without_figures):
     tidy = pd.read_csv("results/models.csv", index_col="model")
     assert tidy.loc["gru", ["state", "seeds", "seeds_wanted"]].tolist() == ["failed", 0, 3]
     html = Path("results/report.html").read_text()
-    assert "<td>correct-gru</td><td>done</td><td>1 of 3</td>" in html
+    assert "<td>GRU corrector</td><td>correct-gru</td><td>done</td><td>1 of 3</td>" in html
     assert "<td>gru</td><td>failed</td><td>0 of 3</td><td>every trial diverged</td>" in html
     assert "<td>cliper</td><td>done</td><td></td>" in html
+
+
+@pytest.mark.slow
+def test_the_page_shows_the_best_trials_and_says_that_there_are_more(study_paths):
+    shown = pd.read_csv(study_paths.result("tables/trials.csv")).query("model == 'lstm'")
+    others = OUTCOME.trials.query("model == 'lstm' and not chosen").nsmallest(4, "validation_km_per_day")
+    assert list(shown["trial"]) == [f"fold 1: {name}" for name in ("t3", *others["trial"])]
+    assert "Shows 10 of the 48" in study_paths.result("tables/trials.md").read_text()
+
+
+@pytest.mark.slow
+def test_no_figure_has_type_under_7_pt_at_the_width_of_an_article(study_paths):
+    for path in study_paths.result("figures").glob("*.pdf"):
+        pdf = path.read_bytes()
+        width_pt = float(re.search(rb"/MediaBox \[ 0 0 ([\d.]+)", pdf)[1])
+        # Matplotlib writes the page as the file's first stream.
+        page = zlib.decompressobj().decompress(pdf.partition(b"stream\n")[2])
+        sizes = [float(size) for size in re.findall(rb"([\d.]+)\sTf", page)]
+        assert min(sizes) * 345 / width_pt >= 7, path.name
+
+
+def test_a_model_keeps_its_colour_in_every_chapter():
+    def chapter(earlier, **sigmas):
+        result = VerificationResult(*prepare_input(noisy_models(TRACKS, **sigmas), TRACKS))
+        return Presentation(result, earlier).style_numbers
+
+    first = chapter({}, a=50, b=100, c=200)
+    second = chapter(first, d=20, c=50, a=200)
+    assert (second["a"], second["c"]) == (first["a"], first["c"])
+    assert len(set(second.values())) == 3
+
+
+def test_a_report_opens_with_its_result_and_names_the_leads_of_each_note(without_figures):
+    truth = pd.concat([perfect_forecasts(TRACKS, lead) for lead in (24, 72)])
+    sparse = truth[(truth["lead"] == 24) | (truth["storm"] == "S201700")]
+    forecasts = [moved(truth, "cliper", 200), moved(truth, "lstm", 150), moved(sparse, "few", 300)]
+    write_report(pd.concat(forecasts), TRACKS, "out", sources={"tracks": ["jtwc/"]})
+    _, result, sample, *_, notes = Path("out/scores.md").read_text().split("\n\n")
+    assert result == (
+        "At 72 h, LSTM has the lowest mean position error of 2 models, 150.0 km, and is significantly better than the "
+        "rest. Its skill against CLIPER is 25.0% (95% interval 25.0 to 25.0)."
+    )
+    assert sample == (
+        "That is on 384 common samples from 24 storms of 2017-2019 that formed in the West Pacific, at all stages. "
+        "The truth is the best tracks in jtwc/."
+    )
+    assert "in common with the rest: few at 72 h." in notes
 
 
 def test_a_long_table_is_written_as_a_short_one_is(monkeypatch):

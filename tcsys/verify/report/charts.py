@@ -41,7 +41,7 @@ class _ModelLine(NamedTuple):
 
 def error_by_lead(shown: Presentation, _sample: LeadErrors) -> Iterator[Drawing]:
     """The mean error, and beside it the skill, which parts the curves that lie on each other."""
-    kind = _skill_kind(shown)
+    kind = next(iter(shown.skill_kinds), None)
     figure = style.new_figure(3.1)
     panels = figure.subplots(1, 2 if kind else 1, squeeze=False)[0]
     _plot_against_lead(panels[0], shown, "tpe", "km")
@@ -51,14 +51,6 @@ def error_by_lead(shown: Presentation, _sample: LeadErrors) -> Iterator[Drawing]
         caption += " " + _plot_skill(panels[1], shown, kind)
     style.add_legend(figure, panels)
     yield Drawing(name="error-by-lead", caption=caption, figure=figure)
-
-
-def _skill_kind(shown: Presentation) -> str | None:
-    """The skill to draw: that against the "guidance", unless that is only CLIPER, against which more have one."""
-    scores = shown.result.scores
-    guidance_is_cliper = set(shown.rules.guidance.values()) == {shown.rules.cliper}
-    kinds = ["cliper"] if guidance_is_cliper else ["guidance", "cliper"]
-    return next((kind for kind in kinds if scores[f"skill_{kind}_pct"].notna().any()), None)
 
 
 def _plot_skill(axes: Axes, shown: Presentation, kind: str) -> str:
@@ -72,6 +64,14 @@ def _plot_skill(axes: Axes, shown: Presentation, kind: str) -> str:
     reference = names.pop() if len(names) == 1 else "its guidance"
     axes.set_ylabel(f"skill against {reference}, %")
     caption = f"Beside it is each model's skill against {reference}, on all the samples that those two have."
+    # One poor model, such as persistence, would flatten the differences between the rest.
+    least_skills = scores[scores["lead"].isin(shown.leads)].groupby("model")[f"skill_{kind}_pct"].min()
+    typical_bottom = min(0, least_skills.median())
+    bottom, top = axes.get_ylim()
+    cut = typical_bottom - (top - typical_bottom)
+    if bottom < cut and least_skills.count() > 2:
+        axes.set_ylim(bottom=cut)
+        caption += " What lies far below the rest is cut off."
     if not all(shown.rules.same_basis(model, references[model]) for model in models):
         axes.set_title("not a fair contest where bases differ")
     return caption

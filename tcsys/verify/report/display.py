@@ -22,10 +22,12 @@ _MARKDOWN_EMPHASIS = {BEST: "**", TIED: "*"}
 _MIN_MARKDOWN_WIDTH = 4
 _CSV_DECIMALS = 4
 # On paper, longer text is wrapped, and so is a heading that is wider than both its column and this.
-_MAX_TEXT_LETTERS = 34
+_MAX_TEXT_LETTERS = 28
 _MAX_HEADING_LETTERS = 14
 # The space between two columns.
 GAP_LETTERS = 2
+# The space before a number's interval or count.
+_BEFORE_DETAIL = re.compile(r" (?=\[|n=)")
 # Markdown's and HTML's marks; what would make a link of square brackets; and an underscore at a word's edge.
 _MARKDOWN_SPECIAL = re.compile(r"([\\`*<>|&$~]|(?<=\])[(:]|(?<!\w)_|_(?!\w))")
 
@@ -41,6 +43,11 @@ class Cell:
     text: str
     mark: str = ""
     details: Mapping[str, float | str] = field(default_factory=dict)
+
+    @property
+    def stacked_lines(self) -> list[str]:
+        """A number's text, with its interval and its count each on a line of its own."""
+        return _BEFORE_DETAIL.split(self.text)
 
     def with_detail(self, name: str, value: float | str, text: str) -> "Cell":
         """The cell with one more detail, and with the `text` that shows it."""
@@ -85,6 +92,7 @@ class DisplayTable:
 
     `note` goes under the table, and gives the models' basis. A CSV has no note, so it has `row_basis` as a column.
     The first `label_columns` say what a row is of, and are repeated in each part of a table that is split.
+    A `stacked` table saves width by setting each number's interval and count below it.
     """
 
     name: str
@@ -95,6 +103,7 @@ class DisplayTable:
     note: str = ""
     row_basis: Sequence[str] = ()
     label_columns: int = 1
+    stacked: bool = False
 
     @cached_property
     def cells(self) -> list[list[Cell]]:
@@ -123,13 +132,24 @@ class DisplayTable:
         """The letters that each column takes on paper, with its gap."""
         widths = []
         for heading, is_numeric, *cells in zip(self.headings, self.numeric, *self.cells, strict=True):
-            longest = max(len(cell.text) for cell in cells)
+            texts = [cell.text for cell in cells]
+            if self.stacked and is_numeric:
+                texts = [line for cell in cells for line in cell.stacked_lines]
+            longest = max(map(len, texts))
             body = longest if is_numeric else min(longest, _MAX_TEXT_LETTERS)
             widths.append(max(body, min(len(heading.name), _MAX_HEADING_LETTERS)) + GAP_LETTERS)
         return widths
 
+    def narrowed(self, letters: int) -> "DisplayTable":
+        """The table, stacked if it is wider than this."""
+        return replace(self, stacked=True) if sum(self.widths) > letters else self
+
     def split(self, letters: int) -> list["DisplayTable"]:
-        """The table in parts that are each no wider than this. A group's columns stay together if they can."""
+        """The table in parts that are each no wider than this. It is stacked if that makes them fewer."""
+        return min(self._split_columns(letters), self.narrowed(letters)._split_columns(letters), key=len)
+
+    def _split_columns(self, letters: int) -> list["DisplayTable"]:
+        """A group's columns stay together if they can."""
         labels = list(range(self.label_columns))
         room = letters - sum(self.widths[: self.label_columns])
         others = range(self.label_columns, len(self.headings))

@@ -16,7 +16,7 @@ def explorer_data(shown: Presentation) -> dict[str, object] | None:
         return None
     storms = storm_views(shown)
     models = []
-    for model in shown.result.scores["model"].unique():
+    for model in shown.models:
         models.append(
             {
                 "id": model,

@@ -4,7 +4,7 @@ Pandas's `to_latex` would leave Greek and Chinese letters as they are, and pdfla
 """
 
 import textwrap
-from unicodedata import normalize
+from unicodedata import category, normalize
 
 from tcsys.verify.report.display import GAP_LETTERS, Cell, DisplayTable, Heading
 from tcsys.verify.significance import BEST, TIED
@@ -12,7 +12,7 @@ from tcsys.verify.significance import BEST, TIED
 # A table with more lines is split over pages.
 _MAX_LINES_ON_PAGE = 44
 # How many letters of 8 pt type fit in the 345 pt line of the article class. A wider table is set in parts.
-_LINE_LETTERS = 84
+_LINE_LETTERS = 83
 _SMALL_TYPE = r"\footnotesize\setlength{\tabcolsep}{4pt}"
 _EMPHASIS = {BEST: r"\textbf", TIED: r"\textit"}
 _SHRINK_TO_LINE_WIDTH = r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%"
@@ -37,11 +37,15 @@ _SPELLINGS = {
     "°": r"$^\circ$",
     "²": r"$^2$",
     "•": r"$\bullet$",
+    # LuaLaTeX stops at the mark that stands for a wrongly encoded letter.
+    "\ufffd": "?",
     "†": r"$\dagger$",
     **{letter: f"$\\{name}$" for letter, name in _GREEK.items()},
     # LaTeX has no names for the Greek letters that look like Latin ones.
     **dict(zip("οΑΒΕΖΗΙΚΜΝΟΡΤΧ", "oABEZHIKMNOPTX", strict=True)),  # noqa: RUF001
 }
+# Pdflatex knows these, but stops at them in its default font encoding.
+_T1_LETTERS = "ÐðÞþĐđŊŋĄąĘęĮįǪǫŲų˛«»‹›‚„"  # noqa: RUF001
 _LETTER_MACRO = r"\tcsysletter"
 # Prints a letter where the engine reads Unicode, a CJK package is loaded, or pdflatex knows it; else its code.
 _LETTER_DEFINITION = (
@@ -60,7 +64,7 @@ def latex_table(table: DisplayTable) -> str:
             lines += _longtable(part, is_first=part is parts[0])
         lines += [*note, "}"]
     else:
-        lines = [r"\begin{table}", r"\centering" + _SMALL_TYPE, _caption(table)]
+        lines = [r"\begin{table}", r"\centering" + _SMALL_TYPE, _caption(table), r"\smallskip"]
         for part in parts:
             lines += _tabular(part)
         lines += [*note, r"\end{table}"]
@@ -90,8 +94,7 @@ def _alignment(table: DisplayTable) -> str:
 
 def _count_lines(table: DisplayTable) -> int:
     """About how many lines the table takes, with its headings and rules."""
-    row_lines = [max(map(len, map(_wrap, [cell.text for cell in row], table.widths))) for row in table.cells]
-    return 4 + sum(row_lines)
+    return 4 + sum(max(map(len, _cell_lines(table, row))) for row in table.cells)
 
 
 def _caption(table: DisplayTable) -> str:
@@ -115,17 +118,27 @@ def _row(cells: list[str]) -> str:
 
 
 def _body(table: DisplayTable) -> list[str]:
-    return [*(_row(list(map(_cell, cells, table.widths))) for cells in table.cells), r"\bottomrule"]
+    rows = [_row(list(map(_cell, cells, _cell_lines(table, cells)))) for cells in table.cells]
+    return [*rows, r"\bottomrule"]
+
+
+def _cell_lines(table: DisplayTable, cells: list[Cell]) -> list[list[str]]:
+    """The lines of each cell of a row."""
+    lines = []
+    for cell, width in zip(cells, table.widths, strict=True):
+        lines.append(cell.stacked_lines if cell.is_number and table.stacked else _wrap(cell.text, width))
+    return lines
 
 
 def _heading(heading: Heading, width: int, alignment: str) -> str:
-    return _stack(_wrap(heading.name, width), "b", alignment)
+    return _stack(list(map(_escape, _wrap(heading.name, width))), "b", alignment)
 
 
-def _cell(cell: Cell, width: int) -> str:
+def _cell(cell: Cell, lines: list[str]) -> str:
+    lines = list(map(_escape, lines))
     if not cell.is_number:
-        return _stack(_wrap(cell.text, width), "t", "l")
-    text = _escape(cell.text).replace("-", "$-$")
+        return _stack(lines, "t", "l")
+    text = _stack([line.replace("-", "$-$") for line in lines], "t", "r")
     return f"{_EMPHASIS[cell.mark]}{{{text}}}" if cell.mark else text
 
 
@@ -135,7 +148,7 @@ def _wrap(text: str, width: int) -> list[str]:
 
 def _stack(lines: list[str], position: str, alignment: str) -> str:
     """The lines as one cell, whose top ("t") or bottom ("b") line is level with its row."""
-    text = r"\\".join(map(_escape, lines))
+    text = r"\\".join(lines)
     if len(lines) == 1:
         return text
     return rf"\begin{{tabular}}[{position}]{{@{{}}{alignment}@{{}}}}{text}\end{{tabular}}"
@@ -149,6 +162,10 @@ def _escape(text: str) -> str:
 def _spell(letter: str) -> str:
     if letter in _SPELLINGS:
         return _SPELLINGS[letter]
+    if category(letter) == "Cc":
+        return ""
     if letter.isascii():
         return letter
+    if letter in _T1_LETTERS:
+        return rf"{{\ifdefined\Umathcode\else\fontencoding{{T1}}\selectfont\fi {letter}}}"
     return f"{_LETTER_MACRO}{{{letter}}}{{{ord(letter):04X}}}"

@@ -23,7 +23,7 @@ from tcsys.verify.report.presentation import Presentation
 from tcsys.verify.score_table import sample_warnings
 
 # How many letters of a table fit across A4 at the size in page.html, and across a wide screen.
-_PAPER_LETTERS = 108
+_PAPER_LETTERS = 112
 _SCREEN_LETTERS = 150
 
 

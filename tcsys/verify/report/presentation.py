@@ -39,8 +39,17 @@ class Presentation:
         self.result = result
         self.rules = result.rules
         self.leads = result.main_leads
-        # The page's banner and the figures treat a label as shared if every scored model has it.
-        self.labels = self.labels_of(result.scores["model"].unique() if self.leads else result.rules.models)
+        scores = result.scores
+        self.models: list[str] = list(scores.loc[scores["lead"].isin(self.leads), "model"].unique())
+        # The page's banner and the figures treat a label as shared if every model on the page has it.
+        self.labels = self.labels_of(self.models or result.rules.models)
+
+    @property
+    def skill_kinds(self) -> list[str]:
+        """The skills to show. One against guidance that is only CLIPER would repeat that against CLIPER."""
+        guidance_is_cliper = set(self.rules.guidance.values()) == {self.rules.cliper}
+        kinds = ["cliper"] if guidance_is_cliper else ["guidance", "cliper"]
+        return [kind for kind in kinds if self.result.scores[f"skill_{kind}_pct"].notna().any()]
 
     def labels_of(self, models: Iterable[str]) -> ModelLabels:
         return ModelLabels(self.rules.basis, models)
@@ -87,7 +96,7 @@ class Presentation:
         """The style that each model with a colour has in every figure. Colours that are left go to unranked models."""
         trials = self.result.inputs.trials
         swept = [] if trials is None else trials["model"].unique()
-        models = list(dict.fromkeys([*self.coloured_models, *self.result.scores["model"].unique(), *swept]))
+        models = list(dict.fromkeys([*self.coloured_models, *self.models, *swept]))
         models = models[:_MAX_COLOURED_MODELS]
         numbers: dict[str, int] = {}
         for model in sorted(models, key=lambda model: model not in self._earlier_styles):
@@ -109,11 +118,10 @@ class Presentation:
 
     def say_which_are_shown(self, models: Sequence[str], reason: str) -> str:
         """A sentence, with a space before it, if some scored models are not among these. `reason` describes these."""
-        scored = self.result.scores["model"].unique()
-        absent = [self.labels.name(model) for model in scored if model not in models]
+        absent = [self.labels.name(model) for model in self.models if model not in models]
         if not absent:
             return ""
-        count = f"{len(scored) - len(absent)} of the {len(scored)} models"
+        count = f"{len(self.models) - len(absent)} of the {len(self.models)} models"
         return f" Shows {count}, {reason}, and not {list_names(absent, 'or')}."
 
 

@@ -120,7 +120,7 @@ def _daily_forecasts(shown: Presentation, storms: list[str]) -> pd.DataFrame:
     forecasts = shown.result.test_forecasts
     if "seed" in forecasts:
         forecasts = forecasts[forecasts["seed"].isna()]
-    is_shown = forecasts["storm"].isin(storms) & forecasts["model"].isin(shown.rules.models)
+    is_shown = forecasts["storm"].isin(storms) & forecasts["model"].isin(shown.models)
     forecasts = forecasts.loc[is_shown & (forecasts["lead"] <= max(shown.leads)), FORECAST_COLUMNS]
     day = forecasts["init"].dt.floor("D")
     first_of_day = forecasts["init"].groupby([forecasts["storm"], forecasts["model"], day]).transform("min")

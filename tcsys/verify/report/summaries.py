@@ -143,6 +143,8 @@ def score_tables(shown: Presentation) -> Iterator[DisplayTable]:
             continue
         blocks = []
         for group in table.groups:
+            if table.name == "skill" and group.score.split("_")[1] not in shown.skill_kinds:
+                continue
             leads = sorted(rows.loc[rows[group.score].notna(), "lead"].unique())
             if table.name == "coverage" and leads:
                 leads = shown.leads
