@@ -36,6 +36,7 @@ def _errors_at_lead(comparison: Comparison) -> pd.DataFrame:
         "wind_error_kt": errors.intensity_error("wind_kt"),
         "pressure_error_hpa": errors.intensity_error("pressure_hpa"),
     }
+    # Adding 0.0 turns the -0.0 that rounding leaves into 0.0.
     return pd.DataFrame(
         {
             "start": errors.start_rows[start],
@@ -48,7 +49,10 @@ def _errors_at_lead(comparison: Comparison) -> pd.DataFrame:
             "lon": errors.forecast("lon")[start, model],
             "observed_lat": fix["lat"],
             "observed_lon": fix["lon"],
-            **{name: values[start, model].round(_ERROR_DECIMALS) for name, values in differences.items()},
+            **{
+                name: values[start, model].round(_ERROR_DECIMALS) + 0.0
+                for name, values in differences.items()
+            },
             "start_stage": fixes["stage"].iloc[start_fix].reset_index(drop=True).mask(start_fix == ABSENT),
             "stage": fix["stage"],
             "common": comparison.in_common_sample[start] & is_compared[model],

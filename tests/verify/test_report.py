@@ -230,8 +230,8 @@ def test_a_report_opens_with_its_result_and_names_the_leads_of_each_note(without
         "rest. Its skill against CLIPER is 25.0% (95% interval 25.0 to 25.0)."
     )
     assert sample == (
-        "That is on 384 common samples from 24 storms of 2017-2019 that formed in the West Pacific, at all stages. "
-        "The truth is the best tracks in jtwc/."
+        "That is on 384 common samples from 24 storms of 2017-2019 that formed in the West Pacific or Central "
+        "Pacific, at all stages. The truth is the best tracks in jtwc/."
     )
     assert "in common with the rest: few at 72 h." in notes
 

@@ -215,7 +215,7 @@ def _draw_best_track(axes: Axes, track: pd.DataFrame, inits: "pd.Series[pd.Times
     starts = track[track["time"].isin(inits)]
     after = track[track["time"] >= last_init]
     label = style.legend_label("observed")
-    axes.plot(before["lon"], before["lat"], color="black", linewidth=1.8, label=label, zorder=3)
+    axes.plot(before["lon"], before["lat"], color="black", linewidth=1.8, label=label, zorder=5)
     label = style.legend_label("start")
     axes.plot(starts["lon"], starts["lat"], "o", color="black", markersize=6, label=label, zorder=5)
     if len(after) > 1:
