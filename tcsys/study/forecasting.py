@@ -83,6 +83,7 @@ def make_outcome(
         models=pd.DataFrame(rows, columns=MODEL_COLUMNS).astype({"seeds": "Int64", "seeds_wanted": "Int64"}),
         trials=_trial_table(study_models),
         cases=cases,
+        tropical=settings.tropical,
     )
 
 

@@ -34,7 +34,7 @@ from tcsys.tracks.identity.matching import match_storms
 from tcsys.tracks.read import read_fixes, read_forecasts, read_tracks
 from tcsys.tracks.tables import in_seasons, seasons_of, to_csv
 from tcsys.tracks.validation import refuse_doubled_storms
-from tcsys.verify.inputs import VerificationInput
+from tcsys.verify.inputs import VerificationInput, describe_truth, refuse_without_stages
 from tcsys.wrf.case import Case
 
 # The keys of the study file that decide which cases its campaign has.
@@ -132,6 +132,8 @@ class Study:
         for fold in folds:
             self._check_fold(fold, guided_storms)
             self._check_fixes(fold, guided_storms)
+            if settings.tropical:
+                refuse_without_stages(fold.test)
         self._check_aids(inputs, aids)
         if settings.needs_cubes:
             self._check_cubes(analysis_paths)
@@ -401,13 +403,15 @@ class Study:
     def _make_outcome(self, inputs: StudyInputs, study_models: list[StudyModel]) -> VerificationInput:
         """Forecast the test storms, and add what a reader must know of the campaign if there is one."""
         title = self.settings.title or self.path.stem
+        truth = describe_truth([Path(path).name for path in self._track_paths], self.settings.agency)
         if not self.settings.runs_wrf:
-            return forecasting.make_outcome(inputs, study_models, None, title)
+            return forecasting.make_outcome(inputs, study_models, None, title)._replace(truth=truth)
         campaign = self.campaign()
         states = campaign.planned_states()
         outcome = forecasting.make_outcome(inputs, study_models, status_table(states), title)
         cases_by_build = dict(outdated.count_by_build(list(states.values())))
         return outcome._replace(
+            truth=truth,
             notes=[*outcome.notes, *labels.campaign_notes(campaign)],
             provenance=outcome.provenance | {"cases_by_wrf_build": cases_by_build},
             wrf_configuration=configuration_table(campaign.cases, list(states.values())),

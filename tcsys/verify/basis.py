@@ -5,10 +5,8 @@ from collections.abc import Iterable, Mapping
 
 import pandas as pd
 
-from tcsys.tracks.tables import join_basis
+from tcsys.tracks.tables import join_basis, split_basis
 
-# A semicolon that is not inside brackets.
-_BETWEEN_LABELS = re.compile(r"; (?![^(]*[)])")
 # In a label: what is in brackets, and what follows a comma.
 _LABEL_DETAIL = re.compile(r" *[(][^)]*[)]|,.*")
 
@@ -19,14 +17,14 @@ def basis_by_model(forecasts: pd.DataFrame) -> dict[str, str]:
         return {}
     pairs = forecasts.loc[forecasts["basis"].notna(), ["model", "basis"]].drop_duplicates()
     by_model = pairs[pairs["basis"] != ""].groupby("model", observed=True)["basis"]
-    return {str(model): join_basis(sorted(_split(join_basis(labels)))) for model, labels in by_model}
+    return {str(model): join_basis(sorted(split_basis(join_basis(labels)))) for model, labels in by_model}
 
 
 class BasisLabels:
     """The labels of the models that are shown together. One that they all have is a note, and the others are tags."""
 
     def __init__(self, basis: Mapping[str, str], models: Iterable[str]) -> None:
-        self._labels = {model: _split(basis.get(model, "")) for model in models}
+        self._labels = {model: split_basis(basis.get(model, "")) for model in models}
         labels = dict.fromkeys(label for own in self._labels.values() for label in own)
         self._shared = [label for label in labels if all(label in own for own in self._labels.values())]
         self._unshared = [label for label in labels if label not in self._shared]
@@ -54,10 +52,6 @@ class BasisLabels:
         short = _without_details(label)
         is_ambiguous = sum(_without_details(other) == short for other in self._unshared) > 1
         return label if is_ambiguous or not short else short
-
-
-def _split(basis: str) -> list[str]:
-    return _BETWEEN_LABELS.split(basis) if basis else []
 
 
 def _without_details(label: str) -> str:

@@ -10,9 +10,10 @@ import pytest
 from outcomes import noisy, plain_outcome, without_figures  # noqa: F401
 from support import synthetic_tracks
 
-from tcsys import read_forecasts, score
+from tcsys import UserError, read_forecasts, score
 from tcsys.study import results
 from tcsys.study.paths import StudyPaths
+from tcsys.tracks.tables import to_csv
 
 TRACKS = synthetic_tracks(per_season=20, seasons=range(2017, 2020))
 STORMS = list(TRACKS["storm"].unique())
@@ -140,3 +141,14 @@ def test_one_case_beside_forecasters_with_thousands_of_starts(without_figures):
     all_starts = pd.read_csv("results/tables/own-samples.csv", index_col="model")
     assert all_starts.loc["lstm", "error 24 h"] == pytest.approx(120 * np.sqrt(np.pi / 2), rel=0.05)
     assert all_starts["samples 24 h"].tolist() == [1, 60 * 24, 60 * 24]
+
+
+def test_a_tropical_study_scores_only_tropical_fixes_and_needs_stages(project, tracks):
+    project.study(models=["persistence"], leads=[24], tropical=True)
+    with pytest.raises(UserError, match="needs each fix's stage"):
+        project.open().check()
+    is_late = tracks.groupby("storm").cumcount() >= 20
+    staged = tracks.assign(stage=is_late.map({False: "tropical", True: "extratropical"}))
+    (project.folder / "tracks.csv").write_text(to_csv(staged))
+    # Of each storm's 20 tropical fixes, 4 lack a day of history and 4 a tropical fix a day later.
+    assert list(project.open().run()["n"]) == [12 * tracks.loc[tracks["season"] >= 2018, "storm"].nunique()]
