@@ -44,6 +44,7 @@ class Campaign:
     and `stamps` returns the sizes and dates of the files that they are planned from. While those two are unchanged,
     a status report uses the stored plan. `stamps` is called only when needed, so that a broken template does not
     stop `cancel`. `counterparts` pairs the planned cases with those that release 0.1.0 may have finished for them.
+    The dashboard shows `title`, and takes storms' names and best tracks from the track table that `tracks` returns.
     """
 
     plan: Callable[[], list[Case]]
@@ -53,6 +54,8 @@ class Campaign:
     rehearsal: bool = False
     stamps: Callable[[], object] = list
     counterparts: Callable[[Sequence[Case]], list[KeptCase]] = lambda _: []
+    title: str = "Campaign"
+    tracks: Callable[[], pd.DataFrame | None] = lambda: None
 
     @property
     def cases(self) -> list[Case]:
@@ -111,10 +114,13 @@ class Campaign:
             self._bind_kept_cases()
         cases = self._cases_to_run()
         while cases:
+            from tcsys.campaign.dashboard.board import Board
             from tcsys.campaign.driver import run_cases
 
+            planned_cases = [PlannedCase.from_case(case) for case in self.cases]
+            board = Board(self.paths, planned_cases, self.title, self.rehearsal, self.tracks())
             try:
-                run_cases(cases, self.site, self.paths, self.rehearsal)
+                run_cases(cases, self.site, self.paths, self.rehearsal, board)
             finally:
                 record_speeds(self.cases, self.paths)
             # A case is unfinished now only if the user retried it while the driver ran.

@@ -1,24 +1,31 @@
 """The campaign's driver: it hands cases to Dask workers, longest first, until each is done or has failed."""
 
+import os
+import re
 import shutil
 import signal
 import socket
+import stat
 import threading
 import time
 from bisect import insort
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from datetime import UTC, datetime
 from itertools import groupby
 from pathlib import Path
 from typing import NamedTuple
 
 from distributed import Future
 
-from tcsys.campaign import dashboard, preflight
+from tcsys.campaign import preflight
+from tcsys.campaign.dashboard.board import Board
+from tcsys.campaign.dashboard.server import serve
+from tcsys.campaign.driver_record import DriverRecord, ExpectedCost, describe_driver
 from tcsys.campaign.paths import CampaignPaths
+from tcsys.campaign.speeds import SiteSpeeds
 from tcsys.campaign.state import PREFLIGHT, CaseState, load_state, mark_failed, mark_pending
-from tcsys.campaign.status import DriverRecord, describe_driver
 from tcsys.campaign.task import DISK_FULL_EXIT, CaseTask, TaskExit, run_task
 from tcsys.core import lease
 from tcsys.core.console import progress, say
@@ -38,6 +45,8 @@ _COOL_DOWN_S = 3
 _MAX_CRASHES = 3
 # SIGKILL and SIGTERM come from outside, and are interruptions. Any other signal or error code is a crash.
 _CODES_WITHOUT_CRASH = (0, -signal.SIGKILL, -signal.SIGTERM)
+# About what a rehearsed case takes when its stand-in does not wait.
+_REHEARSAL_OVERHEAD_S = 2
 
 
 class _RunningTask(NamedTuple):
@@ -55,7 +64,7 @@ class _FinishedCase(NamedTuple):
     storm: str
 
 
-def run_cases(cases: Sequence[Case], site: Site, paths: CampaignPaths, rehearsal: bool) -> None:
+def run_cases(cases: Sequence[Case], site: Site, paths: CampaignPaths, rehearsal: bool, board: Board) -> None:
     """Run `cases`, which are those not yet finished. Raises UserError if the campaign is cancelled or halts."""
     with interrupt_on_sigterm(), lease.exclusive(paths.driver_lease, "this campaign already has a driver"):
         paths.cancel_request.unlink(missing_ok=True)
@@ -69,22 +78,52 @@ def run_cases(cases: Sequence[Case], site: Site, paths: CampaignPaths, rehearsal
                 mark_pending(case_paths)
         if not tasks:
             return
-        with dashboard.campaign_page(paths, rehearsal), open_pool(site, paths.pool) as pool:
-            port = pool.cluster.scheduler_info["services"]["dashboard"]
-            write_record(paths.driver, DriverRecord(host=socket.gethostname(), dashboard_port=port))
-            say(describe_driver(paths))
-            _Dispatcher(pool, tasks, paths).run()
+        with open_pool(site, paths.pool) as pool, serve(pool.cluster, board) as port:
+            record = DriverRecord(
+                host=socket.gethostname(),
+                dashboard_port=port,
+                started=datetime.now(UTC),
+                cores=preflight.total_cores(site),
+                costs=_expected_costs(tasks, paths),
+            )
+            write_record(paths.driver, record.model_dump(mode="json"))
+            say(describe_driver(paths, with_secret=not _others_can_read_messages()))
+            _Dispatcher(pool, tasks, paths, board.storm_names).run()
         if site.wrf.keep != "everything":
             # Any that remain were left by a halted run whose analyses or cases have changed since.
             shutil.rmtree(paths.conversions, ignore_errors=True)
 
 
+def _expected_costs(tasks: Sequence[CaseTask], paths: CampaignPaths) -> dict[str, ExpectedCost]:
+    speeds = SiteSpeeds(paths, tasks[0].provenance.get("wrf_checksum"))
+    costs = {}
+    for task in tasks:
+        if task.rehearsal:
+            seconds = _REHEARSAL_OVERHEAD_S + task.site.rehearsal.seconds_per_day * task.case.hours / 24
+        else:
+            seconds = speeds.core_seconds(task.case) / task.ranks
+        costs[task.case.key] = ExpectedCost(seconds, task.ranks)
+    return costs
+
+
+def _others_can_read_messages() -> bool:
+    """Whether standard error may end in a log that other users can read, as a SLURM job's does."""
+    mode = os.fstat(2).st_mode
+    is_open_file = stat.S_ISREG(mode) and mode & (stat.S_IRGRP | stat.S_IROTH) != 0
+    is_job_pipe = "SLURM_JOB_ID" in os.environ and not os.isatty(2)
+    return is_open_file or is_job_pipe
+
+
 class _Dispatcher:
     """Places the tasks on the workers' free cores. Each is pinned to one worker, so Dask never reruns one by itself."""
 
-    def __init__(self, pool: Pool, tasks: list[CaseTask], paths: CampaignPaths) -> None:
+    def __init__(
+        self, pool: Pool, tasks: list[CaseTask], paths: CampaignPaths, storm_names: Mapping[str, str]
+    ) -> None:
         self.pool = pool
         self.paths = paths
+        self.storm_names = storm_names
+        self.has_members = len({task.case.member for task in tasks}) > 1
         self.case_count = len(tasks)
         self.failure_count = 0
         self.task_ended = threading.Event()
@@ -147,13 +186,19 @@ class _Dispatcher:
     def _launch(self, task: CaseTask, worker: str) -> None:
         key = task.case.key
         self.launches[key] += 1
-        # Dask shows a task's name only up to its first hyphen.
-        title = task.case.label.replace("_", " ").replace("-", ".")
+        title = self._task_title(task.case)
         future = self.pool.client.submit(
             run_task, task.model_dump_json(), key=(title, key, self.launches[key]), workers=[worker]
         )
         future.add_done_callback(lambda _: self.task_ended.set())
         self.running[key] = _RunningTask(task=task, worker=worker, future=future)
+
+    def _task_title(self, case: Case) -> str:
+        """Name a task for Dask's pages. They cut a name at a hyphen, and in places after 12 characters."""
+        title = f"{self.storm_names.get(case.storm, case.storm)} {case.init:%Y%m%d%H}"
+        if self.has_members:
+            title = f"{case.member} {title}"
+        return re.sub(r"[^\w ]", ".", title)
 
     def _dequeue(self, free_cores: int) -> CaseTask | None:
         """Remove and return a task that fits and may start: one with the most ranks, and the longest of those."""

@@ -18,8 +18,13 @@ class CampaignPaths(Settings):
 
     @property
     def driver(self) -> Path:
-        """The running driver's host and dashboard port."""
+        """The running driver's host, dashboard port and expected costs."""
         return self.folder / "driver.json"
+
+    @property
+    def dashboard_access(self) -> Path:
+        """The dashboard's port and secret, in a folder that only the campaign's owner can read."""
+        return self.folder / "private" / "dashboard.json"
 
     @property
     def driver_lease(self) -> Path:

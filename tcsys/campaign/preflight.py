@@ -90,7 +90,7 @@ def prepare(
     runnable_cases = [case for case in cases if case.key not in failures]
     speeds = SiteSpeeds(paths, install.wrf_checksum if install else None)
     core_seconds = {case.key: speeds.core_seconds(case) for case in runnable_cases}
-    campaign_seconds = sum(core_seconds.values()) / _total_cores(site)
+    campaign_seconds = sum(core_seconds.values()) / total_cores(site)
     provenance = {"tcsys": version("tcsys")} | wrf_provenance(site, install)
     conversions = plan_conversions(runnable_cases, ranges_by_time, paths)
     tasks = [
@@ -129,7 +129,8 @@ def wrf_provenance(site: Site, install: InstalledFiles | None) -> Provenance:
     return provenance
 
 
-def _total_cores(site: Site) -> int:
+def total_cores(site: Site) -> int:
+    """Return the cores of all the workers that the site lets a campaign have."""
     workers = site.workers.jobs if site.scheduler == "slurm" else 1
     return site.cores_per_worker * workers
 
@@ -195,7 +196,7 @@ def _estimate_cost(tasks: Sequence[CaseTask], site: Site, core_seconds: float) -
         cases_in_scratch = len(tasks)
     else:
         fewest_ranks = min(task.ranks for task in tasks)
-        cases_in_scratch = max(_total_cores(site) // fewest_ranks, 1)
+        cases_in_scratch = max(total_cores(site) // fewest_ranks, 1)
     scratch_sizes = sorted(_scratch_bytes(task) for task in tasks)
     return _Cost(
         core_hours=core_seconds / 3600,

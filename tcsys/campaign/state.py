@@ -75,6 +75,11 @@ class CaseState(BaseModel, frozen=True):
         return self.state in ("done", "failed")
 
     @property
+    def is_repaired(self) -> bool:
+        """Whether the case blew up, and has gone on with other settings."""
+        return self.repairs > 0 and self.state != "failed"
+
+    @property
     def is_of_first_release(self) -> bool:
         """Whether release 0.1.0 finished the case. Later ones record the checksum of a real WRF."""
         return self.state == "done" and not self.rehearsal and "wrf_checksum" not in self.provenance

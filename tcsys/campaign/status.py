@@ -1,15 +1,13 @@
 """Report on a campaign from its files alone, so that any login node can."""
 
-import getpass
 from collections import Counter
 from collections.abc import Sequence
-from typing import NamedTuple, Self, TypedDict, cast
+from typing import NamedTuple, Self
 
 import pandas as pd
 
 from tcsys.campaign.paths import CampaignPaths
 from tcsys.campaign.state import LOOKUP_TABLES, CaseState, load_state
-from tcsys.core import lease
 from tcsys.core.errors import UserError, describe_unknown
 from tcsys.core.storage import read_record, read_tail, write_record
 from tcsys.wrf.case import Case
@@ -51,12 +49,10 @@ class PlannedCase(NamedTuple):
         """The key without its digest."""
         return self.key.rpartition("-")[0]
 
-
-class DriverRecord(TypedDict):
-    """driver.json: where the running driver serves its dashboard."""
-
-    host: str
-    dashboard_port: int
+    @property
+    def start(self) -> str:
+        """`init` as people read it, such as "2013-11-04 06Z"."""
+        return f"{self.init[:10]} {self.init[11:13]}Z"
 
 
 States = dict[PlannedCase, CaseState]
@@ -118,35 +114,17 @@ def count_by_state(states: States) -> dict[str, int]:
 
 
 def summary(states: States) -> str:
-    """Return one line with the counts of cases, the core-hours used and the time to go."""
+    """Return one line with the counts of cases, the core-hours used and the count of repairs."""
     counts = ", ".join(f"{count} {name}" for name, count in count_by_state(states).items())
     core_hours = sum(state.core_hours for state in states.values())
     line = f"Cases: {counts}. {core_hours:.2f} core-hours used."
+    if repaired_count := sum(state.is_repaired for state in states.values()):
+        line += f" Repaired after a blow-up: {repaired_count}."
     if any(state.state == "running" and state.stage == LOOKUP_TABLES for state in states.values()):
         return (
             f"{line} WRF is computing its microphysics' lookup tables, which it does once for the campaign."
         )
-    hours = _hours_to_finish(states)
-    if hours is None:
-        return line
-    if hours >= 1:
-        return f"{line} About {hours:.1f} h to go."
-    return f"{line} About {hours * 60:.0f} min to go."
-
-
-def describe_driver(paths: CampaignPaths) -> str:
-    """Say whether a driver is running, and how to reach its dashboard."""
-    if not lease.holder(paths.driver_lease):
-        return "No driver is running."
-    driver = cast(DriverRecord | None, read_record(paths.driver))
-    if not driver:
-        return "The driver is making its checks."
-    host = driver["host"]
-    port = driver["dashboard_port"]
-    return (
-        f"Dashboard: http://127.0.0.1:{port}/campaign on {host}. From elsewhere, first run:\n"
-        f"  ssh -N -L {port}:127.0.0.1:{port} -J LOGIN_NODE {getpass.getuser()}@{host}"
-    )
+    return line
 
 
 def select_cases(states: States, names: Sequence[str]) -> States:
@@ -159,17 +137,30 @@ def select_cases(states: States, names: Sequence[str]) -> States:
 
 def log_report(paths: CampaignPaths, case: PlannedCase, state: CaseState) -> str:
     """Describe a case's attempts and the cause of its failure, with the ends of the logs of its last stage."""
+    return "\n".join([*describe_case(case, state), *log_endings(paths, case, state)])
+
+
+def describe_case(case: PlannedCase, state: CaseState) -> list[str]:
+    """Return lines that give a case's state, its attempts, its repair, and its failure's cause and remedy."""
     lines = [f"{case.key}: {state.state}"]
     for number, attempt in enumerate(state.attempts, 1):
         # An attempt is stored as interrupted until it ends.
         is_running = state.state == "running" and number == len(state.attempts)
         outcome = "running" if is_running else attempt.outcome
         lines.append(f"  attempt {number}: {outcome} after {attempt.seconds:.0f} s, {attempt.where}")
+    if state.repair:
+        lines.append(f"  repair: {state.repair}")
     if state.nest_events:
         lines.append(f"  nests: {state.nest_events}")
     if state.cause:
         lines.append(f"  cause: {state.reason}")
         lines.append(f"  remedy: {CAUSES[state.cause].remedy}")
+    return lines
+
+
+def log_endings(paths: CampaignPaths, case: PlannedCase, state: CaseState) -> list[str]:
+    """Return the last lines of each log of a case's last stage, each under the log's path."""
+    lines = []
     case_paths = paths.case(case.key)
     folder = case_paths.logs(len(state.attempts)) if state.finished else case_paths.work
     program = "wrf" if state.stage in ("", LOOKUP_TABLES) else state.stage
@@ -177,25 +168,8 @@ def log_report(paths: CampaignPaths, case: PlannedCase, state: CaseState) -> str
         if text := read_tail(log, _LOG_BYTES).replace("\0", "").strip():
             lines.append(f"--- {log}")
             lines += text.splitlines()[-_LOG_LINES:]
-    return "\n".join(lines)
+    return lines
 
 
 def _is_named(case: PlannedCase, name: str) -> bool:
     return case.key.startswith(name) or case.storm == name
-
-
-def _hours_to_finish(states: States) -> float | None:
-    """Estimate the time left, at the speed of the done cases, on the cores now in use. None until there are both."""
-    done_cases = {case: state for case, state in states.items() if state.state == "done"}
-    cores_in_use = sum(state.attempts[-1].ranks for state in states.values() if state.state == "running")
-    # A case that ran out of storm may have stopped before its end.
-    steps_done = sum(case.cell_steps * state.hour / case.hours for case, state in done_cases.items())
-    if not (steps_done and cores_in_use):
-        return None
-    core_hours_per_step = sum(state.core_hours for state in done_cases.values()) / steps_done
-    steps_left = sum(
-        case.cell_steps * (1 - state.hour / case.hours)
-        for case, state in states.items()
-        if not state.finished
-    )
-    return steps_left * core_hours_per_step / cores_in_use

@@ -1,6 +1,7 @@
 """`tcsys campaign`: run and watch a study's WRF cases, without its later stages."""
 
 import sys
+from datetime import UTC, datetime
 from typing import Annotated
 
 import typer
@@ -38,7 +39,9 @@ def status(
     rehearse: Rehearse = False,
 ) -> None:
     """Show the running and failed cases. Piped, print a row for every case."""
-    from tcsys.campaign.status import describe_driver, status_table, summary
+    from tcsys.campaign.driver_record import describe_driver, load_driver
+    from tcsys.campaign.status import status_table, summary
+    from tcsys.campaign.time_to_go import describe_time_to_go
 
     study = tcsys.Study(study_file, site, out, tracks or ())
     campaign = study.campaign(rehearse)
@@ -51,7 +54,9 @@ def status(
             print(f"failed   {row['case']}  {row['reason']}\n         remedy: {row['remedy']}")
     else:
         print_csv(table)
-    say(f"{summary(states)}\n{describe_driver(campaign.paths)}")
+    time_to_go = describe_time_to_go(states, load_driver(campaign.paths), datetime.now(UTC))
+    say(f"{summary(states)} {time_to_go}".rstrip())
+    say(describe_driver(campaign.paths))
     if not campaign.has_driver and _other_campaign_is_running(study, rehearse):
         say(_rehearse_hint(rehearse))
 

@@ -36,12 +36,15 @@ _RESUBMIT_S = 60
 _MAX_REFUSALS = 60
 # Lustre and NFS may not offer file locks.
 _DISABLE_FILE_LOCKS = "export DASK_DISTRIBUTED__WORKER__USE_FILE_LOCKING=False HDF5_USE_FILE_LOCKING=FALSE"
+_DISABLE_WORKER_PAGES = "export DASK_DISTRIBUTED__WORKER__HTTP__ROUTES='[]'"
 _WORKER_TTL = "distributed.scheduler.worker-ttl"
 _DASK_CONFIG: dict[str, object] = {
     # The driver replaces ended jobs itself.
     "distributed.deploy.lost-worker-timeout": "365 days",
     "distributed.scheduler.work-stealing": False,
     "distributed.worker.use-file-locking": False,
+    # Every worker runs a web server, which any user of its node could read. This leaves it no pages.
+    "distributed.worker.http.routes": [],
 }
 
 
@@ -210,7 +213,7 @@ def _local_cluster(cores: int, key_folder: Path, options: _ClusterOptions) -> Sp
         processes=False,
         host="127.0.0.1",
         dashboard_address="127.0.0.1:0",
-        worker_dashboard_address="127.0.0.1:0",
+        worker_dashboard_address=None,
         memory_limit=0,
         local_directory=str(key_folder),
         **options,
@@ -259,7 +262,7 @@ def _slurm_cluster(site: Site, folder: Path, key_folder: Path, options: _Cluster
         memory="1GiB",
         job_directives_skip=["-n 1", "--mem=", "-t ", "-p ", "-A ", "-e ", "-o "],
         job_extra_directives=[],
-        job_script_prologue=[_DISABLE_FILE_LOCKS],
+        job_script_prologue=[_DISABLE_FILE_LOCKS, _DISABLE_WORKER_PAGES],
         nanny=False,
         death_timeout=120,
         # With `exec` the worker is the job's first process, so it cannot be orphaned, and gets SLURM's SIGKILL.

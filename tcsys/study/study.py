@@ -112,6 +112,8 @@ class Study:
             counterparts=lambda cases: plan.released_counterparts(
                 cases, self.tracks, self._selection, settings.wrf
             ),
+            title=settings.title or self.path.stem,
+            tracks=lambda: self.tracks,
         )
 
     def check(self) -> None:

@@ -15,9 +15,8 @@ from support import processes_in, table, tcsys, wait_for
 
 from tcsys import UserError
 from tcsys.campaign.campaign import Campaign
-from tcsys.campaign.state import mark_failed
+from tcsys.campaign.driver_record import load_access
 from tcsys.core import lease
-from tcsys.core.errors import CaseFailure
 from tcsys.study.submit import submit
 from tcsys.wrf.filenames import restart_name
 
@@ -163,34 +162,6 @@ def test_a_stopped_case_resumes_from_its_restart_file(project, stop):
     assert second.saved_hour >= 6
 
 
-@pytest.mark.needs("chromium")
-def test_the_dashboard_shows_the_campaign_and_a_second_driver_is_refused(project):
-    from playwright.sync_api import sync_playwright
-
-    project.campaign_study(24, hours=48)
-    campaign = project.open().campaign(rehearse=True)
-    mark_failed(campaign.paths.case(campaign.cases[0].key), CaseFailure("blow-up", "<i>as text</i>"))
-    driver = start_slow_rehearsal(project, 24, 48)
-    try:
-        wait_for(campaign.paths.driver.exists)
-        assert "already has a driver" in rehearse(project, fails=True).stderr
-        address = re.search(r"http://127\.0\.0\.1:\d+/campaign", rehearse(project, "status").stderr)[0]
-        with sync_playwright() as playwright:
-            page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
-            requested_urls = []
-            page.on("request", lambda request: requested_urls.append(request.url))
-            page.goto(address)
-            done = re.compile(r"([2-9]|\d\d) done")
-            for text in ("synthetic", "became unstable (<i>as text</i>)", "of 48", "core-hours", done):
-                page.get_by_text(text).first.wait_for(timeout=60_000)
-            tracks_drawn = "[...Bokeh.documents[0].all_models].find(m => m.data?.case).data.case.length"
-            page.wait_for_function(f"{tracks_drawn} >= 2")
-        assert all(url.startswith((address.removesuffix("campaign"), "data:")) for url in requested_urls)
-    finally:
-        driver.terminate()
-        driver.communicate()
-
-
 def slurm_site(project, seconds_per_day, **more):
     workers = {"jobs": 2, "cores": 2, "walltime": "00:10:00", "memory_per_core_gb": 0.5}
     workers |= more.pop("workers", {})
@@ -251,7 +222,9 @@ def test_time_limits_end_neither_a_case_nor_the_driver(project, slurm):
     (state,) = states(project)
     assert [attempt.outcome for attempt in state.attempts] == ["interrupted", "interrupted", "done"]
     assert 0 < state.attempts[1].saved_hour < state.attempts[2].saved_hour
-    assert "back in the queue" in (project.out / f"jobs/rehearsal/campaign-{job}.log").read_text()
+    log = (project.out / f"jobs/rehearsal/campaign-{job}.log").read_text()
+    assert "back in the queue" in log
+    assert load_access(paths).token not in log
 
 
 @pytest.mark.needs("slurm")

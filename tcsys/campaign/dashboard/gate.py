@@ -1,0 +1,57 @@
+"""Let only those who have the secret use a dashboard.
+
+The printed address holds the secret as `token`. It is exchanged for a cookie, which Dask's own links then carry.
+"""
+
+from secrets import compare_digest
+from typing import Any
+from urllib.parse import urlencode
+
+from tornado.httputil import HTTPMessageDelegate, HTTPServerRequest
+from tornado.routing import Router
+from tornado.web import Application, RequestHandler
+
+from tcsys.campaign.driver_record import DashboardAccess
+
+
+class Gate(Router):
+    """Stands in front of all the routes of `application`, its websockets included."""
+
+    def __init__(self, application: Application, access: DashboardAccess) -> None:
+        self._application = application
+        self._access = access
+        self._entrance = Application(
+            [(".*", _Entrance, {"access": access})], log_function=lambda handler: None
+        )
+
+    def find_handler(self, request: HTTPServerRequest, **kwargs: Any) -> HTTPMessageDelegate:
+        cookie = request.cookies.get(_cookie_name(self._access))
+        if cookie and _is_secret(cookie.value, self._access) and "token" not in request.query_arguments:
+            return self._application.find_handler(request, **kwargs)
+        return self._entrance.find_handler(request, **kwargs)
+
+
+class _Entrance(RequestHandler):
+    def initialize(self, access: DashboardAccess) -> None:
+        self._access = access
+
+    def get(self) -> None:
+        if not _is_secret(self.get_query_argument("token", ""), self._access):
+            self.set_status(403)
+            self.write(
+                "This dashboard needs its secret. Open the whole address that 'tcsys campaign status' prints."
+            )
+            return
+        self.set_cookie(_cookie_name(self._access), self._access.token, httponly=True, samesite="Lax")
+        # The secret leaves the address bar, where a screenshot would show it.
+        arguments = {name: values for name, values in self.request.query_arguments.items() if name != "token"}
+        self.redirect(f"{self.request.path}?{urlencode(arguments, doseq=True)}".removesuffix("?"))
+
+
+def _cookie_name(access: DashboardAccess) -> str:
+    # A browser shares cookies between a host's ports, and a user may watch several campaigns.
+    return f"tcsys-{access.port}"
+
+
+def _is_secret(text: str, access: DashboardAccess) -> bool:
+    return compare_digest(text.encode(), access.token.encode())
