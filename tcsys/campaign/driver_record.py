@@ -8,7 +8,7 @@ from pydantic import BaseModel, Field
 
 from tcsys.campaign.paths import CampaignPaths
 from tcsys.core import lease
-from tcsys.core.storage import read_record, read_scratch_record, write_record
+from tcsys.core.storage import read_record, write_atomically
 
 
 class ExpectedCost(NamedTuple):
@@ -44,17 +44,16 @@ def load_driver(paths: CampaignPaths) -> DriverRecord | None:
 def load_access(paths: CampaignPaths) -> DashboardAccess | None:
     """Return the last dashboard's port and secret, or None if there was none or it is another user's."""
     try:
-        record = read_scratch_record(paths.dashboard_access)
-    except PermissionError:
+        port, token = paths.dashboard_access.read_text().split()
+        return DashboardAccess(int(port), token)
+    except (OSError, ValueError):
         return None
-    return DashboardAccess(**record) if record else None
 
 
 def save_access(paths: CampaignPaths, access: DashboardAccess) -> None:
-    folder = paths.dashboard_access.parent
-    folder.mkdir(exist_ok=True)
-    folder.chmod(0o700)
-    write_record(paths.dashboard_access, access._asdict())
+    with write_atomically(paths.dashboard_access) as temporary:
+        temporary.touch(mode=0o600)
+        temporary.write_text(f"{access.port} {access.token}\n")
 
 
 def describe_driver(paths: CampaignPaths, with_secret: bool = True) -> str:

@@ -23,8 +23,8 @@ class CampaignPaths(Settings):
 
     @property
     def dashboard_access(self) -> Path:
-        """The dashboard's port and secret, in a folder that only the campaign's owner can read."""
-        return self.folder / "private" / "dashboard.json"
+        """The dashboard's port and secret, which only the user who ran the driver can read."""
+        return self.folder / "dashboard-secret"
 
     @property
     def driver_lease(self) -> Path:

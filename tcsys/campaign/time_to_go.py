@@ -71,21 +71,23 @@ def _slowness(cases: list[_CaseProgress], first_round_core_seconds: float) -> fl
 
 
 def _mean_cores(cases: list[_CaseProgress], most_cores: int, case_seconds: float, now: datetime) -> float:
-    """Return the cores in use, averaged over the later half of the time since the driver's first case began."""
-    attempts = [attempt for case in cases for attempt in case.attempts]
-    elapsed_s = max(((now - attempt.started).total_seconds() for attempt in attempts), default=0)
-    window_s = elapsed_s / 2
-    core_seconds = 0.0
+    """Return the mean of the cores in use since the driver's first case began.
+
+    A moment's weight grows with its time since then, so a slow start in SLURM's queue is gradually forgotten.
+    """
+    began = min((attempt.started for case in cases for attempt in case.attempts), default=now)
+    elapsed_s = (now - began).total_seconds()
+    weighted_cores = 0.0
     for case in cases:
         for attempt in case.attempts:
-            began_ago_s = (now - attempt.started).total_seconds()
+            start_s = (attempt.started - began).total_seconds()
             # A running attempt's stored time is a few seconds old.
             is_running = case.state.state == "running" and attempt is case.attempts[-1]
-            ended_ago_s = 0 if is_running else max(began_ago_s - attempt.seconds, 0)
-            core_seconds += attempt.ranks * max(min(began_ago_s, window_s) - ended_ago_s, 0)
-    if not core_seconds:
+            end_s = elapsed_s if is_running else start_s + attempt.seconds
+            weighted_cores += attempt.ranks * (end_s**2 - start_s**2)
+    if elapsed_s <= 0 or weighted_cores <= 0:
         return most_cores
-    return _blend(most_cores, core_seconds / window_s, elapsed_s / case_seconds)
+    return _blend(most_cores, weighted_cores / elapsed_s**2, elapsed_s / case_seconds)
 
 
 def _blend(expected: float, measured: float, weight: float) -> float:

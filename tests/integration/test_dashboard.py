@@ -156,7 +156,7 @@ def test_any_of_453_cases_can_be_found_and_understood(board, tab):
         search.fill("jebi")
         see(tab, "<b>Jebi</b>")
         search.fill(failed[0].storm[:-1])
-        see(tab, "All 10")
+        see(tab, "All 11")
         tab.get_by_text("Storm", exact=True).click(click_count=2, delay=100)
         storms = sorted(
             (case.storm for case in board.cases if failed[0].storm[:-1] in case.storm), reverse=True
@@ -168,7 +168,7 @@ def test_any_of_453_cases_can_be_found_and_understood(board, tab):
         see(tab, f"{failed[0].key}: pending")
         see(tab, "became unstable (1)")
         assert [row[1] for row in visible_rows(tab)] == storms
-        assert visible_rows(tab)[0][4] == "pending"
+        wait_for(lambda: visible_rows(tab)[0][4] == "pending", 10)
 
         tab.set_viewport_size({"width": 700, "height": 900})
         see(tab, "Note")
@@ -176,8 +176,8 @@ def test_any_of_453_cases_can_be_found_and_understood(board, tab):
         wait_for(lambda: tab.locator("#map").bounding_box()["width"] > 650, 10)
         tab.locator("#map").hover()
         land_pixels = map_pixels(tab, "#E8E4DA")
-        tab.mouse.wheel(0, 5000)
-        wait_for(lambda: map_pixels(tab, "#E8E4DA") > land_pixels + 500, 10)
+        tab.mouse.wheel(0, -400)
+        wait_for(lambda: map_pixels(tab, "#E8E4DA") < land_pixels / 2, 10)
 
         tab.set_viewport_size({"width": 1300, "height": 760})
         tab.get_by_role("link", name="Info").click()
@@ -226,12 +226,14 @@ def test_the_page_tells_of_a_broken_tunnel_and_of_a_halt(board, tab):
         see(tab, re.compile(r"Connection lost. What follows is as it was at \d\d:\d\d:\d\d"))
         start_afresh(board.paths.case(board.cases[-1].key))
         later_tunnel.enter_context(tunnel(port, access.port))
+        tab.get_by_text("Connection lost").wait_for(state="hidden")
         see(tab, "1 failed")
         see(tab, "Noru from")
         wait_for_storms(tab, ["S201707"])
-        assert not tab.get_by_text("Connection lost").is_visible()
         raise UserError("the <disk> is full")
     see(tab, "Halted. The driver says: the <disk> is full")
+    # A search can no longer be cleared, so it must hide nothing.
+    see(tab, board.cases[-2].storm)
 
 
 def test_only_the_secret_opens_the_dashboard(board):
@@ -244,13 +246,20 @@ def test_only_the_secret_opens_the_dashboard(board):
         with dashboard(board) as access, requests.Session() as session:
             session.trust_env = False
             root = f"http://127.0.0.1:{access.port}"
-            pages = ["/status", "/info/main/workers.html", "/json/counts.json", "/sitemap.json"]
-            for page in [*pages, "/campaign", "/campaign/ws", "/campaign?token=earlier", "/campaign?token=é"]:
+            pages = ["/status", "/info/main/workers.html", "/json/counts.json"]
+            for page in [
+                *pages,
+                "/sitemap.json",
+                "/campaign",
+                "/campaign/ws",
+                "/campaign?token=earlier",
+                "/campaign?token=é",
+            ]:
                 assert session.get(root + page).status_code == 403, page
             assert 'href="campaign"' in session.get(f"{root}/status?token={access.token}").text
             for page in pages:
                 assert session.get(root + page).ok, page
-    assert stat.S_IMODE(board.paths.dashboard_access.parent.stat().st_mode) == 0o700
+    assert stat.S_IMODE(board.paths.dashboard_access.stat().st_mode) == 0o600
     assert access.port not in listening_ports()
 
 

@@ -6,6 +6,7 @@ from bokeh.layouts import column
 from bokeh.models import (
     CDSView,
     ColumnDataSource,
+    CustomJS,
     DataTable,
     IndexFilter,
     RadioButtonGroup,
@@ -52,6 +53,8 @@ class CaseTable:
         )
         self._group_buttons = RadioButtonGroup(labels=list(_GROUPS), active=0, sizing_mode="stretch_width")
         self._view = CDSView(filter=IndexFilter())
+        # Bokeh draws a patched table again only if that changes which rows it shows.
+        self.source.js_on_change("patching", CustomJS(args={"view": self._view}, code="view.change.emit()"))
         self.search.on_change("value_input", lambda attr, old, new: self._filter())
         self._group_buttons.on_change("active", lambda attr, old, new: self._filter())
         self.root = column(self.search, self._group_buttons, self._make_table(), sizing_mode="stretch_both")
@@ -72,6 +75,12 @@ class CaseTable:
         if patches:
             self.source.patch(patches)
         self._filter()
+
+    def freeze(self) -> None:
+        """Show every case, and remove the controls, which cannot work once the driver has gone."""
+        self.search.visible = False
+        self._group_buttons.visible = False
+        self._view.filter.indices = None
 
     def _make_table(self) -> DataTable:
         state_colours = factor_cmap("State", list(COLOURS.values()), list(COLOURS))

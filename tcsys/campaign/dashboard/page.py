@@ -26,6 +26,7 @@ from tcsys.wrf.diagnosis import CAUSES
 _REFRESH_MS = 2000
 _TEMPLATE = env.from_string(files(__package__).joinpath("page.html").read_text("utf-8"))
 _HINT = "Choose a case in the table to see its attempts, its log and its track."
+_LAST_HINT = "Without a driver, use <code>tcsys campaign logs</code> to see a case's attempts and its log."
 
 
 class CampaignPage:
@@ -42,7 +43,8 @@ class CampaignPage:
         self._chosen_case: PlannedCase | None = None
         self._mapped_state: CaseState | None = None
         arguments = {
-            name: values[0].decode() for name, values in document.session_context.request.arguments.items()
+            name: values[0].decode(errors="replace")
+            for name, values in document.session_context.request.arguments.items()
         }
         self._table = CaseTable(self._snapshot.states, board.storm_names, arguments.get("search", ""))
         self._map = TrackMap(self._table.cases, board.storm_names)
@@ -98,6 +100,8 @@ class CampaignPage:
         self._table.show(snapshot.states)
         self._map.update(snapshot.states)
         self._show_chosen_case()
+        if snapshot.ending:
+            self._table.freeze()
         updated = f"{snapshot.time.astimezone():%H:%M:%S %Z on %a %d %b}"
         self._header.text = _header(self._board, snapshot, updated)
         self._header.tags = [updated, snapshot.ending is not None]
@@ -118,9 +122,10 @@ class CampaignPage:
 
     def _show_chosen_case(self) -> None:
         case = self._chosen_case
-        self._back_button.visible = case is not None
+        has_ended = self._snapshot.ending is not None
+        self._back_button.visible = case is not None and not has_ended
         if not case:
-            self._details.update(text=_HINT, tags=[""])
+            self._details.update(text=_LAST_HINT if has_ended else _HINT, tags=[""])
             return
         state = self._snapshot.states[case]
         if not self._mapped_state or state.track != self._mapped_state.track:

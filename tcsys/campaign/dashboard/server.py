@@ -6,6 +6,7 @@ links and its templates directly. pyproject.toml bounds Dask's version for that 
 
 import re
 import secrets
+import socket
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -26,7 +27,7 @@ from tcsys.campaign.driver_record import DashboardAccess, load_access, save_acce
 from tcsys.core.errors import UserError
 
 # The longest that a driver waits for its open pages to show how it ended.
-_LAST_UPDATE_S = 8
+_LAST_UPDATE_S = 6
 _CARRY_ON = "This page comes back when the campaign is run again."
 _INFO_STYLE = "<style>body {font-family: sans-serif} td, th {padding: 2px 8px; text-align: left}</style>"
 
@@ -71,7 +72,9 @@ class _Server:
         access = DashboardAccess(port=self._scheduler.service_ports["dashboard"], token=secrets.token_hex(16))
         if earlier_access:
             with suppress(OSError):
-                http_server.listen(earlier_access.port, "127.0.0.1")
+                listener = socket.create_server(("127.0.0.1", earlier_access.port))
+                listener.setblocking(False)
+                http_server.add_socket(listener)
                 access = earlier_access
         http_server.request_callback = Gate(application, access)
 
