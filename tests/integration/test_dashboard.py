@@ -174,8 +174,10 @@ def test_any_of_453_cases_can_be_found_and_understood(board, tab):
         see(tab, "Note")
         assert tab.evaluate("document.documentElement.scrollWidth") <= 700
         wait_for(lambda: tab.locator("#map").bounding_box()["width"] > 650, 10)
+        see(tab, "attempt 1: blow-up")
+        tab.get_by_text("Back to all cases").click()
+        land_pixels = wait_for(lambda: map_pixels(tab, "#E8E4DA"), 10)
         tab.locator("#map").hover()
-        land_pixels = map_pixels(tab, "#E8E4DA")
         tab.mouse.wheel(0, -400)
         wait_for(lambda: map_pixels(tab, "#E8E4DA") < land_pixels / 2, 10)
 
