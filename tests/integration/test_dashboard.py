@@ -226,6 +226,7 @@ def test_the_page_tells_of_a_broken_tunnel_and_of_a_halt(board, tab):
             tab.get_by_text("Noru").click()
             see(tab, "Noru from")
         see(tab, re.compile(r"Connection lost. What follows is as it was at \d\d:\d\d:\d\d"))
+        assert tab.get_by_text(re.compile("connection (was )?lost", re.IGNORECASE)).count() == 1
         start_afresh(board.paths.case(board.cases[-1].key))
         later_tunnel.enter_context(tunnel(port, access.port))
         tab.get_by_text("Connection lost").wait_for(state="hidden")

@@ -72,6 +72,9 @@ class CampaignPage:
         document.template = _TEMPLATE
         document.template_variables.update(template_variables, first_update=self._header.tags[0])
         document.theme = BOKEH_THEME
+        # From version 3.8, Bokeh tries a few times to reconnect, and says so under Dask's bar. page.html does both.
+        if hasattr(document, "config"):
+            document.config.update(reconnect_session=False, notify_connection_status=False)
         document.add_periodic_callback(self._refresh, _REFRESH_MS)
 
     def _connect(self, document: Document) -> None:
