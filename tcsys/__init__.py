@@ -39,6 +39,8 @@ For one name alone, use help(tcsys.train).
 from importlib import import_module
 from typing import TYPE_CHECKING
 
+from tcsys.core.versions import VERSION
+
 if TYPE_CHECKING:
     from tcsys.core.errors import UserError as UserError
     from tcsys.cubes.analysis import analysis_cubes as analysis_cubes
@@ -87,6 +89,7 @@ _MODULES = {
     "write_report": "verify.report",
 }
 __all__ = list(_MODULES)
+__version__ = VERSION
 
 
 def __dir__() -> list[str]:

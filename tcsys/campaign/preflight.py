@@ -3,7 +3,6 @@
 import math
 import shutil
 from collections.abc import Sequence
-from importlib.metadata import version
 from pathlib import Path
 from typing import NamedTuple
 
@@ -16,6 +15,7 @@ from tcsys.core.console import say
 from tcsys.core.errors import CaseFailure, UserError
 from tcsys.core.grib import ByteRange
 from tcsys.core.storage import checksum
+from tcsys.core.versions import VERSION
 from tcsys.site import jobs
 from tcsys.site.install import InstalledFiles, find_install
 from tcsys.site.settings import Site
@@ -91,7 +91,7 @@ def prepare(
     speeds = SiteSpeeds(paths, install.wrf_checksum if install else None)
     core_seconds = {case.key: speeds.core_seconds(case) for case in runnable_cases}
     campaign_seconds = sum(core_seconds.values()) / total_cores(site)
-    provenance = {"tcsys": version("tcsys")} | wrf_provenance(site, install)
+    provenance = {"tcsys": VERSION} | wrf_provenance(site, install)
     conversions = plan_conversions(runnable_cases, ranges_by_time, paths)
     tasks = [
         CaseTask(

@@ -75,10 +75,21 @@ def train(
     agency: Agency = None,
     seed: Annotated[int, typer.Option(min=0, max=2**20)] = 0,
     seeds: Annotated[int | None, typer.Option(min=1, max=100, help="Average this many fits.")] = None,
+    setting: Annotated[
+        list[str] | None,
+        typer.Option("--set", metavar="NAME=VALUE", help="A setting, in place of its default."),
+    ] = None,
+    like: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="DIR", help="Take the settings of this trained model, such as a sweep's winner."
+        ),
+    ] = None,
     plugin: PluginFiles = None,
 ) -> None:
-    """Train one model with its default settings."""
+    """Train one model, without a sweep."""
     from tcsys.models.registry import model_spec
+    from tcsys.samples.extras import ANALYSES
     from tcsys.tracks.tables import in_seasons
 
     _load_plugins(plugin)
@@ -90,11 +101,14 @@ def train(
         say(f"warning: {model} reads no cubes, and ignores the fields")
         fields = None
     _check_out_folder(out, model)
+    settings = dict(map(_parse_setting, setting or ()))
+    like_model = tcsys.TrainedModel.load(like) if like else None
+    layout = like_model.metadata["cubes"].get(ANALYSES) if like_model else None
 
     best_tracks = tcsys.read_tracks(tracks, basin, agency)
     guidance_table = tcsys.read_forecasts(guidance) if guidance else None
     fixes_table = _read_fixes(fixes)
-    with _temporary_cubes(fields, in_seasons(best_tracks, seasons), layout=None) as cubes:
+    with _temporary_cubes(fields, in_seasons(best_tracks, seasons), layout) as cubes:
         trained_model = tcsys.train(
             model,
             best_tracks,
@@ -107,6 +121,8 @@ def train(
             intensity=intensity,
             seed=seed,
             seeds=seeds,
+            settings=settings,
+            like=like_model,
         )
     trained_model.save(out)
     error = trained_model.validation_km_per_day
@@ -164,6 +180,13 @@ def predict(
         tcsys.forecast_map(forecasts[forecasts["init"] == last_start], season_tracks, map_file)
     writers = {"csv": to_csv, "atcf": to_atcf, "geojson": to_geojson}
     sys.stdout.write(writers[output_format](forecasts))
+
+
+def _parse_setting(text: str) -> tuple[str, str]:
+    name, equals, value = text.partition("=")
+    if not equals:
+        raise UserError(f"--set takes a name and a value, such as width=64, not {text!r}")
+    return name.strip(), value.strip()
 
 
 def _read_fixes(paths: list[str] | None) -> "FixesArgument":

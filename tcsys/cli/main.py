@@ -2,11 +2,15 @@
 
 import io
 import sys
+from typing import Annotated
+
+import typer
 
 from tcsys.cli import campaign, cluster, cubes, learning, results, studies, tables
 from tcsys.cli.common import group
 from tcsys.core.console import say
 from tcsys.core.errors import UserError
+from tcsys.core.versions import VERSION
 
 app = group(
     "Typhoon track research: WRF hindcast campaigns, learned track models, and the tables that compare them."
@@ -18,6 +22,21 @@ app.add_typer(cubes.commands)
 app.add_typer(learning.commands)
 app.add_typer(results.commands)
 app.add_typer(campaign.commands, name="campaign")
+
+
+def _print_version(is_asked: bool) -> None:
+    if is_asked:
+        print(f"tcsys {VERSION}")
+        raise typer.Exit
+
+
+@app.callback()
+def options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    pass
 
 
 def main() -> None:

@@ -11,13 +11,16 @@ import pandas as pd
 
 from tcsys.core.console import progress, say
 from tcsys.core.errors import UserError
+from tcsys.core.versions import loaded_versions
 from tcsys.cubes.cubes import Cubes
 from tcsys.models.aid_choice import choose_aids
 from tcsys.models.base import Compute
+from tcsys.models.cross_validation import cross_validate_if_small
 from tcsys.models.inputs import ModelInputs, TrainingSet, make_training_set, region_cells
 from tcsys.models.prediction import Prediction
 from tcsys.models.registry import model_spec
-from tcsys.models.spec import ModelSpec, Parameters
+from tcsys.models.setting_values import with_settings
+from tcsys.models.spec import ModelSpec, Parameters, Value
 from tcsys.models.trained import Fit, TrainedModel, build_model
 from tcsys.samples.extras import ANALYSES
 from tcsys.samples.features import velocity_km_h
@@ -50,11 +53,14 @@ def train(
     intensity: bool = False,
     seed: int = 0,
     seeds: int | None = None,
+    settings: Mapping[str, Value] | None = None,
+    like: TrainedModel | str | Path | None = None,
 ) -> TrainedModel:
-    """Train one model with its default settings, on a GPU if it is a network and there is one.
+    """Train one model, on a GPU if it is a network and there is one.
 
     The latest tenth of the storms is kept for validation. It chooses the epoch, sizes the radii, and finds the
-    leads at which a corrector falls back to its guidance. Progress and warnings go to standard error.
+    leads at which a corrector falls back to its guidance. With few samples, cross-validation over seasons chooses the
+    epoch, and the latest fifth is kept for the rest. Progress and warnings go to standard error.
 
     Args:
         model: A name that `tcsys models` lists, or that was given to `tcsys.register`.
@@ -73,6 +79,9 @@ def train(
         intensity: Whether a forecaster also predicts wind and pressure.
         seed: The random seed of the first fit.
         seeds: How many fits to average. The default depends on the model, and for most is 1.
+        settings: Values in place of the model's defaults, such as {"width": 64}.
+        like: A trained model of this name, such as a sweep's winner, or its folder. Its settings, seeds, leads,
+            intensity and aids are taken wherever the other arguments give none.
 
     Returns:
         The trained model, to pass to `tcsys.predict` or to `save`.
@@ -81,13 +90,24 @@ def train(
         UserError: If an argument or a table is wrong, there are too few storms, or training diverges.
     """
     spec = model_spec(model)
+    if like is not None:
+        like = like if isinstance(like, TrainedModel) else TrainedModel.load(like)
+        if like.name != model:
+            raise UserError(f"{model} cannot take the settings of another model, {like.name}")
+        settings = {**like.parameters, **(settings or {})}
+        seeds = seeds or len(like.fits)
+        leads = leads or like.leads
+        intensity = intensity or like.metadata["intensity"]
+        # Naming a deck's aids would take the late ones at their starts.
+        if not aid and "late_aids" not in like.metadata:
+            aid = like.metadata["aids"]
     for lead in leads:
         if lead % STEP_HOURS != 0 or not 0 < lead <= MAX_LEAD:
             raise UserError(f"a lead is a multiple of {STEP_HOURS} h up to {MAX_LEAD}, not {lead}")
     if intensity and spec.corrects:
         raise UserError(f"{model} corrects the track alone; only the forecasters predict wind and pressure")
 
-    inputs = _check_inputs(spec, tracks, seasons, guidance, cubes, fixes, carq_by_default=True)
+    inputs = check_inputs(spec, tracks, seasons, guidance, cubes, fixes, carq_by_default=True)
     if inputs.guidance is not None:
         named_aids = [aid] if isinstance(aid, str) else aid
         inputs = choose_aids(spec, inputs, named_aids)
@@ -95,9 +115,9 @@ def train(
     training_set = make_training_set(spec, inputs, spec.leads(wanted_leads), intensity=intensity)
     for note in input_notes(inputs):
         say(f"For {model}, {note}.")
-    trained_model = fit_with_defaults(training_set, seed, seeds)
+    trained_model = fit_seeds(cross_validate_if_small(training_set), seed, seeds, settings=settings)
 
-    storm_count = training_set.metadata["validation_storms"]
+    storm_count = trained_model.metadata["validation_storms"]
     if storm_count < _MIN_VALIDATION_STORMS:
         say(
             f"warning: only {storm_count} storms validated {model}, too few for a 90% radius or a sure choice "
@@ -149,23 +169,28 @@ def predict(
     if not isinstance(model, TrainedModel):
         model = TrainedModel.load(model)
     carq_by_default = tracks is None or model.metadata.get("fixes", False)
-    inputs = _check_inputs(model_spec(model.name), tracks, seasons, guidance, cubes, fixes, carq_by_default)
+    inputs = check_inputs(model_spec(model.name), tracks, seasons, guidance, cubes, fixes, carq_by_default)
     prediction = Prediction.from_inputs(model, inputs, latest)
     for warning in _input_warnings(prediction, latest):
         say(f"warning: {warning}")
     return prediction.table()
 
 
-def fit_with_defaults(
-    training_set: TrainingSet, seed: int = 0, seeds: int | None = None, device: str | None = None
+def fit_seeds(
+    training_set: TrainingSet,
+    seed: int = 0,
+    seeds: int | None = None,
+    device: str | None = None,
+    settings: Mapping[str, Value] | None = None,
 ) -> TrainedModel:
-    """Fit `seeds` seeds, from `seed` on, with the default settings, and show the progress."""
+    """Fit `seeds` seeds, from `seed` on, with the defaults but for `settings`, and show the progress."""
     spec = training_set.spec
+    parameters = with_settings(spec, settings or {})
     if not device:
         device = best_device() if spec.is_network else "cpu"
     seed_matters = spec.seeds > 0
     seed_count = (seeds or spec.seeds) if seed_matters else 1
-    epoch_count = seed_count * int(spec.defaults.get("epochs", 1))
+    epoch_count = seed_count * int(parameters.get("epochs", 1))
 
     best_fits: dict[int, Fit] = {}
     epochs_done = 0
@@ -173,7 +198,7 @@ def fit_with_defaults(
     try:
         with progress(spec.name, epoch_count) as advance:
             for fit_seed in range(seed, seed + seed_count):
-                for best in fit_epochs(training_set, spec.defaults, fit_seed, Compute(device)):
+                for best in fit_epochs(training_set, parameters, fit_seed, Compute(device)):
                     if best is None:
                         continue
                     best_fits[fit_seed] = best
@@ -182,7 +207,7 @@ def fit_with_defaults(
     except FloatingPointError as error:
         raise UserError(f"{spec.name}: {error}") from None
     seconds_per_seed = (time.perf_counter() - started) / seed_count
-    return TrainedModel.from_fits(training_set, spec.defaults, list(best_fits.values()), seconds_per_seed)
+    return TrainedModel.from_fits(training_set, parameters, list(best_fits.values()), seconds_per_seed)
 
 
 def fit_epochs(
@@ -192,7 +217,7 @@ def fit_epochs(
 
     Raises FloatingPointError if training diverges.
     """
-    model = build_model(training_set.spec, parameters)
+    model = build_model(training_set.spec, parameters, training_set.metadata.get("folds", 0))
     best = None
     epoch = 0
     for result in model.fit(training_set.data, seed, compute):
@@ -205,7 +230,13 @@ def fit_epochs(
         if not math.isfinite(error):
             raise FloatingPointError(f"training diverged in epoch {epoch}")
         if best is None or error < best.validation_km_per_day:
-            best = Fit(seed=seed, epoch=epoch, validation_km_per_day=float(error), state=state)
+            best = Fit(
+                seed=seed,
+                epoch=epoch,
+                validation_km_per_day=float(error),
+                state=state,
+                software=loaded_versions(),
+            )
         yield best
 
 
@@ -247,7 +278,7 @@ def _missing_fixes_notes(inputs: ModelInputs) -> Iterator[str]:
         yield f"the storms that have no fixes of the day are left out ({len(storms)}, such as {storms[0]})"
 
 
-def _check_inputs(
+def check_inputs(
     spec: ModelSpec,
     tracks: pd.DataFrame | None,
     seasons: str | None,

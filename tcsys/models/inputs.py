@@ -115,6 +115,7 @@ class TrainingMetadata(TypedDict):
 
     These are present only where they apply:
 
+    folds: how many there are, if it is cross-validated. See `tcsys.models.cross_validation`.
     fixes: True if its histories were the fixes of the day, and not best tracks.
     late_aids, consensus: as in `ModelInputs`.
     wind_minutes: the period over which the winds that it takes and gives are averaged.
@@ -132,6 +133,7 @@ class TrainingMetadata(TypedDict):
     train_storms: int
     validation_samples: int
     validation_storms: int
+    folds: NotRequired[int]
     fixes: NotRequired[bool]
     late_aids: NotRequired[list[str]]
     consensus: NotRequired[str]
@@ -237,7 +239,7 @@ def make_training_set(
     inputs = select_inputs(spec, inputs).in_wind_period(wind_minutes)
     samples = build_model_samples(spec, inputs, leads, intensity, from_first_fix=inputs.blends_deck)
     labelled = label(samples, inputs.tracks)
-    if inputs.cubes and _count_storms(labelled.samples) < MIN_STORMS:
+    if inputs.cubes and labelled.samples.storm_count < MIN_STORMS:
         raise NoCubes(f"the fields cover fewer than {MIN_STORMS} of the training storms")
     data = hold_out(labelled, share)
     metadata = TrainingMetadata(
@@ -248,9 +250,9 @@ def make_training_set(
         cubes=inputs.cube_layouts(),
         basis=hindsight.without_labels(inputs.basis()),
         train_samples=len(data.train.samples),
-        train_storms=_count_storms(data.train.samples),
+        train_storms=data.train.samples.storm_count,
         validation_samples=len(data.validation.samples),
-        validation_storms=_count_storms(data.validation.samples),
+        validation_storms=data.validation.samples.storm_count,
     )
     if inputs.fixes is not None:
         metadata["fixes"] = True
@@ -280,7 +282,3 @@ def region_cells(samples: Samples) -> list[int]:
     column = lon // _REGION_CELL_DEGREES
     cells_in_row = 360 // _REGION_CELL_DEGREES
     return [int(cell) for cell in (row * cells_in_row + column).ravel()]
-
-
-def _count_storms(samples: Samples) -> int:
-    return len(set(samples.storm))

@@ -4,7 +4,7 @@ import json
 import math
 import os
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple, NotRequired, TypedDict, cast
@@ -15,6 +15,7 @@ from tcsys.core.errors import UserError
 from tcsys.core.sphere import Floats
 from tcsys.core.storage import FORMAT, VERSIONS, read_record
 from tcsys.models.base import Compute, Model, State, add_prefix, get_substate
+from tcsys.models.cross_validation import CrossValidated
 from tcsys.models.inputs import TrainingMetadata, TrainingSet, fitted_spec
 from tcsys.models.radii import fit_radii
 from tcsys.models.registry import MODELS
@@ -30,23 +31,32 @@ MODEL_RECORD = "model.json"
 _MAX_RADIUS_SAMPLES = 5000
 
 
-def build_model(spec: ModelSpec, parameters: Parameters) -> Model:
-    """Make the `Model` that a row of the registry describes, importing only the library that it needs."""
+def build_model(spec: ModelSpec, parameters: Parameters, folds: int = 0) -> Model:
+    """Make the `Model` that a row of the registry describes, importing only the library that it needs.
+
+    With `folds`, it is cross-validated.
+    """
+    model: Model
     if spec.is_network:
         from tcsys.models.neural.model import NeuralModel
 
-        return NeuralModel(spec, parameters)
-    model: Model = spec.load_class()(spec, parameters)
-    return model
+        model = NeuralModel(spec, parameters)
+    else:
+        model = spec.load_class()(spec, parameters)
+    return CrossValidated(model, folds) if folds else model
 
 
 class Fit(NamedTuple):
-    """One seed's training, at the epoch that validation chose. Epochs count from 1."""
+    """One seed's training, at the epoch that validation chose. Epochs count from 1.
+
+    `software` has the versions of tcsys and of the libraries in the process that trained it, where they are known.
+    """
 
     seed: int
     epoch: int
     validation_km_per_day: float
     state: State
+    software: Mapping[str, str] = {}
 
 
 class FitRecord(TypedDict):
@@ -55,6 +65,7 @@ class FitRecord(TypedDict):
     seed: int
     epoch: int
     validation_km_per_day: float
+    software: NotRequired[Mapping[str, str]]
 
 
 class ModelRecord(TypedDict):
@@ -149,7 +160,9 @@ class TrainedModel:
 
     def by_seed(self, samples: Samples) -> Floats:
         """Each fit's forecasts, (seeds, n, leads, quantities), with no fallback."""
-        model = build_model(fitted_spec(MODELS[self.name], self.metadata), self.parameters)
+        model = build_model(
+            fitted_spec(MODELS[self.name], self.metadata), self.parameters, self.metadata.get("folds", 0)
+        )
         return np.stack([model.predict(fit.state, samples) for fit in self.fits])
 
     def with_guidance_fallback(self, samples: Samples, forecast: Floats) -> Floats:
@@ -213,7 +226,12 @@ class TrainedModel:
 
     def _to_record(self) -> ModelRecord:
         fits = [
-            FitRecord(seed=fit.seed, epoch=fit.epoch, validation_km_per_day=fit.validation_km_per_day)
+            FitRecord(
+                seed=fit.seed,
+                epoch=fit.epoch,
+                validation_km_per_day=fit.validation_km_per_day,
+                software=fit.software,
+            )
             for fit in self.fits
         ]
         return ModelRecord(

@@ -62,6 +62,10 @@ class Samples:
         return replace(self, extras={**self.extras, name: values})
 
     @property
+    def storm_count(self) -> int:
+        return len(set(self.storm))
+
+    @property
     def now(self) -> tuple[Floats, Floats]:
         """The latitude and longitude at the start, each (n, 1)."""
         return self.history[:, -1:, LAT], self.history[:, -1:, LON]

@@ -17,7 +17,10 @@ from tcsys.tracks.tables import in_seasons
 
 
 class Fold(NamedTuple):
-    """The tracks to train and to test on. `number` counts from 1, and is None in a split by season."""
+    """The tracks to train and to test on.
+
+    `number` counts from 1. With a rolling origin it is the test season, and in a plain split by season it is None.
+    """
 
     number: int | None
     train: pd.DataFrame
@@ -68,12 +71,13 @@ class StudyInputs(NamedTuple):
     guidance_pending: str = ""
 
     def folds(self) -> list[Fold]:
-        """The folds of whole storms, or the one fold of a split by season."""
+        """The folds of whole storms, those of a rolling origin, or the one fold of a split by season."""
         split = self.settings.split
         if not split.folds:
             no_tracks = self.tracks.iloc[:0]
             train = in_seasons(self.tracks, split.train) if split.train else no_tracks
-            return [Fold(number=None, train=train, test=in_seasons(self.tracks, split.test))]
+            whole = Fold(number=None, train=train, test=in_seasons(self.tracks, split.test))
+            return _roll_origin(whole) if split.rolling else [whole]
         tracks = in_seasons(self.tracks, split.span)
         storms_by_fold = split_into_folds(tracks["storm"].unique(), split.folds, split.seed)
         folds = []
@@ -94,3 +98,12 @@ class StudyInputs(NamedTuple):
         fixes = self.fixes if self.settings.fixes else default_fixes(guidance)
         inputs = ModelInputs(tracks=fold.train, guidance=guidance, cubes=cubes, fixes=fixes)
         return choose_aids(spec, inputs, named_aids)
+
+
+def _roll_origin(whole: Fold) -> list[Fold]:
+    """A fold for each test season, which trains on the training seasons and the test seasons before it."""
+    folds = []
+    for season in sorted(whole.test["season"].unique().tolist()):
+        train = pd.concat([whole.train, whole.test[whole.test["season"] < season]])
+        folds.append(Fold(number=season, train=train, test=whole.test[whole.test["season"] == season]))
+    return folds

@@ -86,6 +86,11 @@ def _split_notes(settings: StudySettings, tracks: pd.DataFrame) -> list[str]:
             f"The storms of {test_seasons} were dealt at random into {split.folds} folds. Each fold was tested by "
             "models trained on the others, which include later storms."
         )
+    elif split.rolling:
+        method = (
+            f"Each season of {test_seasons} was tested by models trained on {train_seasons} "
+            "and the test seasons before it."
+        )
     else:
         method = f"Tested on {test_seasons}, and trained on {train_seasons}."
     return [

@@ -17,7 +17,8 @@ from tcsys.core.console import say
 from tcsys.core.errors import NoCubes
 from tcsys.core.storage import work_key
 from tcsys.cubes.cubes import NotExtracted
-from tcsys.models.api import fit_with_defaults
+from tcsys.models.api import fit_seeds
+from tcsys.models.cross_validation import cross_validate_if_small
 from tcsys.models.inputs import ModelInputs, TrainingSet, fitted_spec, make_training_set, trial_metadata
 from tcsys.models.prediction import Prediction
 from tcsys.models.registry import MODELS
@@ -149,7 +150,17 @@ def _plan_models(
                     _load_baseline(study_model, paths, fit_if_missing=fit_baselines)
                 elif study_model.training_set:
                     space = spaces[study_model.name]
-                    study_model.sweep = Sweep.plan(paths.sweeps, study_model.training_set, space, budget)
+                    _plan_sweep(study_model, space, budget, paths)
+
+
+def _plan_sweep(study_model: StudyModel, space: Space, budget: Budget, paths: StudyPaths) -> None:
+    """Give the model its sweep, which is cross-validated if its samples are few."""
+    assert study_model.training_set
+    study_model.sweep = Sweep.plan(paths.sweeps, study_model.training_set, space, budget)
+    # Release 0.1.0 cross-validated nothing, and a sweep that it began is kept.
+    if not study_model.sweep.folder.exists():
+        study_model.training_set = cross_validate_if_small(study_model.training_set)
+        study_model.sweep = Sweep.plan(paths.sweeps, study_model.training_set, space, budget)
 
 
 def _group_by_fold(study_models: Sequence[StudyModel]) -> list[list[StudyModel]]:
@@ -220,7 +231,7 @@ def _load_baseline(study_model: StudyModel, paths: StudyPaths, fit_if_missing: b
         if not fit_if_missing:
             study_model.reason = "it is still to be fitted"
             return
-        fit_with_defaults(training_set).write(folder)
+        fit_seeds(training_set).write(folder)
     study_model.state = "done"
     study_model.model = TrainedModel.load(folder)
     study_model.folder = folder

@@ -58,6 +58,7 @@ _ModelName = Annotated[str, AfterValidator(_check_model_name)]
 class SplitSettings(Settings):
     """How the storms are split: by season, or into folds of whole storms, each of which is tested once.
 
+    With `rolling`, each test season is a fold, whose models are trained on the earlier test seasons too.
     A study that trains no model needs no `train`, and without `test` it scores every season.
     """
 
@@ -65,6 +66,7 @@ class SplitSettings(Settings):
     test: SeasonRange | None = None
     seasons: SeasonRange | None = None
     folds: Annotated[int, Field(ge=2, le=100)] | None = None
+    rolling: bool = False
     seed: _Seed = 0
     validation_share: Annotated[float, Field(gt=0, le=0.5)] = VALIDATION_SHARE
 
@@ -87,6 +89,8 @@ class SplitSettings(Settings):
     def _check_test_is_later(self) -> Self:
         if self.train and not self.test:
             raise KeyMistake("test", "this key is required")
+        if self.rolling and (self.folds or not self.train):
+            raise KeyMistake("rolling", "a rolling origin needs `train` and `test`")
         if self.train and self.test and not self.folds and self.test.first <= self.train.last:
             raise KeyMistake("test", f"{self.test} must come after the training seasons, {self.train}")
         return self

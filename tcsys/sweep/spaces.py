@@ -6,17 +6,13 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, NamedTuple
 
 import yaml
-from pydantic import BeforeValidator, TypeAdapter, create_model
+from pydantic import BeforeValidator, create_model
 
 from tcsys.core import shipped
 from tcsys.core.errors import UserError
 from tcsys.core.settings import Settings, load_settings
-from tcsys.models.registry import CHOICES, MAY_BE_ZERO
+from tcsys.models.setting_values import parse_value
 from tcsys.models.spec import ModelSpec, Parameters, Value
-
-# Limits on the built-in models' settings. A value may equal its lower limit, but must be below its upper one.
-_LOWER_LIMITS = {"leaves": 2}
-_UPPER_LIMITS = {"dropout": 1, "feature_share": 1 + 1e-9}
 
 DimensionKind = Literal["choice", "uniform", "log"]
 
@@ -89,7 +85,7 @@ def _parse_dimension(name: str, spec: ModelSpec, given: Any) -> Dimension:
     if isinstance(given, dict):
         return _parse_range(name, spec, given)
     texts = given if isinstance(given, list) and given else [given]
-    choices = [_parse_value(name, spec, text) for text in texts]
+    choices = [parse_value(name, spec, text) for text in texts]
     return Dimension(kind="choice", values=tuple(dict.fromkeys(choices)))
 
 
@@ -100,52 +96,10 @@ def _parse_range(name: str, spec: ModelSpec, given: dict[Any, Any]) -> Dimension
     kind, texts = next(iter(given.items()))
     if kind not in ("uniform", "log") or not isinstance(texts, list):
         raise ValueError(wrong_form)
-    ends = tuple(_parse_value(name, spec, text) for text in texts)
+    ends = tuple(parse_value(name, spec, text) for text in texts)
     rises = len(ends) == 2 and float(ends[0]) < float(ends[1])
     if kind == "log" and (not rises or ends[0] == 0):
         raise ValueError(f"{texts} is not a range from a lower to a higher value, above 0")
     if not rises:
         raise ValueError(f"{texts} is not a range from a lower to a higher value")
     return Dimension(kind=kind, values=ends)
-
-
-def _parse_value(name: str, spec: ModelSpec, text: Any) -> Value:
-    """Convert the file's text to the type of the setting's default."""
-    default = spec.defaults[name]
-    if isinstance(default, str):
-        return _parse_word(name, text)
-    if isinstance(default, bool):
-        return _parse_switch(text)
-    if not isinstance(default, int | float):
-        raise ValueError(f"its default, {default!r}, is not a number, a word, true or false")
-    try:
-        number = type(default)(text)
-    except (TypeError, ValueError):
-        expected = "a whole number" if isinstance(default, int) else "a number"
-        raise ValueError(f"expected {expected}, not {text!r}") from None
-    # tcsys knows no limits for a plug-in's settings.
-    is_allowed = math.isfinite(number) if spec.is_plugin else _is_within_limits(name, number)
-    if not is_allowed:
-        raise ValueError(f"{text} is out of range")
-    return number
-
-
-def _parse_word(name: str, text: Any) -> str:
-    if not isinstance(text, str):
-        raise ValueError(f"expected a word, not {text!r}")
-    if name in CHOICES and text not in CHOICES[name]:
-        raise ValueError(f"expected one of {', '.join(CHOICES[name])}, not {text!r}")
-    return text
-
-
-def _parse_switch(text: Any) -> bool:
-    try:
-        return TypeAdapter(bool).validate_python(text)
-    except ValueError:
-        raise ValueError(f"expected true or false, not {text!r}") from None
-
-
-def _is_within_limits(name: str, number: float) -> bool:
-    if number == 0 and name not in MAY_BE_ZERO:
-        return False
-    return _LOWER_LIMITS.get(name, 0) <= number < _UPPER_LIMITS.get(name, math.inf)

@@ -9,7 +9,7 @@ import pytest
 import torch
 from support import steered, synthetic_tracks
 
-from tcsys.models.api import fit_epochs, fit_with_defaults
+from tcsys.models.api import fit_epochs, fit_seeds
 from tcsys.models.base import Compute
 from tcsys.models.inputs import ModelInputs, make_training_set
 from tcsys.models.neural import tensors
@@ -121,7 +121,7 @@ def test_a_step_never_waits_for_the_host(name):
 @pytest.mark.parametrize("name", NETWORKS)
 def test_a_model_trained_on_the_gpu_forecasts_on_the_cpu(name):
     training_set = synthetic_training_set(name)
-    model = fit_with_defaults(training_set, seeds=1, device="cuda")
+    model = fit_seeds(training_set, seeds=1, device="cuda")
     validation = training_set.data.validation
     error = validation.error_km_per_day(model.by_seed(validation.samples)[0])
     assert error == pytest.approx(model.fits[0].validation_km_per_day, rel=0.01)

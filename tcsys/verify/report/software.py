@@ -1,14 +1,15 @@
 """The software that makes a report. An unchanged study is recognised by it, so it must not import Matplotlib."""
 
 import platform
-from importlib.metadata import version
+from contextlib import suppress
+from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 
 from tcsys.core.storage import checksum
+from tcsys.core.versions import LEARNING_LIBRARIES, VERSION
 
 _PACKAGE_FOLDER = Path(__file__).parents[2]
 _LIBRARIES = (
-    "tcsys",
     "numpy",
     "pandas",
     "pyarrow",
@@ -17,11 +18,17 @@ _LIBRARIES = (
     "shapely",
     "jinja2",
     "basemap-data",  # the coastlines
+    *LEARNING_LIBRARIES.values(),
 )
 
 
 def versions() -> dict[str, str]:
-    return {"Python": platform.python_version()} | {name: version(name) for name in _LIBRARIES}
+    """Those of Python, tcsys and its libraries. A library that is installed under another name is left out."""
+    found = {"Python": platform.python_version(), "tcsys": VERSION}
+    for name in _LIBRARIES:
+        with suppress(PackageNotFoundError):
+            found[name] = version(name)
+    return found
 
 
 def source_checksums() -> list[str]:
