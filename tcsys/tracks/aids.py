@@ -8,9 +8,11 @@ import re
 from collections.abc import Iterable
 from enum import IntEnum
 
+import numpy as np
 import pandas as pd
 
-from tcsys.tracks.tables import CARQ, STEP_HOURS
+from tcsys.core.sphere import wrap_180, wrap_360
+from tcsys.tracks.tables import CARQ, INTENSITY_COLUMNS, STEP_HOURS
 
 # The centres' plain or corrected means of other early aids, in order of preference.
 _CONSENSUS = ("TVCN", "CONW", "TVCA", "TVCE", "TVCX", "TVDG", "HCCA", "TVCC", "TCON", "CONU", "GFEX", "GUNA")
@@ -91,13 +93,24 @@ def best_at_hand(forecasts: pd.DataFrame, consensus: str | None) -> pd.DataFrame
 def as_received(forecasts: pd.DataFrame, late_aids: Iterable[str]) -> pd.DataFrame:
     """The forecasts, with those of `late_aids` moved to the next cycle, when they were first at hand.
 
-    Their valid times stay as they were, so each lead is 6 h shorter.
+    Their valid times stay as they were, so each lead is 6 h shorter. Rows are interpolated to give the same leads
+    as before.
     """
     is_late = forecasts["model"].isin(list(late_aids))
     if not is_late.any():
         return forecasts
-    delay_hours = STEP_HOURS * is_late.astype(int)
-    received = forecasts.assign(
-        init=forecasts["init"] + delay_hours.to_numpy("timedelta64[h]"), lead=forecasts["lead"] - delay_hours
-    )
-    return received[received["lead"] >= 0]
+    late = forecasts[is_late]
+    late = pd.concat([late, _one_step_later(late)])
+    late = late.assign(init=late["init"] + np.timedelta64(STEP_HOURS, "h"), lead=late["lead"] - STEP_HOURS)
+    return pd.concat([forecasts[~is_late], late[late["lead"] >= 0]], ignore_index=True)
+
+
+def _one_step_later(forecasts: pd.DataFrame) -> pd.DataFrame:
+    """For each row whose forecast's next is more than 6 h later, a row that is interpolated to 6 h later."""
+    rows = forecasts.sort_values("lead").reset_index(drop=True)
+    columns = rows.columns.intersection(["lat", "lon", *INTENSITY_COLUMNS])
+    change = -rows.groupby(["model", "storm", "init"])[["lead", *columns]].diff(-1)
+    change["lon"] = wrap_180(change["lon"])
+    rows[columns] += change[columns].mul(STEP_HOURS / change["lead"], axis="index")
+    rows = rows.assign(lead=rows["lead"] + STEP_HOURS, lon=wrap_360(rows["lon"]))
+    return rows[change["lead"] > STEP_HOURS]

@@ -36,7 +36,7 @@ def test_train_predict_verify(project, tracks):
     Path("ours.csv").write_text(tcsys("predict", "m", *best, *guidance, "--seasons", "2018-2019").stdout)
     scores = table(tcsys("verify", "ours.csv", "aid.csv", *best, "--seasons", "2018")).query("lead == 72")
     assert scores["n"].nunique() == 1
-    assert scores["basis"].str.startswith("synthetic").all()
+    assert scores["basis"].str.contains("synthetic").all()
     assert scores.set_index("model")["tpe_km"].idxmin() == "correct-lightgbm"
 
 

@@ -179,7 +179,8 @@ def check_models(examples):
     gru = tcsys.TrainedModel.load("gru")
     assert gru.leads == tuple(range(6, 121, 6))
     assert len(gru.fits) == 1
-    assert len(tcsys.TrainedModel.load("blend").fits) == 5
+    assert tcsys.TrainedModel.load("blend").metadata["late_aids"] == ["AVNO", "HWRF"]
+    assert "basis" not in pd.read_csv("svm.csv")
 
     blended = pd.read_csv("blend.csv")
     assert set(blended["model"]) == {"correct-blend"}
@@ -241,6 +242,7 @@ def write_tracks_and_guidance(tracks):
     write_table(tracks, "cma/tracks.csv")
     write_table(tcsys.locate(wrfout, 20, 137), "cma/wrf.csv")
     write_table(tracks, "bdecks/tracks.csv")
+    write_table(tracks, "tcvitals/fixes.csv")
     write_table(tracks[-20:-14].drop(columns=["storm", "season"]), "live.csv")
     # Each aid drifts further east than the one before, so AVNO is the best.
     aids = [biased_guidance(tracks, drift).assign(model=name) for drift, name in enumerate(AIDS)]
