@@ -3,10 +3,12 @@
 docs/data.md gives these rules to the user, under "Joining sources".
 """
 
+from itertools import count
+
 import numpy as np
 import pandas as pd
 
-from tcsys.core.sphere import distance_km
+from tcsys.core.sphere import EARTH_RADIUS_KM, distance_km
 from tcsys.tracks.tables import STEP_HOURS
 
 # Two agencies' centres of one storm lie this near, weak storms included. Two storms do not, for long.
@@ -112,9 +114,31 @@ def may_be_renumbered(pairs: pd.DataFrame) -> "pd.Series[bool]":
 
 def find_coinciding_storms(fixes: pd.DataFrame) -> pd.DataFrame:
     """The pairs, `storm` and `storm_2`, that are at nearly the same place several times. Each comes in both orders."""
-    pairs = _simultaneous_fixes(fixes)
-    times = pairs[pairs["km"] < _COINCIDING_KM].groupby(["storm", "storm_2"]).size()
+    times = _near_fixes(fixes, _COINCIDING_KM).groupby(["storm", "storm_2"]).size()
     return times[times >= _COINCIDING_TIMES].index.to_frame(index=False)
+
+
+def _near_fixes(fixes: pd.DataFrame, km: float) -> pd.DataFrame:
+    """A row, `storm` and `storm_2`, for each two fixes of one time that are under `km` apart, once in each order.
+
+    Two places are at least as far apart as they are along any axis through the Earth. So the fixes are sorted along
+    one, and each is measured only against the few that follow it closely. A k-d tree would do the same, but SciPy
+    takes longer to import than this does to run.
+    """
+    along_axis_km = EARTH_RADIUS_KM * np.cos(np.radians(fixes["lat"])) * np.cos(np.radians(fixes["lon"]))
+    fixes = fixes.assign(along_axis_km=along_axis_km).sort_values(["time", "along_axis_km"])
+    time, axis_km, lat, lon = (fixes[name].to_numpy() for name in ("time", "along_axis_km", "lat", "lon"))
+    row_pairs = []
+    rows = np.arange(len(fixes))
+    for step in count(1):
+        rows = rows[rows + step < len(fixes)]
+        rows = rows[(time[rows + step] == time[rows]) & (axis_km[rows + step] - axis_km[rows] < km)]
+        near = rows[distance_km(lat[rows], lon[rows], lat[rows + step], lon[rows + step]) < km]
+        row_pairs += [(near, near + step), (near + step, near)]
+        if len(rows) == 0:
+            break
+    first, second = np.concatenate(row_pairs, axis=1)
+    return pd.DataFrame({"storm": fixes["storm"].array[first], "storm_2": fixes["storm"].array[second]})
 
 
 def _simultaneous_fixes(fixes: pd.DataFrame) -> pd.DataFrame:
