@@ -20,6 +20,7 @@ Storm-centred fields:
 Models:
     train            train a forecaster or a corrector
     predict          forecast with a trained model
+    features         the table of what a model takes at each start
     TrainedModel     what `train` returns; it can be saved and loaded
     Model            the base class of a plug-in
     register         add a plug-in to the models
@@ -49,6 +50,7 @@ if TYPE_CHECKING:
     from tcsys.models.api import predict as predict
     from tcsys.models.api import train as train
     from tcsys.models.base import Model as Model
+    from tcsys.models.feature_table import features as features
     from tcsys.models.plugins import register as register
     from tcsys.models.trained import TrainedModel as TrainedModel
     from tcsys.study.study import Study as Study
@@ -70,6 +72,7 @@ _MODULES = {
     "TrainedModel": "models.trained",
     "UserError": "core.errors",
     "analysis_cubes": "cubes.analysis",
+    "features": "models.feature_table",
     "forecast_map": "verify.report.maps",
     "locate": "guidance.locate",
     "match_storms": "tracks.identity.matching",

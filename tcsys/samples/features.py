@@ -2,6 +2,7 @@
 
 Each feature is computed from `Samples` alone, so none can see past the start. Saved models depend on the features
 and on their order: a change to either needs a new model version in `tcsys.core.storage.VERSIONS`.
+`tcsys.samples.feature_names` names them in that order.
 """
 
 from typing import NamedTuple
@@ -16,7 +17,7 @@ from tcsys.tracks.tables import STEP_HOURS
 _STEPS_IN_LAST_DAY = REQUIRED_STEPS - 1
 _DAYS_IN_YEAR = 365.25
 # The leads of the guidance among the correction paper's features.
-_PAPER_LEADS = (24, 48, 72)
+PAPER_LEADS = (24, 48, 72)
 # Longitude as a number must jump by 360 somewhere. This meridian is in Africa, where no basin lies.
 _WRAP_LONGITUDE = 20
 # A scaled feature is capped at this many standard deviations, so that an outlier cannot give a wild forecast.
@@ -139,8 +140,8 @@ def corrector_features(samples: Samples) -> Floats:
 def _guidance_at_paper_leads(samples: Samples) -> Floats:
     """(n, 3, 2): the guidance's positions at 24, 48 and 72 h, with NaN at a lead that the samples lack."""
     leads = list(samples.leads)
-    positions = np.full((len(samples), len(_PAPER_LEADS), 2), np.nan)
-    for column, lead in enumerate(_PAPER_LEADS):
+    positions = np.full((len(samples), len(PAPER_LEADS), 2), np.nan)
+    for column, lead in enumerate(PAPER_LEADS):
         if lead in leads:
             positions[:, column] = samples.guidance[:, 1 + leads.index(lead), POSITION]
     return positions

@@ -12,6 +12,7 @@ import numpy as np
 from tcsys.core.sphere import Floats
 from tcsys.models.base import Compute, Epoch, Model, State
 from tcsys.models.targets import TargetTransform, fit_targets
+from tcsys.samples.feature_names import corrector_names
 from tcsys.samples.features import corrector_features
 from tcsys.samples.samples import Samples
 from tcsys.samples.splits import Split
@@ -34,7 +35,13 @@ class _BoostedTrees(Model):
 
     @abstractmethod
     def _boost(
-        self, features: Floats, target: Floats, validation_features: Floats, seed: int, threads: int
+        self,
+        features: Floats,
+        names: list[str],
+        target: Floats,
+        validation_features: Floats,
+        seed: int,
+        threads: int,
     ) -> Iterator[_BoosterEpoch]:
         """Fit one output, yielding after each epoch for as long as it is asked. 0 `threads` means the default."""
 
@@ -45,13 +52,19 @@ class _BoostedTrees(Model):
     def fit(self, data: Split, seed: int, compute: Compute) -> Iterator[Epoch]:
         features = corrector_features(data.train.samples)
         validation_features = corrector_features(data.validation.samples)
+        names = corrector_names(data.train.samples.leads.tolist())
         targets, state = fit_targets(self, data.train)
         boosters = {}
         for output, target in enumerate(targets.reshape(len(targets), -1).T):
             has_target = ~np.isnan(target)
             if has_target.any():
                 boosters[output] = self._boost(
-                    features[has_target], target[has_target], validation_features, seed, compute.threads or 0
+                    features[has_target],
+                    names,
+                    target[has_target],
+                    validation_features,
+                    seed,
+                    compute.threads or 0,
                 )
 
         transform = TargetTransform(data.validation.samples, corrects=True, state=state)
@@ -78,7 +91,13 @@ class _BoostedTrees(Model):
 
 class LightGbmCorrector(_BoostedTrees):
     def _boost(
-        self, features: Floats, target: Floats, validation_features: Floats, seed: int, threads: int
+        self,
+        features: Floats,
+        names: list[str],
+        target: Floats,
+        validation_features: Floats,
+        seed: int,
+        threads: int,
     ) -> Iterator[_BoosterEpoch]:
         import lightgbm
 
@@ -98,7 +117,9 @@ class LightGbmCorrector(_BoostedTrees):
             "num_threads": threads,
             "verbosity": -1,
         }
-        booster = lightgbm.Booster(options, lightgbm.Dataset(features, target, params=options))
+        booster = lightgbm.Booster(
+            options, lightgbm.Dataset(features, target, feature_name=names, params=options)
+        )
         outputs = np.zeros(len(validation_features))
         while True:
             earlier_trees = booster.current_iteration()
@@ -120,7 +141,13 @@ class LightGbmCorrector(_BoostedTrees):
 
 class XgBoostCorrector(_BoostedTrees):
     def _boost(
-        self, features: Floats, target: Floats, validation_features: Floats, seed: int, threads: int
+        self,
+        features: Floats,
+        names: list[str],
+        target: Floats,
+        validation_features: Floats,
+        seed: int,
+        threads: int,
     ) -> Iterator[_BoosterEpoch]:
         import xgboost
 
@@ -137,8 +164,8 @@ class XgBoostCorrector(_BoostedTrees):
             "seed": seed,
             "nthread": threads,
         }
-        train = xgboost.DMatrix(features, target)
-        validation = xgboost.DMatrix(validation_features)
+        train = xgboost.DMatrix(features, target, feature_names=names)
+        validation = xgboost.DMatrix(validation_features, feature_names=names)
         booster = xgboost.Booster(options, [train, validation])
         while True:
             for _ in range(_TREES_PER_EPOCH):
