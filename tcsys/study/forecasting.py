@@ -1,6 +1,7 @@
 """Forecast the test storms with a study's chosen models, and gather all that the tables are made from."""
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 from statistics import fmean
 from typing import NamedTuple, TypedDict
 
@@ -13,6 +14,7 @@ from tcsys.models.inputs import corrected_name
 from tcsys.models.prediction import Prediction
 from tcsys.models.registry import MODELS
 from tcsys.study import labels
+from tcsys.study.importance import study_importance
 from tcsys.study.inputs import StudyInputs
 from tcsys.study.learning import StudyModel
 from tcsys.sweep.records import settings_text
@@ -65,12 +67,15 @@ def make_outcome(
     notes = labels.notes(settings, inputs.tracks, cases)
     notes += _input_notes(study_models)
     rows = []
+    finished = []
     for name in dict.fromkeys(study_model.name for study_model in study_models):
         folds = [study_model for study_model in study_models if study_model.name == name]
         model_outcome = _model_outcome(folds, settings.leads)
         rows.append(model_outcome.row)
         forecasts += model_outcome.forecasts
         notes += model_outcome.notes
+        if model_outcome.forecasts:
+            finished += folds
     if settings.runs_wrf and settings.wrf.analyses == labels.IDEALISED:
         title += f" ({labels.IDEALISED})"
     return VerificationInput(
@@ -84,6 +89,7 @@ def make_outcome(
         trials=_trial_table(study_models),
         cases=cases,
         tropical=settings.tropical,
+        measure_importance=partial(study_importance, finished),
     )
 
 

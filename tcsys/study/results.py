@@ -115,7 +115,9 @@ def _digest(outcome: VerificationInput) -> str:
     assert outcome.models is not None
     # Inference is timed afresh in every run, and a new timing is no reason for a new report.
     untimed = outcome._replace(models=outcome.models.drop(columns="inference_ms"))
-    fields = [_table_digest(field) if isinstance(field, pd.DataFrame) else field for field in untimed]
+    # The importance follows from the models and their validation storms, whose forecasts are in the digest.
+    values = untimed._replace(measure_importance=None)
+    fields = [_table_digest(field) if isinstance(field, pd.DataFrame) else field for field in values]
     return work_key("report", software.versions(), software.source_checksums(), fields)
 
 

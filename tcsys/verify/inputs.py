@@ -1,6 +1,6 @@
 """What is verified: forecasts, their best tracks, and a study's records of how they were made."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple, TypedDict, Unpack
 
 import pandas as pd
@@ -55,6 +55,10 @@ class VerificationInput(NamedTuple):
     tropical: score only where the storm is tropical or subtropical at both the start and the valid time.
     truth: where the best tracks came from, such as their paths, for the report's first lines.
     storms: those that the user chose, each of which gets a figure.
+    measure_importance: gives a row for each finished `model` and `group` of its inputs, or None if there is no such
+        model. `increase_km_per_day`, with `_low_` and `_high_` for its interval, is what shuffling the group adds to
+        `error_km_per_day` on `starts` of `storms` that were held out. It is a function because it forecasts anew,
+        which a report that is up to date can spare.
     """
 
     title: str
@@ -70,6 +74,7 @@ class VerificationInput(NamedTuple):
     tropical: bool = False
     truth: str = ""
     storms: Sequence[str] = ()
+    measure_importance: Callable[[], pd.DataFrame | None] | None = None
 
     def forecasts_in(self, split: str) -> pd.DataFrame:
         """The forecasts of "test" or of "validation"."""

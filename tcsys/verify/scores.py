@@ -116,6 +116,12 @@ class VerificationResult:
         return {lead: sample for lead, sample in samples.items() if len(sample)}
 
     @cached_property
+    def importance(self) -> pd.DataFrame | None:
+        """The permutation importance of a study's finished models, or None if there are none."""
+        measure = self.inputs.measure_importance
+        return measure() if measure else None
+
+    @cached_property
     def breakdowns(self) -> pd.DataFrame:
         return breakdown_table(self.common_samples.values(), self.rules)
 

@@ -16,11 +16,16 @@ import pytest
 from learning_data import GUIDANCE, TRACKS, position_errors
 from support import steered
 
-from tcsys import UserError, predict, train
+from tcsys import UserError, features, predict, train
 from tcsys.core.sphere import distance_km
 from tcsys.models import hindsight
+from tcsys.models.inputs import ModelInputs
+from tcsys.models.prediction import Prediction
 from tcsys.models.registry import MODELS
+from tcsys.samples.extras import ANALYSES
 from tcsys.samples.histories import QUANTITIES
+from tcsys.samples.samples import label
+from tcsys.study.importance import HeldOut, permutation_importance
 
 CUBE_FOLDER = tempfile.TemporaryDirectory()
 # Only the cubes show the flow that steers these storms away from their guidance.
@@ -133,6 +138,34 @@ def test_a_saved_model_forecasts_the_same(name):
     from_folder = predict("model", tracks, "2019", guidance, cubes=CUBES)
     pd.testing.assert_frame_equal(from_folder, forecast(name, "2019"))
     assert {path.suffix for path in Path("model").iterdir()} <= {".json", ".safetensors", ".txt"}
+
+
+@for_models(["cliper", "gru", "correct-gru", "correct-svm"])
+def test_the_feature_table_is_what_it_was_scaled_on(name):
+    model = trained_model(name)
+    table = features(model, TRACKS, model.metadata["seasons"], GUIDANCE)
+    # A storm's last start has no truth, and the last storms validate.
+    table = table[table["init"] < table["storm"].map(TRACKS.groupby("storm")["time"].max())]
+    means = table[: model.metadata["train_samples"]].mean(numeric_only=True).fillna(0)
+    state = model.fits[0].state
+    learned_means = state.get("wide.mean", state.get("features.mean"))
+    assert list(means[: len(learned_means)]) == pytest.approx(learned_means)
+
+
+@pytest.mark.parametrize(
+    ("name", "planted_group"),
+    [("gru", "motion"), pytest.param("correct-convgru-wdl", "analyses", marks=pytest.mark.slow)],
+)
+def test_importance_finds_what_it_learned(name, planted_group):
+    """The synthetic storms keep to their course, and the steered ones follow their cubes."""
+    tracks, guidance = tracks_and_guidance(name)
+    model = trained_model(name)
+    inputs = ModelInputs(tracks[tracks["season"] == 2019], guidance, cubes={ANALYSES: CUBES})
+    data = label(Prediction.from_inputs(model, inputs).samples, tracks)
+    table = permutation_importance([HeldOut(data, lambda samples: model.by_seed(samples)[0])])
+    increase = table.set_index("group")["increase_km_per_day"]
+    assert increase[planted_group] > 10 * abs(increase["date"])
+    assert table.set_index("group").loc[planted_group, "increase_low_km_per_day"] > 0
 
 
 @for_models(["cliper", "correct-linear"])

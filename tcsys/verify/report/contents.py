@@ -84,4 +84,5 @@ def _tidy_tables(result: VerificationResult) -> dict[str, pd.DataFrame | None]:
         "cases": result.inputs.cases,
         "models": with_basis(result.inputs.models),
         "trials": with_basis(result.inputs.trials),
+        "importance": with_basis(result.importance),
     }

@@ -18,12 +18,12 @@ _STAGING = ".report.new"
 
 _TIDY_TABLES = [
     *("scores", "all_scores", "differences", "breakdowns", "dropped", "errors"),
-    *("forecasts", "models", "trials", "cases"),
+    *("forecasts", "models", "trials", "cases", "importance"),
 ]
 _DISPLAY_TABLES = [
     *("errors", "own-samples", "quantiles", "skill", "along-track", "cross-track", "coverage", "ensembles"),
     *("wind", "pressure", "seeds", "latitude", "longitude", "dropped", "models", "campaign"),
-    *("wrf-configuration", "settings", "trials"),
+    *("wrf-configuration", "settings", "trials", "importance"),
     *("by-turn", "by-intensity", "by-region", "by-month", "by-season"),
     *(f"correction-table-{number}" for number in range(2, 6)),
     *(f"lfinformer-table-{number}" for number in range(2, 9)),

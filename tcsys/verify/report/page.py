@@ -112,6 +112,7 @@ class TablesAndFigures:
             ],
             "Samples": [*summaries.sample_tables(shown)],
             "The papers' tables": [*paper_tables(shown)],
+            "What the models use": [*study_tables.importance_table(shown)],
             "Models and costs": [
                 *study_tables.study_tables(shown),
                 *self._render(sweeps.sweep_history(shown)),

@@ -1,4 +1,4 @@
-"""The tables of a study's records: its models, their settings and trials, and its campaign."""
+"""The tables of a study's records: its models, their settings, trials and importance, and its campaign."""
 
 import re
 from collections.abc import Iterator
@@ -6,8 +6,8 @@ from dataclasses import replace
 
 import pandas as pd
 
-from tcsys.verify.report.display import Cell, DisplayTable
-from tcsys.verify.report.frames import display_table, number_cells
+from tcsys.verify.report.display import Cell, DisplayTable, number_cell
+from tcsys.verify.report.frames import TidyRow, display_table, number_cells, pivot_cells
 from tcsys.verify.report.presentation import Presentation
 
 _MAX_TRIALS_SHOWN = 5
@@ -40,6 +40,36 @@ def study_tables(shown: Presentation) -> Iterator[DisplayTable]:
             shown, settings, name="wrf-configuration", title="WRF's configuration", caption=caption
         )
         yield replace(table, note=shown.labels.note)
+
+
+def importance_table(shown: Presentation) -> Iterator[DisplayTable]:
+    """Each finished model's permutation importance, with a column for each group of features."""
+    importance = shown.result.importance
+    if importance is None:
+        return
+
+    def increase_cell(row: TidyRow) -> Cell:
+        return number_cell(
+            row["increase_km_per_day"],
+            low=row["increase_low_km_per_day"],
+            high=row["increase_high_km_per_day"],
+        )
+
+    models = importance.drop_duplicates("model").set_index("model")
+    increases = pivot_cells(importance, increase_cell, index="model", columns="group")
+    blocks = [
+        number_cells(models, {"storms": "storms", "starts": "starts"}, decimals=0),
+        number_cells(models, {"error_km_per_day": "error"}, decimals=1),
+        increases[importance["group"].unique()],
+    ]
+    caption = (
+        "The position error in km a day on starts of the validation storms, at each model's own leads, and how much "
+        "it grows when one group of features is shuffled between them. Square brackets give 95% intervals. A "
+        "corrector's correction is still added to its true guidance, and is 0 where it falls back to that. This "
+        "shows what a model relies on, and not what a model trained without the group would lose."
+    )
+    cells = pd.concat(blocks, axis="columns")
+    yield display_table(shown, cells, name="importance", title="Permutation importance", caption=caption)
 
 
 def _model_table(shown: Presentation, models: pd.DataFrame) -> DisplayTable:
