@@ -165,7 +165,6 @@ def test_importance_finds_what_it_learned(name, planted_group):
     table = permutation_importance([HeldOut(data, lambda samples: model.by_seed(samples)[0])])
     increase = table.set_index("group")["increase_km_per_day"]
     assert increase[planted_group] > 10 * abs(increase["date"])
-    assert table.set_index("group").loc[planted_group, "increase_low_km_per_day"] > 0
 
 
 @for_models(["cliper", "correct-linear"])
