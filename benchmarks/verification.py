@@ -4,7 +4,7 @@
 
 The script gets the tables already read and matched, and gives only the mean error and a percentile interval.
 tcsys also checks and matches them, and gives every score. Both draw the same number of resamples.
-Last, 2 million forecasts are written as CSV, by `long_csv` and by `to_csv`.
+Last, 2 million forecasts are written as CSV, by `to_csv` and by pandas alone.
 """
 
 import os
@@ -21,7 +21,6 @@ from tcsys.core.sphere import distance_km
 from tcsys.tracks.identity.matching import match_storms
 from tcsys.tracks.tables import to_csv
 from tcsys.verify.bootstrap import RESAMPLES
-from tcsys.verify.report.long_csv import long_csv
 
 DEFAULT_MODELS = ("AVNO", "HWRF", "NVGM", "AEMN", "CONW", "JTWC", "CLIP")
 
@@ -71,10 +70,9 @@ def compare_csv_writers(forecasts, rows=2_000_000):
     random = np.random.default_rng(0)
     table = forecasts.iloc[np.arange(rows) % len(forecasts)].reset_index(drop=True)
     table[["lat", "lon"]] += random.normal(size=(rows, 2))
-    long_csv_s, written = cpu_seconds(lambda: long_csv(table))
-    to_csv_s, expected = cpu_seconds(lambda: to_csv(table).encode())
-    assert written == expected
-    print(f"{rows} rows as CSV, CPU s: long_csv {long_csv_s:.3f}, to_csv {to_csv_s:.3f}")
+    to_csv_s, _ = cpu_seconds(lambda: to_csv(table))
+    pandas_s, _ = cpu_seconds(lambda: table.round({"lat": 4, "lon": 4}).to_csv(index=False))
+    print(f"{rows} rows as CSV, CPU s: tcsys {to_csv_s:.3f}, pandas {pandas_s:.3f}")
 
 
 def ten_copies(table, time_column):

@@ -10,13 +10,12 @@ import pandas as pd
 from tcsys.core import lease
 from tcsys.core.storage import work_key
 from tcsys.study.paths import StudyPaths
-from tcsys.tracks.tables import FORECAST_COLUMNS, FORECAST_EXTRAS
+from tcsys.tracks.tables import FORECAST_COLUMNS, FORECAST_EXTRAS, to_csv
 from tcsys.verify.combined import compare_studies
 from tcsys.verify.ensembles import find_ensembles
 from tcsys.verify.inputs import VerificationInput
 from tcsys.verify.report import software
 from tcsys.verify.report.folder import PAGE, REPORT_FILES, is_up_to_date, refuse_overwriting, write_files
-from tcsys.verify.report.long_csv import long_csv
 from tcsys.verify.rules import NO_FALLBACK_SUFFIX, ComparisonRules, make_rules
 from tcsys.verify.scores import VerificationResult
 
@@ -94,7 +93,7 @@ def _forecasts_csv(test_forecasts: pd.DataFrame) -> bytes:
     """The finished models' forecasts, with the optional columns that any of them fills."""
     finished = test_forecasts[test_forecasts["seed"].isna()]
     extras = [name for name in FORECAST_EXTRAS if name in finished and finished[name].notna().any()]
-    return long_csv(finished[FORECAST_COLUMNS + extras])
+    return to_csv(finished[FORECAST_COLUMNS + extras]).encode()
 
 
 def _write_under_lease(

@@ -15,6 +15,7 @@ from numpy.typing import ArrayLike
 
 from tcsys.core.errors import UserError
 from tcsys.core.sphere import Ints, distance_km
+from tcsys.tracks.long_csv import long_csv
 
 TRACK_COLUMNS = ["storm", "name", "time", "lat", "lon", "wind_kt", "pressure_hpa"]
 # `read_tracks` adds these. `wind_minutes` is the period over which the source averages the wind, and
@@ -63,6 +64,8 @@ FORMULA_START = r"[=+\-@]"
 # `to_csv` writes this before such text, and the CSV reader removes it again.
 TEXT_MARK = "'"
 _CSV_DECIMALS = 4
+# From about this length, `long_csv` is the quicker writer.
+_LONG_TABLE_ROWS = 50_000
 
 _SEASON_RANGE = re.compile(r"\s*(?P<first>\d{4})(?:\s*[-\u2013]\s*(?P<last>\d{4}))?\s*")
 _JULY = 7
@@ -158,15 +161,20 @@ def split_basis(basis: str) -> list[str]:
 
 def to_csv(table: pd.DataFrame) -> str:
     """Any table as CSV: ISO 8601 times, numbers to four decimals, and nothing for a missing value."""
+    floats = [name for name, column in table.items() if pd.api.types.is_float_dtype(column)]
+    rounded = table.round(dict.fromkeys(floats, _CSV_DECIMALS))
+    return long_csv(rounded, _write_csv) if len(table) >= _LONG_TABLE_ROWS else _write_csv(rounded)
+
+
+def _write_csv(table: pd.DataFrame) -> str:
     cells = table.copy()
     for name, column in table.items():
         if pd.api.types.is_datetime64_any_dtype(column):
             text = pd.Series(column.to_numpy("datetime64[m]").astype(str), index=column.index)
             cells[name] = text.where(column.notna())
-        elif pd.api.types.is_float_dtype(column):
-            numbers = column.round(_CSV_DECIMALS)
+        elif name == "lon" and pd.api.types.is_float_dtype(column):
             # A longitude just under 360 rounds up to it.
-            cells[name] = numbers % 360 if name == "lon" else numbers
+            cells[name] = column % 360
         elif pd.api.types.is_string_dtype(column):
             looks_like_formula = column.str.match(FORMULA_START, na=False)
             cells[name] = column.mask(looks_like_formula, TEXT_MARK + column)

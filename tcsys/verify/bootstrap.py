@@ -10,6 +10,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
+from threadpoolctl import ThreadpoolController
 
 from tcsys.core.sphere import Floats
 
@@ -25,6 +26,8 @@ MAX_INTERVAL_FACTOR = 10
 _MAX_CRITICAL_T = 1e4
 _RELATIVE_ROUNDING = 1e-9
 _COLUMNS_AT_ONCE = 512
+# Finding the loaded libraries takes longer than most bootstraps, so it is done once.
+_THREAD_POOLS = ThreadpoolController()
 
 
 class Interval(NamedTuple):
@@ -109,7 +112,9 @@ def _resample(totals: Floats, weights: Floats) -> _Resamples:
     # A resample's standard error follows from its sums of these terms, so one matrix product replaces a loop over
     # the resamples. Each sum is (columns, resamples).
     terms = [residuals, weights, residuals**2, residuals * weights, weights**2]
-    sums = np.hstack(terms).T @ _draw_counts(len(totals)).T
+    # A report makes a thousand of these small products, and threads spend more on waiting than they save.
+    with _THREAD_POOLS.limit(limits=1, user_api="blas"):
+        sums = np.hstack(terms).T @ _draw_counts(len(totals)).T
     residual_sum, weight_sum, residual_squares, products, weight_squares = np.split(sums, len(terms))
     shifts = residual_sum / weight_sum
     spread = np.sqrt(np.abs(residual_squares - 2 * shifts * products + shifts**2 * weight_squares))

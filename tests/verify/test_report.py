@@ -13,9 +13,10 @@ from outcomes import AWKWARD_NAME, synthetic_outcome, turning_tracks, without_fi
 from tcsys import UserError
 from tcsys.study import results
 from tcsys.study.paths import StudyPaths
+from tcsys.tracks import long_csv, tables
 from tcsys.tracks.tables import to_csv
 from tcsys.verify.inputs import prepare_input
-from tcsys.verify.report import long_csv, write_report
+from tcsys.verify.report import write_report
 from tcsys.verify.report.presentation import Presentation
 from tcsys.verify.scores import VerificationResult
 
@@ -241,8 +242,9 @@ def test_a_long_table_is_written_as_a_short_one_is(monkeypatch):
     rows = OUTCOME.forecasts[:9].assign(
         model=[AWKWARD_NAME, 'a,"b"\nc', None] * 3, lon=[359.99999, None, 1e-3] * 3
     )
-    assert long_csv.long_csv(rows).decode() == to_csv(rows)
-    assert long_csv.long_csv(rows[:0]).decode() == to_csv(rows[:0])
+    as_short = [to_csv(rows), to_csv(rows[:0])]
+    monkeypatch.setattr(tables, "_LONG_TABLE_ROWS", 0)
+    assert [to_csv(rows), to_csv(rows[:0])] == as_short
 
 
 def test_a_report_overwrites_no_other_file(without_figures):

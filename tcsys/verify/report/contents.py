@@ -9,7 +9,6 @@ import pandas as pd
 
 from tcsys.tracks.tables import to_csv
 from tcsys.verify.report.folder import PAGE
-from tcsys.verify.report.long_csv import long_csv
 from tcsys.verify.report.page import TablesAndFigures, render_page
 from tcsys.verify.report.presentation import Presentation
 from tcsys.verify.scores import VerificationResult
@@ -17,8 +16,6 @@ from tcsys.verify.scores import VerificationResult
 # These tidy tables are written even with no rows, and also as Parquet.
 _MAIN_TABLES = ("scores", "all_scores")
 _MAX_FOLDER_NAME = 40
-# From about this length, `long_csv` is the quicker writer.
-_LONG_TABLE_ROWS = 50_000
 
 
 class Report(NamedTuple):
@@ -42,7 +39,7 @@ def make_report(results: Mapping[str, VerificationResult]) -> Report:
         parts.append(TablesAndFigures(shown, _subfolder(number, study) if several else ""))
 
     tables = _joined_tidy_tables(results)
-    files = {f"{name}.csv": _csv(table) for name, table in tables.items()}
+    files = {f"{name}.csv": to_csv(table).encode() for name, table in tables.items()}
     files |= {f"{name}.parquet": tables[name].to_parquet(index=False) for name in _MAIN_TABLES}
     page = render_page("Combined report" if several else parts[0].title, parts, downloads=sorted(files))
     files["scores.md"] = "\n".join(part.markdown_summary() for part in parts).encode()
@@ -50,10 +47,6 @@ def make_report(results: Mapping[str, VerificationResult]) -> Report:
         files |= part.files()
     files[PAGE] = page.encode()
     return Report(scores=tables["scores"], files=files)
-
-
-def _csv(table: pd.DataFrame) -> bytes:
-    return long_csv(table) if len(table) >= _LONG_TABLE_ROWS else to_csv(table).encode()
 
 
 def _subfolder(number: int, study: str) -> str:
