@@ -166,14 +166,27 @@ def predict(
         UserError: If the inputs do not suit the model, no start can be forecast, or with `latest` a storm moves
             faster than 150 km/h.
     """
+    prediction = make_prediction(model, tracks, seasons, guidance, fixes, cubes, latest)
+    for warning in _input_warnings(prediction, latest):
+        say(f"warning: {warning}")
+    return prediction.table()
+
+
+def make_prediction(
+    model: TrainedModel | str | Path,
+    tracks: pd.DataFrame | None,
+    seasons: str | None,
+    guidance: pd.DataFrame | None,
+    fixes: FixesArgument,
+    cubes: Cubes | Mapping[str, Cubes] | None,
+    latest: bool,
+) -> Prediction:
+    """Check the arguments of `predict`, and make the model's samples from them."""
     if not isinstance(model, TrainedModel):
         model = TrainedModel.load(model)
     carq_by_default = tracks is None or model.metadata.get("fixes", False)
     inputs = check_inputs(model_spec(model.name), tracks, seasons, guidance, cubes, fixes, carq_by_default)
-    prediction = Prediction.from_inputs(model, inputs, latest)
-    for warning in _input_warnings(prediction, latest):
-        say(f"warning: {warning}")
-    return prediction.table()
+    return Prediction.from_inputs(model, inputs, latest)
 
 
 def fit_seeds(

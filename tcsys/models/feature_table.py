@@ -10,10 +10,9 @@ from tcsys.core.errors import UserError, describe_unknown
 from tcsys.core.sphere import Floats
 from tcsys.cubes.cubes import Cubes
 from tcsys.models.aid_choice import choose_aids
-from tcsys.models.api import FixesArgument, _check_inputs
+from tcsys.models.api import FixesArgument, check_inputs, make_prediction
 from tcsys.models.inputs import build_model_samples, fitted_spec, select_inputs
-from tcsys.models.prediction import Prediction
-from tcsys.models.registry import DECK_BLEND, MODELS, model_spec
+from tcsys.models.registry import DECK_BLEND, MODELS
 from tcsys.models.spec import ModelSpec
 from tcsys.models.trained import TrainedModel
 from tcsys.samples import feature_names as names
@@ -58,7 +57,7 @@ def features(
     """
     if isinstance(model, str) and model in MODELS:
         spec = MODELS[model]
-        inputs = _check_inputs(spec, tracks, seasons, guidance, cubes, fixes, carq_by_default=True)
+        inputs = check_inputs(spec, tracks, seasons, guidance, cubes, fixes, carq_by_default=True)
         if spec.corrects and inputs.guidance is not None:
             inputs = choose_aids(spec, inputs, [aid] if isinstance(aid, str) else aid)
         inputs = select_inputs(spec, inputs).in_wind_period(commonest_period(inputs.tracks))
@@ -73,13 +72,11 @@ def features(
         )
     if aid:
         raise UserError("a trained model takes the aids that it was trained on; leave `aid` out")
-    if not isinstance(model, TrainedModel):
-        model = TrainedModel.load(model)
-    spec = model_spec(model.name)
-    carq_by_default = tracks is None or model.metadata.get("fixes", False)
-    inputs = _check_inputs(spec, tracks, seasons, guidance, cubes, fixes, carq_by_default)
-    samples = Prediction.from_inputs(model, inputs, latest).samples
-    return feature_table(fitted_spec(spec, model.metadata), samples, model.metadata["aids"])
+    prediction = make_prediction(model, tracks, seasons, guidance, fixes, cubes, latest)
+    metadata = prediction.model.metadata
+    return feature_table(
+        fitted_spec(MODELS[prediction.model.name], metadata), prediction.samples, metadata["aids"]
+    )
 
 
 def feature_table(spec: ModelSpec, samples: Samples, aids: Sequence[str]) -> pd.DataFrame:

@@ -65,7 +65,7 @@ def make_outcome(
     settings = inputs.settings
     forecasts = list(_guidance_tables(inputs, study_models))
     notes = labels.notes(settings, inputs.tracks, cases)
-    notes += _input_notes(study_models)
+    notes += _method_notes(study_models)
     rows = []
     finished = []
     for name in dict.fromkeys(study_model.name for study_model in study_models):
@@ -93,17 +93,30 @@ def make_outcome(
     )
 
 
-def _input_notes(study_models: Sequence[StudyModel]) -> list[str]:
-    """Each note on the models' inputs once, with the models that it is about."""
+def _method_notes(study_models: Sequence[StudyModel]) -> list[str]:
+    """Each note on the models' inputs and training once, with the models that it is about."""
     models_by_note: dict[str, dict[str, None]] = {}
     for study_model in study_models:
-        if study_model.model_inputs:
-            fold = study_model.fold
-            for note in input_notes(
-                study_model.model_inputs._replace(tracks=pd.concat([fold.train, fold.test]))
-            ):
-                models_by_note.setdefault(note, {})[study_model.name] = None
+        for note in _method_clauses(study_model):
+            models_by_note.setdefault(note, {})[study_model.name] = None
     return [f"For {', '.join(models)}, {note}." for note, models in models_by_note.items()]
+
+
+def _method_clauses(study_model: StudyModel) -> Iterator[str]:
+    if not study_model.model_inputs or not study_model.training_set:
+        return
+    fold = study_model.fold
+    yield from input_notes(study_model.model_inputs._replace(tracks=pd.concat([fold.train, fold.test])))
+    if "folds" in study_model.training_set.metadata:
+        yield (
+            "the samples were few, so cross-validation over seasons chose the settings and the epoch instead. The "
+            "validation storms, at least a fifth of the training storms, only sized the radii and decided any fallback"
+        )
+    if study_model.training_set.spec.refits:
+        yield (
+            "nothing was chosen on the validation storms. They gave its validation error and radii, and it was then "
+            "fitted to them too, so its validation rows in all_scores.csv and its importance are not of unseen storms"
+        )
 
 
 def _guidance_tables(inputs: StudyInputs, study_models: Sequence[StudyModel]) -> Iterator[pd.DataFrame]:
@@ -253,6 +266,11 @@ def _provenance(inputs: StudyInputs, study_models: Sequence[StudyModel]) -> dict
         "tracks": _describe_table(inputs.tracks),
         "guidance": None if inputs.guidance is None else _describe_table(inputs.guidance),
         "fixes": None if inputs.fixes is None else _describe_table(inputs.fixes),
+        "trained_with": {
+            study_model.label: study_model.model.fits[0].software
+            for study_model in study_models
+            if study_model.model
+        },
         "sweeps": [study_model.sweep.folder.name for study_model in study_models if study_model.sweep],
     }
 

@@ -10,7 +10,7 @@ from pyproj import Geod
 from support import synthetic_deck
 
 from tcsys import UserError, features, predict, train
-from tcsys.models.api import _check_inputs
+from tcsys.models.api import check_inputs
 from tcsys.models.base import Compute
 from tcsys.models.inputs import make_training_set
 from tcsys.models.registry import MODELS
@@ -102,7 +102,7 @@ def test_one_name_is_one_feature():
 )
 def test_saved_trees_have_the_tables_names(name, load):
     spec = MODELS[name]
-    inputs = _check_inputs(spec, TRACKS, "2019", GUIDANCE, None, None, False)._replace(aids=["drifting"])
+    inputs = check_inputs(spec, TRACKS, "2019", GUIDANCE, None, None, False)._replace(aids=["drifting"])
     data = make_training_set(spec, inputs, spec.leads()).data
     epoch = next(build_model(spec, spec.defaults).fit(data, 0, Compute(threads=1)))
     assert ["storm", "init", *load(epoch.state["trees-0"])] == list(features(name, TRACKS, "2019", GUIDANCE))
