@@ -1,5 +1,6 @@
 """Commands that set up a site and run a study."""
 
+from itertools import chain
 from pathlib import Path
 from typing import Annotated
 
@@ -32,20 +33,31 @@ def doctor(
     wrf: Annotated[
         bool, typer.Option("--wrf", help="Also run an idealised storm through WPS and WRF.")
     ] = False,
+    gpu: Annotated[
+        bool, typer.Option("--gpu", help="Also train each kind of network on the sweep's GPU.")
+    ] = False,
     out: Annotated[
-        Path, typer.Option(help="Where that storm runs. Compute nodes must see it.")
+        Path, typer.Option(help="Where those two run. Compute nodes must see it.")
     ] = _DOCTOR_FOLDER,
 ) -> None:
     """Check the site."""
-    from tcsys.campaign.doctor import run_checks
+    from tcsys.campaign.doctor import Finding, run_checks
     from tcsys.site.settings import find_site, load_site
 
     site_path = find_site(site)
     say(f"Site: {site_path}" if site_path else "Site: no site.yaml, so this machine")
     site_folder = site_path.parent if site_path else None
     storm_folder = out.absolute() if wrf else None
+    settings = load_site(site_path)
+    findings = run_checks(settings, site_folder, storm_folder)
+    if gpu:
+        from tcsys.sweep.gpu_doctor import check_gpu
+
+        messages = check_gpu(settings, out.absolute() / "gpu")
+        gpu_findings = (Finding(f"gpu ({node})", kind == "ok", text) for kind, node, text in messages)
+        findings = chain(findings, gpu_findings)
     fault_count = 0
-    for finding in run_checks(load_site(site_path), site_folder, storm_folder):
+    for finding in findings:
         verdict = "ok" if finding.passed else "FAULT"
         print(f"{verdict:5}  {finding.subject}: {finding.text}", flush=True)
         if not finding.passed:

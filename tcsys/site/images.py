@@ -16,7 +16,7 @@ from tcsys.site import launch
 from tcsys.site.install import CANDIDATE_PATHS, find_install
 from tcsys.site.settings import Site
 
-_TORCH_CPU_INDEX = "https://download.pytorch.org/whl/cpu"
+_TORCH_INDEXES = "https://download.pytorch.org/whl"
 
 
 def build_python(
@@ -24,8 +24,8 @@ def build_python(
 ) -> None:
     """Build an image with this tcsys, and the versions of its libraries that are installed here.
 
-    With `cpu` it gets PyTorch without CUDA. A definition in `user_folder` replaces the shipped one, and `options`
-    go to `apptainer build`.
+    PyTorch is built for the same CUDA as here, or with `cpu` for none. A definition in `user_folder` replaces the
+    shipped one, and `options` go to `apptainer build`.
     """
     definition = shipped.find("containers", "python.def", user_folder)
     _build(site, definition, target, base, partial(_fill_python_context, cpu), options)
@@ -57,10 +57,16 @@ def _fill_python_context(cpu: bool, context: Path) -> None:
     shipped.init(context / "tcsys" / "templates")
     pins = _pinned_requirements()
     torch_lines = pins.pop("torch")
-    if cpu:
-        torch_lines = f"--index-url {_TORCH_CPU_INDEX}\n{torch_lines}"
+    if build := "cpu" if cpu else _torch_gpu_build():
+        torch_lines = f"--index-url {_TORCH_INDEXES}/{build}\n{torch_lines}"
     (context / "torch.txt").write_text(torch_lines)
     (context / "requirements.txt").write_text("".join(pins.values()))
+
+
+def _torch_gpu_build() -> str:
+    """Return the installed PyTorch's build, as in 2.13.0+cu126, or "" if it is PyPI's or is not for a GPU."""
+    label = version("torch").partition("+")[2]
+    return label if re.fullmatch(r"cu\d+|rocm[\d.]+", label) else ""
 
 
 def _pinned_requirements() -> dict[str, str]:

@@ -29,6 +29,13 @@ Option = Annotated[
 Address = Annotated[str, _must_match(r"https?://\S+", "an address that starts with https://")]
 
 _DEFAULT_SLURM_CORES = 8
+# A sweep's memory on a node. Ray itself holds 0.5 GB, a core's runner 0.35 GB and each trial's relay 0.12 GB. The
+# rest is room for larger samples, and for CUDA's libraries.
+_LEAST_SWEEP_GB = 16
+_RAY_GB = 2
+_GB_PER_CORE = 0.75
+_GB_PER_GPU = 4
+_GB_PER_GPU_TRIAL = 0.25
 _NOAA_GFS = "https://noaa-gfs-bdp-pds.s3.amazonaws.com/gfs.{cycle:%Y%m%d/%H}"
 _NOAA_GFS_FILE = "gfs.t{cycle:%H}z.pgrb2.0p25.f{hour:03}"
 
@@ -92,7 +99,7 @@ class SweepJob(Job):
     nodes: PositiveInt = 1
     cores: PositiveInt | None = None
     gpus: Annotated[int, Field(ge=0)] | None = None
-    memory_gb: PositiveFloat = 16
+    memory_gb: PositiveFloat = _LEAST_SWEEP_GB
     trials_per_gpu: PositiveInt = 16
     image: LocalPath | None = None
 
@@ -107,6 +114,17 @@ class SweepJob(Job):
             if counts := re.findall(r"(?:^|[:,])(\d+)(?=,|$)", self.option(name) or ""):
                 return sum(map(int, counts)) // nodes
         return None
+
+
+def _with_default_memory(job: SweepJob) -> SweepJob:
+    """The job with memory for its cores and GPUs, unless the site file gives the memory."""
+    if "memory_gb" in job.model_fields_set:
+        return job
+    cores = job.cores or _DEFAULT_SLURM_CORES
+    gpus = job.gpus_in_options or job.gpus or 0
+    gpu_gb = _GB_PER_GPU + _GB_PER_GPU_TRIAL * job.trials_per_gpu
+    needed_gb = _RAY_GB + cores * _GB_PER_CORE + gpus * gpu_gb
+    return job.model_copy(update={"memory_gb": max(needed_gb, _LEAST_SWEEP_GB)})
 
 
 class WrfInstall(Settings):
@@ -182,7 +200,7 @@ class Site(Settings):
     data: dict[str, LocalPath] = Field(default_factory=dict)
     wrf: WrfInstall = WrfInstall()
     workers: Workers = Workers()
-    sweep: SweepJob = SweepJob()
+    sweep: Annotated[SweepJob, AfterValidator(_with_default_memory)] = SweepJob()
     driver: Job = Job()
     rehearsal: Rehearsal = Rehearsal()
     downloads: Downloads = Downloads()

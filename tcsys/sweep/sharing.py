@@ -5,7 +5,8 @@ overlaps (benchmarks/gpu_trials.py). This module stands apart so that it imports
 """
 
 import asyncio
-from collections.abc import Hashable, Iterator
+from collections.abc import Generator, Hashable, Iterator
+from contextlib import closing
 
 from tcsys.models.api import fit_epochs
 from tcsys.models.base import Compute
@@ -19,11 +20,14 @@ class SharedDevice:
 
     def __init__(self, compute: Compute) -> None:
         self.compute = compute
-        self._training_steps: dict[Hashable, Iterator[Fit | None]] = {}
+        self._training_steps: dict[Hashable, Generator[Fit | None]] = {}
 
-    def start(self, key: Hashable, training_set: TrainingSet, parameters: Parameters, seed: int) -> None:
-        """Add a trial. No training is done until its first epoch is asked for."""
-        self._training_steps[key] = fit_epochs(training_set, parameters, seed, self.compute)
+    def start(
+        self, key: Hashable, training_set: TrainingSet, parameters: Parameters, seed: int, graphs: bool = True
+    ) -> None:
+        """Add a trial. Nothing is trained until its first epoch is asked for. Without `graphs`, its steps are eager."""
+        steps = fit_epochs(training_set, parameters, seed, self.compute)
+        self._training_steps[key] = _on_own_stream(steps, self.compute.device, graphs)
 
     async def run_epoch(self, key: Hashable) -> Fit:
         """Train a trial for its next epoch, and return its best fit so far."""
@@ -35,5 +39,24 @@ class SharedDevice:
         raise ValueError("the model's fit ended before its last epoch")
 
     def drop(self, key: Hashable) -> None:
-        """Free a trial's memory."""
-        self._training_steps.pop(key, None)
+        """Free a trial's memory and its stream."""
+        if steps := self._training_steps.pop(key, None):
+            steps.close()
+
+
+def _on_own_stream(steps: Iterator[Fit | None], device: str, graphs: bool) -> Generator[Fit | None]:
+    """The same steps. On a GPU, all the networks that they train share one stream, which no other trial has."""
+    if device == "cpu":
+        yield from steps
+        return
+    from tcsys.models.neural.streams import TrialStream
+
+    with closing(TrialStream(device, graphs)) as stream:
+        while True:
+            # The block must end before each yield, when other trials run.
+            with stream.as_current_trial():
+                try:
+                    step = next(steps)
+                except StopIteration:
+                    return
+            yield step

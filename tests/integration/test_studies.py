@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import pandas as pd
 import pytest
+import stand_in_gpu
 from support import Project, biased_guidance, processes_in, steered, table, tcsys, wait_for
 
 from tcsys import TrainedModel, UserError, predict, score
@@ -18,15 +19,23 @@ from tcsys.verify.inputs import VerificationInput
 PLUGIN = """
 import os
 import numpy as np
+import stand_in_gpu
 import torch
 import tcsys
+
+def is_first_time(trouble):
+    with open(trouble, "a") as file:
+        print(os.getpid(), file=file)
+    with open(trouble) as file:
+        return len(file.readlines()) == 1
 
 class Tiny(torch.nn.Module):
     def __init__(self, shape, settings):
         super().__init__()
-        if settings["trouble"] == "memory" and not os.path.exists("ran out"):
-            open("ran out", "w").close()
-            torch.empty(2**60)
+        if settings["trouble"] == "memory" and is_first_time("memory"):
+            raise torch.OutOfMemoryError("CUDA out of memory")
+        if settings["trouble"] == "address" and is_first_time("address"):
+            stand_in_gpu.INSTALLED[0].is_lost = True
         if settings["trouble"] == "divergence":
             raise FloatingPointError("it diverged")
         self.layer = torch.nn.Linear(shape.wide, shape.leads * shape.outputs)
@@ -150,17 +159,19 @@ def test_a_killed_sweep_leaves_nothing_running_and_ends_as_one_on_one_core(proje
     pd.testing.assert_frame_equal(untimed_trials(project), trials, check_exact=True)
 
 
-def test_plugin_models_share_a_gpu_and_fail_alone(project, tracks):
-    """Ray is told of a GPU. Where there is none, the trials take the same turns on the CPU."""
+def test_plugin_models_share_a_gpu_and_fail_alone(project, tracks, monkeypatch):
+    stand_in_gpu.use_in_child_processes(monkeypatch)
     (project.folder / "mine.py").write_text(PLUGIN)
-    (project.folder / "tiny.yaml").write_text("trouble: [none, memory, divergence]")
+    (project.folder / "tiny.yaml").write_text("trouble: [none, memory, address, divergence]")
     project.site(sweep={"cores": 1, "gpus": 1, "trials_per_gpu": 3})
     define_study(project, 9, ["tiny", "still"], epochs=6, plugins="mine.py")
-    tcsys("sweep", project.study_file)
+    assert "warning" not in tcsys("sweep", project.study_file).stderr
     trials = project.open().outcome().trials.query("model == 'tiny'").set_index("settings")
     assert list(trials.index[trials["failure"] != ""]) == ["trouble=divergence"]
-    assert (project.out / "sweeps/ran out").exists()
-    assert len(trials) == 3
+    assert len(trials) == 4
+    assert len((project.out / "sweeps/memory").read_text().split()) > 1
+    # The illegal address ended the process that met it.
+    assert len(set((project.out / "sweeps/address").read_text().split())) > 1
 
     options = ["--tracks", project.folder / "tracks.csv", "--seasons", "2019"]
     without_plugin = tcsys("predict", project.out / "models/tiny", *options, fails=True)

@@ -55,7 +55,7 @@ def test_the_registry_loads_no_numerical_library():
 
 
 def test_the_training_core_needs_no_cluster_library():
-    loaded = modules_loaded_by("import tcsys.models.api, tcsys.models.neural.model, tcsys.sweep.sharing")
+    loaded = modules_loaded_by("import tcsys.models.api, tcsys.models.neural.model, tcsys.sweep.gpu_check")
     assert "torch" in loaded
     assert not {"ray", "pydantic", "lightgbm", "xgboost", "sklearn", "netCDF4", "pyproj"} & loaded
 

@@ -42,3 +42,22 @@ def test_a_missing_or_old_apptainer_is_named(tmp_path):
     Path("singularity").chmod(0o755)
     with pytest.raises(UserError, match=r"singularity is too old .* needs Apptainer 1\.2"):
         images.build_wrf(Site(apptainer=str(tmp_path / "singularity")), Path("w.sif"), None, False, None, [])
+
+
+@pytest.mark.parametrize(
+    ("installed", "cpu", "index"),
+    [
+        ("2.13.0+cu126", False, "cu126"),
+        ("2.13.0+cu126", True, "cpu"),
+        ("2.13.0", False, ""),
+        ("2.13.0+cpu", False, ""),
+    ],
+)
+def test_the_python_image_keeps_the_installed_cuda_build(installed, cpu, index, tmp_path, monkeypatch):
+    script = f'[ "$2" = --help ] && echo --build-arg || cp context/torch.txt {tmp_path}'
+    Path("apptainer").write_text(f"#!/bin/sh\n{script}\n")
+    Path("apptainer").chmod(0o755)
+    monkeypatch.setattr(images, "version", lambda name: installed)
+    images.build_python(Site(apptainer=str(tmp_path / "apptainer")), Path("p.sif"), None, cpu, None, [])
+    index_lines = [f"--index-url https://download.pytorch.org/whl/{index}"] if index else []
+    assert Path("torch.txt").read_text().splitlines() == [*index_lines, "torch==2.13.0"]

@@ -1,7 +1,7 @@
 """The training loop of every network. It needs only PyTorch.
 
 The data, the batch order and the learning-rate schedule all live on the device, so a step takes no input from
-the host. On a GPU that step is captured once as a CUDA graph, and each network replays it on a separate stream.
+the host. On a GPU that step is captured once as a CUDA graph, and replayed on its trial's stream.
 Cubes too large for the GPU are the exception: they are read for each batch, and the step is eager.
 
 This is why there is no DataLoader, scheduler or AveragedModel here. benchmarks/gpu_trials.py measures the gain
@@ -10,13 +10,14 @@ over a loop that uses them.
 
 import copy
 import math
-from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
 
+from tcsys.models.neural.streams import RandomStream, TrialStream
 from tcsys.models.neural.tensors import CubeInput, NetworkInput
 from tcsys.models.spec import Parameters
 
@@ -77,16 +78,25 @@ def evaluate(network: nn.Module, inputs: Sequence[NetworkInput]) -> Tensor:
 
 
 class Trainer:
-    """Trains `network` with AdamW. The result is `average`, a running mean of its weights over half an epoch.
+    """Trains a new network with AdamW. The result is `average`, a running mean of its weights over half an epoch.
 
-    `seed` decides the order of the batches. Without `graph`, the step is eager on a GPU too.
+    `seed` decides the initial weights, the order of the batches and the dropout. `stream` is None on a CPU.
     """
 
     def __init__(
-        self, network: nn.Module, data: TrainingTensors, parameters: Parameters, seed: int, graph: bool = True
+        self,
+        build_network: Callable[[], nn.Module],
+        data: TrainingTensors,
+        parameters: Parameters,
+        seed: int,
+        stream: TrialStream | None,
     ) -> None:
         device = data.target.device
         sample_count = len(data.target)
+        self._stream = stream
+        self._random = RandomStream(seed, stream.device if stream else None)
+        with self._random.active():
+            network = build_network()
         self.average = copy.deepcopy(network).to(device).eval().requires_grad_(False)
         self._network = network.to(device).train()
         self._data = data
@@ -105,23 +115,26 @@ class Trainer:
         self._schedule = (float(parameters["learning_rate"]) * learning_rate_schedule(total_steps)).to(device)
         self._learning_rate = torch.zeros((), device=device)
 
-        on_gpu = device.type == "cuda"
         self._optimiser = torch.optim.AdamW(
             self._weights,
             lr=self._learning_rate,
             weight_decay=float(parameters["weight_decay"]),
             fused=True,
-            capturable=on_gpu,
+            capturable=stream is not None,
         )
-        self._stream = torch.cuda.Stream(device) if on_gpu else None
-        if self._stream:
-            self._stream.wait_stream(torch.cuda.current_stream(device))
-        reads_disk = any(isinstance(x, CubeInput) and x.on_disk for x in data.inputs)
-        self._graph = self._capture_graph() if graph and on_gpu and not reads_disk else None
+        self._graph = None
+        if stream:
+            stream.cuda_stream.wait_stream(torch.cuda.current_stream(device))
+            reads_disk = any(isinstance(x, CubeInput) and x.on_disk for x in data.inputs)
+            if stream.captures and not reads_disk:
+                self._graph = self._capture_graph(stream)
 
-    def on_stream(self) -> AbstractContextManager[object]:
-        """The context of this trainer's CUDA stream. All work on its tensors must be inside it."""
-        return torch.cuda.stream(self._stream) if self._stream else nullcontext()
+    @contextmanager
+    def on_stream(self) -> Iterator[None]:
+        """The context of this trainer's CUDA stream and random numbers. All work on its tensors must be inside it."""
+        cuda_context = torch.cuda.stream(self._stream.cuda_stream) if self._stream else nullcontext()
+        with cuda_context, self._random.active():
+            yield
 
     def epoch(self) -> Iterator[None]:
         """Train for an epoch, yielding after each step and until the GPU has done them, so that trainers overlap."""
@@ -133,9 +146,10 @@ class Trainer:
                 if self._graph:
                     self._graph.replay()
                 else:
-                    self._step()
+                    with _allow_tf32() if self._stream else nullcontext():
+                        self._step()
             yield
-        while self._stream and not self._stream.query():
+        while self._stream and not self._stream.cuda_stream.query():
             yield
 
     def _step(self) -> None:
@@ -154,23 +168,21 @@ class Trainer:
             torch._foreach_lerp_(self._average_weights, self._weights, averaging_rate)
         self._steps_done += 1
 
-    def _capture_graph(self) -> "torch.cuda.CUDAGraph":
-        graph = torch.cuda.CUDAGraph()
+    def _capture_graph(self, stream: TrialStream) -> torch.cuda.CUDAGraph:
         with self.on_stream(), _allow_tf32():
             # Capture needs the optimiser's state and the libraries' workspaces to exist. These steps make them,
-            # and are then undone.
+            # and are then undone. They draw other random numbers, so the graph gets those that eager steps would.
             initial_weights = [weight.detach().clone() for weight in self._weights]
-            for _ in range(_STEPS_BEFORE_CAPTURE):
-                self._steps_done.zero_()
-                self._step()
+            with RandomStream(0, stream.device).active():
+                for _ in range(_STEPS_BEFORE_CAPTURE):
+                    self._steps_done.zero_()
+                    self._step()
             with torch.no_grad():
                 torch._foreach_copy_(self._weights + self._average_weights, initial_weights + initial_weights)
                 torch._foreach_zero_([x for state in self._optimiser.state.values() for x in state.values()])
             self._steps_done.zero_()
             self._optimiser.zero_grad()
-            with torch.cuda.graph(graph, stream=self._stream):
-                self._step()
-        return graph
+            return stream.capture(self._step)
 
 
 @contextmanager

@@ -15,6 +15,7 @@ from tcsys.models.classical.baselines import Cliper
 from tcsys.models.neural.blend import source_features
 from tcsys.models.neural.loop import Trainer, TrainingTensors, evaluate
 from tcsys.models.neural.networks import NetworkBuilder, Shape, WithTemporalNorm
+from tcsys.models.neural.streams import stream_for_fit
 from tcsys.models.neural.tensors import CubeInput, NetworkInput, fit_cube_scaling, to_tensor
 from tcsys.models.registry import MODELS
 from tcsys.models.targets import TargetTransform, fit_targets
@@ -49,16 +50,18 @@ class NeuralModel(Model):
         torch.set_num_threads(compute.threads or min(torch.get_num_threads(), _MAX_THREADS))
         prepared = self.prepare(data, compute.device)
         transform = TargetTransform(data.validation.samples, self.spec.corrects, prepared.state)
-        torch.manual_seed(seed)
-        network = self.build_network(prepared.train.inputs, data.train.samples)
-        trainer = Trainer(network, prepared.train, self.parameters, seed)
-        for _ in range(int(self.parameters["epochs"])):
-            yield from trainer.epoch()
-            with trainer.on_stream():
-                outputs = evaluate(trainer.average, prepared.validation).cpu().numpy()
-                weights = {name: x.cpu().numpy().copy() for name, x in trainer.average.state_dict().items()}
-            error = data.validation.error_km_per_day(transform.to_forecast(outputs))
-            yield Epoch(error, prepared.state | add_prefix("network", weights))
+        build_network = partial(self.build_network, prepared.train.inputs, data.train.samples)
+        with stream_for_fit(compute.device) as stream:
+            trainer = Trainer(build_network, prepared.train, self.parameters, seed, stream)
+            for _ in range(int(self.parameters["epochs"])):
+                yield from trainer.epoch()
+                with trainer.on_stream():
+                    outputs = evaluate(trainer.average, prepared.validation).cpu().numpy()
+                    weights = {
+                        name: x.cpu().numpy().copy() for name, x in trainer.average.state_dict().items()
+                    }
+                error = data.validation.error_km_per_day(transform.to_forecast(outputs))
+                yield Epoch(error, prepared.state | add_prefix("network", weights))
 
     def predict(self, state: State, samples: Samples) -> Floats:
         inputs = self._make_inputs(state, samples, "cpu")

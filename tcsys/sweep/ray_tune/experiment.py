@@ -4,34 +4,28 @@ Tune is given a searcher and a scheduler that only pass on the decisions of `tcs
 """
 
 import os
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, cast
 
 import ray
 from ray import tune
+from ray.exceptions import RayActorError
 from ray.tune.logger import JsonLoggerCallback
 from ray.tune.schedulers import FIFOScheduler
 from ray.tune.search import Searcher
 
+from tcsys.core.errors import UserError
+from tcsys.sweep import messages
+from tcsys.sweep.placement import MAX_TRIALS_PER_GPU, Place, Placement, RunnerSize, TrialName
 from tcsys.sweep.ray_tune.relay import Relay
 from tcsys.sweep.records import EpochReport, Sweep, is_accident
 from tcsys.sweep.search import Trial, next_trial
 from tcsys.sweep.trials import TrialRunner, trial_record
 
-# The most times that one run starts a trial.
-_MAX_STARTS = 2
 # The runners hold all the cores, but Tune needs each of its trials to ask for some resource.
 _RELAY_MEMORY_BYTES = 2**20
 _UNLIMITED = -1
-
-
-class _RunnerSize(NamedTuple):
-    """Each runner has one core, and perhaps a GPU. `slots` is how many trials it trains at once."""
-
-    gpu: bool
-    slots: int
 
 
 class _RunningTrial(NamedTuple):
@@ -68,52 +62,51 @@ def tune_sweeps(sweeps: Sequence[Sweep], trials_per_gpu: int, tune_folder: Path)
     tuner.fit()
 
 
-def _plan_runners(sweeps: Sequence[Sweep], trials_per_gpu: int) -> dict[str, _RunnerSize]:
+def _plan_runners(sweeps: Sequence[Sweep], trials_per_gpu: int) -> dict[str, RunnerSize]:
     """A runner for each core of the cluster, by name. The first have a GPU each, if there is a network to train."""
     resources = ray.cluster_resources()
     cores = int(resources["CPU"])
     has_networks = any(sweep.request["network"] for sweep in sweeps)
     gpus = int(resources.get("GPU", 0)) if has_networks else 0
-    gpu_runner = _RunnerSize(gpu=True, slots=trials_per_gpu)
-    cpu_runner = _RunnerSize(gpu=False, slots=1)
+    gpu_runner = RunnerSize(gpu=True, slots=min(trials_per_gpu, MAX_TRIALS_PER_GPU))
+    cpu_runner = RunnerSize(gpu=False, slots=1)
     return {f"runner-{number}": gpu_runner if number < gpus else cpu_runner for number in range(cores)}
 
 
 class _TrialDispatcher(Searcher):
     """Gives each trial that can start to a runner with a free slot, and records the trial when it ends.
 
-    A trial that meets an accident starts again. If that recurs, it and the trials that learn from it are left for
-    the next run. `trial_id` is Tune's name for one start of a trial.
+    A trial that meets an accident starts again, as often as `Placement` allows. After that, it and the trials that
+    learn from it are left for the next run. `trial_id` is Tune's name for one start of a trial.
     """
 
-    def __init__(self, sweeps: Sequence[Sweep], runner_sizes: Mapping[str, _RunnerSize]) -> None:
+    def __init__(self, sweeps: Sequence[Sweep], runner_sizes: Mapping[str, RunnerSize]) -> None:
         super().__init__()
         self.running: dict[str, _RunningTrial] = {}
         self._active_sweeps = list(sweeps)
         self._runner_sizes = runner_sizes
         self._runners: dict[str, Any] = {}
-        self._start_counts: dict[Path, Counter[str]] = {sweep.folder: Counter() for sweep in sweeps}
+        self._placement = Placement(runner_sizes)
         self._nothing_can_start = False
         # These are placed first, or the others could take every core of a node that has GPUs.
-        gpu_runners = [self._start_runner(name) for name, size in runner_sizes.items() if size.gpu]
-        ray.get([runner.__ray_ready__.remote() for runner in gpu_runners])
+        gpu_runners = {name: self._start_runner(name) for name, size in runner_sizes.items() if size.gpu}
+        self._placement.eager_runners = _check_gpus(gpu_runners, {sweep.request["model"] for sweep in sweeps})
 
     def suggest(self, trial_id: str) -> Any:
         """The config of a `Relay` for the next trial. None has Tune ask again later, and FINISHED ends the run."""
         if self._nothing_can_start:
             return None
-        trials_by_runner = Counter(running.runner_name for running in self.running.values())
         for sweep in list(self._active_sweeps):
-            runner_name = self._least_busy_runner(sweep, trials_by_runner)
-            if runner_name is None:
+            sweep_name = sweep.folder.name
+            is_network = sweep.request["network"]
+            if not self._placement.has_room(sweep_name, is_network):
                 continue
-            running_names = {
-                running.trial.name for running in self.running.values() if running.sweep is sweep
-            }
-            if trial := next_trial(sweep, excluded=running_names | self._abandoned_trials(sweep)):
-                return self._assign(trial_id, sweep, trial, runner_name)
-            if not running_names:
-                self._active_sweeps.remove(sweep)
+            trial = next_trial(sweep, excluded=self._placement.unavailable_trials(sweep_name))
+            if trial is None:
+                if not any(running.sweep is sweep for running in self.running.values()):
+                    self._active_sweeps.remove(sweep)
+            elif place := self._placement.place(TrialName(sweep_name, trial.name), is_network):
+                return self._assign(trial_id, sweep, trial, place)
         # Tune asks many times a second, and the answer cannot change until a trial ends.
         self._nothing_can_start = True
         return None if self.running else Searcher.FINISHED
@@ -126,7 +119,8 @@ class _TrialDispatcher(Searcher):
     ) -> None:
         sweep, trial, runner_name, errors_by_epoch = self.running.pop(trial_id)
         record = trial_record(trial, _last_report(result, process_died=error), errors_by_epoch)
-        if is_accident(record) and trial.name not in self._abandoned_trials(sweep):
+        accident = record["failure"] if is_accident(record) else ""
+        if self._placement.release(TrialName(sweep.folder.name, trial.name), runner_name, accident):
             print(f"Trial {trial.name} of {sweep.folder.name} starts again: {record['failure']}", flush=True)
         else:
             sweep.save_record(record)
@@ -137,26 +131,12 @@ class _TrialDispatcher(Searcher):
         """Give Tune the checkpoint file that it expects. It is empty, since a sweep resumes from its records."""
         Path(checkpoint_path).touch()
 
-    def _abandoned_trials(self, sweep: Sweep) -> set[str]:
-        """The names of the trials that this run will not start again."""
-        return {name for name, count in self._start_counts[sweep.folder].items() if count >= _MAX_STARTS}
-
-    def _least_busy_runner(self, sweep: Sweep, trials_by_runner: Counter[str]) -> str | None:
-        """A runner with a free slot. Networks go to GPUs and other models to cores, if there are runners of both."""
-        sizes = self._runner_sizes
-        suitable = [name for name, size in sizes.items() if size.gpu == sweep.request["network"]]
-        if not suitable:
-            suitable = list(sizes)
-        with_free_slot = [name for name in suitable if trials_by_runner[name] < sizes[name].slots]
-        return min(with_free_slot, key=lambda name: trials_by_runner[name], default=None)
-
-    def _assign(self, trial_id: str, sweep: Sweep, trial: Trial, runner_name: str) -> dict[str, Any]:
+    def _assign(self, trial_id: str, sweep: Sweep, trial: Trial, place: Place) -> dict[str, Any]:
         """Note that the trial is running, and return its relay's config."""
-        if runner_name not in self._runners:
-            self._start_runner(runner_name)
-        self._start_counts[sweep.folder][trial.name] += 1
+        if place.runner not in self._runners:
+            self._start_runner(place.runner)
         self.running[trial_id] = _RunningTrial(
-            sweep=sweep, trial=trial, runner_name=runner_name, errors_by_epoch={}
+            sweep=sweep, trial=trial, runner_name=place.runner, errors_by_epoch={}
         )
         arguments = {
             "key": trial_id,
@@ -164,8 +144,9 @@ class _TrialDispatcher(Searcher):
             "trial_name": trial.name,
             "settings": trial.settings,
             "seed": trial.seed,
+            "graphs": place.graphs,
         }
-        return {"runner": runner_name, "epochs": sweep.epochs, "arguments": arguments}
+        return {"runner": place.runner, "epochs": sweep.epochs, "arguments": arguments}
 
     def _start_runner(self, name: str) -> Any:
         size = self._runner_sizes[name]
@@ -174,11 +155,37 @@ class _TrialDispatcher(Searcher):
             num_cpus=1,
             num_gpus=1 if size.gpu else 0,
             max_restarts=_UNLIMITED,
-            # An epoch goes on when its relay dies. With no limit, the next trial would share its random numbers.
+            # An epoch goes on when its relay dies. With no limit, the next trial would start beside it.
             max_concurrency=size.slots,
         )
         self._runners[name] = actor_class.remote(size.gpu)
         return self._runners[name]
+
+
+def _check_gpus(runners: Mapping[str, Any], swept_models: set[str]) -> set[str]:
+    """The names of the runners whose CUDA graphs fail a short check. Raises UserError if a GPU is unusable."""
+    for reason in ray.get([runner.why_gpu_is_unusable.remote() for runner in runners.values()]):
+        if reason:
+            raise UserError(reason)
+    checks = {name: runner.why_graphs_fail.remote(swept_models) for name, runner in runners.items()}
+    failed = set()
+    for name, check in checks.items():
+        try:
+            reason = ray.get(check)
+        except RayActorError:
+            reason = "the process died"
+        else:
+            if reason:
+                # The check may have left CUDA unusable in that process.
+                ray.kill(runners[name], no_restart=False)
+        if reason:
+            failed.add(name)
+            messages.send(
+                "warning",
+                f"CUDA graphs failed their check on a GPU ({reason}), so its trials take slower, eager steps; "
+                "`tcsys doctor --gpu` tells more",
+            )
+    return failed
 
 
 def _last_report(result: Mapping[str, Any] | None, process_died: bool) -> EpochReport:

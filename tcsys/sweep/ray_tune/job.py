@@ -4,10 +4,11 @@ import shutil
 from collections.abc import Sequence
 from pathlib import Path
 
-from tcsys.core.console import progress
+from tcsys.core.console import progress, say
 from tcsys.core.errors import UserError
 from tcsys.core.storage import read_tail
 from tcsys.site.settings import Site
+from tcsys.sweep.messages import read_messages
 from tcsys.sweep.ray_tune import node_main
 from tcsys.sweep.ray_tune.cluster import run_with_ray
 from tcsys.sweep.records import SAMPLES_FOLDER, Sweep
@@ -45,6 +46,10 @@ def run_sweeps(sweeps: Sequence[Sweep], site: Site, root: Path, here: bool) -> N
             poll=show_progress,
             here=here,
         )
+    for message in dict.fromkeys(read_messages(log)):
+        if message.kind == "fault":
+            raise UserError(f"the sweep stopped: {message.text}")
+        say(f"warning: {message.text}")
     still_unfinished = [sweep for sweep in unfinished if missing_counts[sweep.folder.name]]
     if any(exit_code != 0 or not sweep.failure_reason() for sweep in still_unfinished):
         last_lines = "\n".join(read_tail(log).strip().splitlines()[-_LOG_LINES_SHOWN:])

@@ -6,6 +6,8 @@ PLAN is a `RayPlan` as JSON, and each SWEEP is the name of a sweep's folder in F
 import sys
 from pathlib import Path
 
+from tcsys.core.errors import UserError
+from tcsys.sweep import messages
 from tcsys.sweep.ray_tune.cluster import RayPlan
 from tcsys.sweep.ray_tune.node import run_node
 
@@ -21,7 +23,11 @@ def main(plan_json: str, trials_per_gpu: str, root: str, *sweep_names: str) -> N
         sweeps = [Sweep.open(Path(root, name)) for name in sweep_names]
         tune_sweeps(sweeps, int(trials_per_gpu), tune_folder=plan.folder / "tune")
 
-    run_node(plan, run_experiment)
+    try:
+        run_node(plan, run_experiment)
+    except UserError as error:
+        messages.send("fault", str(error))
+        sys.exit(1)
 
 
 if __name__ == "__main__":

@@ -9,6 +9,8 @@ from typing import Any
 import ray
 from ray import tune
 
+_UNLIMITED = -1
+
 
 class Relay(tune.Trainable):
     """Its config has the name of its `runner` actor, the `arguments` of `run_epoch`, and the number of `epochs`."""
@@ -19,7 +21,10 @@ class Relay(tune.Trainable):
 
     def step(self) -> dict[str, Any]:
         epoch = self.iteration + 1
-        runner = ray.get_actor(self.config["runner"])
+        runner: Any = ray.get_actor(self.config["runner"])
+        if epoch == 1:
+            # A call to a runner that is restarting fails at once, unless it may be tried again.
+            ray.get(runner.__ray_ready__.options(max_task_retries=_UNLIMITED).remote())
         report: Any = ray.get(runner.run_epoch.remote(**self.config["arguments"], epoch=epoch))
         done = bool(report["failure"]) or epoch >= self.config["epochs"]
         return {**report, "done": done}
