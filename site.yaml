@@ -32,5 +32,5 @@ workers:                    # the jobs that run WRF cases
 sweep:                      # the job that runs Ray Tune
 #  partition: gpu
 #  cores: 16
-#  gpus: 1
+#  gpus: 1                  # check it with `tcsys doctor --gpu`
 #  walltime: 06:00:00

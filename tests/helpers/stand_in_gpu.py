@@ -167,12 +167,12 @@ INSTALLED = []
 
 
 def install_for_good():
-    gpu = StandInGpu(graphs_work="STAND_IN_BROKEN_GRAPHS" not in os.environ)
+    gpu = StandInGpu(graphs_work=False)
     INSTALLED.append(_FOR_GOOD.enter_context(gpu.installed()))
 
 
 def use_in_child_processes(monkeypatch):
-    """Give a stand-in to each process that this test starts, as it comes to train trials."""
+    """Give a stand-in whose graphs do not work to each process of this test that comes to train trials."""
     folder = Path("stand-in").absolute()
     folder.mkdir()
     (folder / "sitecustomize.py").write_text(SITECUSTOMIZE)

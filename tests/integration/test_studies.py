@@ -160,15 +160,17 @@ def test_a_killed_sweep_leaves_nothing_running_and_ends_as_one_on_one_core(proje
 
 
 def test_plugin_models_share_a_gpu_and_fail_alone(project, tracks, monkeypatch):
+    """The GPU is a stand-in whose graphs do nothing, so the trials learn only if the sweep turns to eager steps."""
     stand_in_gpu.use_in_child_processes(monkeypatch)
     (project.folder / "mine.py").write_text(PLUGIN)
     (project.folder / "tiny.yaml").write_text("trouble: [none, memory, address, divergence]")
     project.site(sweep={"cores": 1, "gpus": 1, "trials_per_gpu": 3})
     define_study(project, 9, ["tiny", "still"], epochs=6, plugins="mine.py")
-    assert "warning" not in tcsys("sweep", project.study_file).stderr
+    assert "CUDA graphs failed their check" in tcsys("sweep", project.study_file).stderr
     trials = project.open().outcome().trials.query("model == 'tiny'").set_index("settings")
     assert list(trials.index[trials["failure"] != ""]) == ["trouble=divergence"]
     assert len(trials) == 4
+    assert trials.loc["trouble=none", "best_epoch"] > 1
     assert len((project.out / "sweeps/memory").read_text().split()) > 1
     # The illegal address ended the process that met it.
     assert len(set((project.out / "sweeps/address").read_text().split())) > 1

@@ -155,11 +155,11 @@ class TemporalNorm(nn.Module):
 
 def final_state(rnn: nn.RNNBase, x: Tensor) -> Tensor:
     """Run `rnn` over `x`, and give its top layer's last state in each direction, (batch, directions * width)."""
-    states, _ = rnn(x)
-    forward_state = states[:, -1, : rnn.hidden_size]
-    # A backward pass ends at the first step. This is empty if there is none.
-    backward_state = states[:, 0, rnn.hidden_size :]
-    return torch.cat([forward_state, backward_state], dim=-1)
+    _, last_states = rnn(x)
+    if isinstance(rnn, nn.LSTM):
+        last_states, _ = last_states
+    directions = 2 if rnn.bidirectional else 1
+    return torch.cat(last_states[-directions:].unbind(), dim=-1)
 
 
 def zero_linear(inputs: int, outputs: int) -> nn.Linear:

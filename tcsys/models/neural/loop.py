@@ -16,6 +16,7 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
+from torch.optim.adamw import adamw
 
 from tcsys.models.neural.streams import RandomStream, TrialStream
 from tcsys.models.neural.tensors import CubeInput, NetworkInput
@@ -77,6 +78,45 @@ def evaluate(network: nn.Module, inputs: Sequence[NetworkInput]) -> Tensor:
     return torch.cat(outputs)
 
 
+class _AdamW:
+    """The fused step of `torch.optim.AdamW`. That class imports PyTorch's compiler, which takes as long as PyTorch."""
+
+    def __init__(self, weights: Sequence[Tensor], weight_decay: float) -> None:
+        self._weights = weights
+        self._weight_decay = weight_decay
+        self._means = [torch.zeros_like(weight) for weight in weights]
+        self._mean_squares = [torch.zeros_like(weight) for weight in weights]
+        self._step_counts = [torch.zeros((), device=weight.device) for weight in weights]
+
+    @torch.no_grad()
+    def step(self, learning_rate: Tensor) -> None:
+        """Apply the gradients, and clear them."""
+        gradients = {
+            index: weight.grad for index, weight in enumerate(self._weights) if weight.grad is not None
+        }
+        adamw(
+            params=[self._weights[index] for index in gradients],
+            grads=list(gradients.values()),
+            exp_avgs=[self._means[index] for index in gradients],
+            exp_avg_sqs=[self._mean_squares[index] for index in gradients],
+            max_exp_avg_sqs=[],
+            state_steps=[self._step_counts[index] for index in gradients],
+            fused=True,
+            amsgrad=False,
+            beta1=0.9,
+            beta2=0.999,
+            lr=learning_rate,
+            weight_decay=self._weight_decay,
+            eps=1e-8,
+            maximize=False,
+        )
+        for weight in self._weights:
+            weight.grad = None
+
+    def reset(self) -> None:
+        torch._foreach_zero_(self._means + self._mean_squares + self._step_counts)
+
+
 class Trainer:
     """Trains a new network with AdamW. The result is `average`, a running mean of its weights over half an epoch.
 
@@ -113,15 +153,8 @@ class Trainer:
         self._steps_done = torch.zeros(1, dtype=torch.long, device=device)
         total_steps = self.steps_per_epoch * int(parameters["epochs"])
         self._schedule = (float(parameters["learning_rate"]) * learning_rate_schedule(total_steps)).to(device)
-        self._learning_rate = torch.zeros((), device=device)
+        self._optimiser = _AdamW(self._weights, float(parameters["weight_decay"]))
 
-        self._optimiser = torch.optim.AdamW(
-            self._weights,
-            lr=self._learning_rate,
-            weight_decay=float(parameters["weight_decay"]),
-            fused=True,
-            capturable=stream is not None,
-        )
         self._graph = None
         if stream:
             stream.cuda_stream.wait_stream(torch.cuda.current_stream(device))
@@ -155,14 +188,12 @@ class Trainer:
     def _step(self) -> None:
         # Indexing by the step's number would read it back to the host. `index_select` does not.
         rows = self._batch_rows.index_select(0, self._steps_done % self.steps_per_epoch)[0]
-        inputs = [x[rows] for x in self._data.inputs]
-        target = self._data.target[rows]
-        weight = self._data.weight[rows]
-        self._optimiser.zero_grad()
+        inputs = [_take(x, rows) for x in self._data.inputs]
+        target = _take(self._data.target, rows)
+        weight = _take(self._data.weight, rows)
         distance_loss(self._network(*inputs), target, weight).backward()
         nn.utils.clip_grad_norm_(self._weights, _MAX_GRADIENT_NORM, foreach=True)
-        self._learning_rate.copy_(self._schedule.index_select(0, self._steps_done)[0])
-        self._optimiser.step()
+        self._optimiser.step(learning_rate=self._schedule.index_select(0, self._steps_done)[0])
         averaging_rate = min(2 / self.steps_per_epoch, 1)
         with torch.no_grad():
             torch._foreach_lerp_(self._average_weights, self._weights, averaging_rate)
@@ -170,8 +201,8 @@ class Trainer:
 
     def _capture_graph(self, stream: TrialStream) -> torch.cuda.CUDAGraph:
         with self.on_stream(), _allow_tf32():
-            # Capture needs the optimiser's state and the libraries' workspaces to exist. These steps make them,
-            # and are then undone. They draw other random numbers, so the graph gets those that eager steps would.
+            # Capture needs the libraries' workspaces to exist. These steps make them, and are then undone. They draw
+            # other random numbers, so the graph gets those that eager steps would.
             initial_weights = [weight.detach().clone() for weight in self._weights]
             with RandomStream(0, stream.device).active():
                 for _ in range(_STEPS_BEFORE_CAPTURE):
@@ -179,10 +210,14 @@ class Trainer:
                     self._step()
             with torch.no_grad():
                 torch._foreach_copy_(self._weights + self._average_weights, initial_weights + initial_weights)
-                torch._foreach_zero_([x for state in self._optimiser.state.values() for x in state.values()])
+            self._optimiser.reset()
             self._steps_done.zero_()
-            self._optimiser.zero_grad()
             return stream.capture(self._step)
+
+
+def _take(values: NetworkInput, rows: Tensor) -> Tensor:
+    """`values[rows]`. On a CPU `index_select` is faster, since it copies whole rows."""
+    return values.index_select(0, rows) if isinstance(values, Tensor) else values[rows]
 
 
 @contextmanager
