@@ -11,7 +11,7 @@ tcsys makes every decision, and none of these modules imports Ray:
     sharing        several trials on one GPU
     records        the sweep's folder, from which it resumes and chooses its model
     gpu_faults     whether a GPU is unusable, out of memory, or lost to this process
-    gpu_check      whether CUDA graphs train as eager steps do, on the samples of `check_samples`
+    gpu_check      whether CUDA graphs train as eager steps do
     gpu_doctor     that check as a job, for `tcsys doctor --gpu`
     messages       what a job's nodes tell the user
 

@@ -16,10 +16,10 @@ import numpy as np
 
 from tcsys.models.base import Compute
 from tcsys.models.inputs import TrainingSet
+from tcsys.models.neural.check_samples import check_training_sets
 from tcsys.models.registry import MODELS
 from tcsys.models.spec import Parameters
 from tcsys.sweep import gpu_faults, messages
-from tcsys.sweep.check_samples import check_training_sets
 from tcsys.sweep.sharing import SharedDevice
 
 # More than PyTorch's 32 streams, so that streams are used again while the first trial still holds its own.

@@ -24,9 +24,10 @@ def why_unusable() -> str:
         torch.nn.functional.conv2d(ones @ ones, ones).item()
     except Exception as error:
         return (
-            f"PyTorch {torch.__version__} cannot use the GPU ({describe_error(error)}). For a card from the P100 to "
-            f"the H200, with driver 525 or later, run `{_INSTALL}/cu126`. A newer card needs cu130 in place of "
-            "cu126, and driver 580. Then build any sweep.image again. To use no GPU, set sweep.gpus to 0 in site.yaml"
+            f"PyTorch {torch.__version__} cannot use the GPU ({describe_error(error)}). Its build may not suit the "
+            f"card or the driver. For a P100 to an H200, with driver 525 or later, run `{_INSTALL}/cu126`. A newer "
+            "card needs cu130 in place of cu126, and driver 580. Then build any sweep.image again. To use no GPU, "
+            "set sweep.gpus to 0 in site.yaml"
         )
     return ""
 

@@ -13,9 +13,9 @@ from stand_in_gpu import DEVICE, StandInGpu
 
 from tcsys.models.api import fit_epochs
 from tcsys.models.base import Compute
+from tcsys.models.neural.check_samples import check_training_sets
 from tcsys.models.neural.streams import TrialStream
 from tcsys.sweep import gpu_check, gpu_faults, sharing
-from tcsys.sweep.check_samples import check_training_sets
 from tcsys.sweep.messages import read_messages
 from tcsys.sweep.sharing import SharedDevice
 
