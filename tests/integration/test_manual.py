@@ -29,7 +29,7 @@ from tcsys.models.registry import MODELS
 DOCS = TESTS.parent / "docs"
 PAGES = [TESTS.parent / "README.md", *sorted(DOCS.glob("*.md"))]
 # These need WRF, SLURM, Apptainer or a network. Other tests run them, and here their arguments are only parsed.
-CANNOT_RUN_HERE = re.compile(r"tcsys (doctor --wrf|fetch|image|submit (?!.*--dry-run))")
+CANNOT_RUN_HERE = re.compile(r"tcsys (doctor --(wrf|gpu)|fetch|image|submit (?!.*--dry-run))")
 AIDS = ["AVNO", "HWRF", "CLIP"]
 
 
