@@ -160,6 +160,8 @@ def predict(
     from tcsys.tracks.formats.writers import to_atcf, to_geojson
     from tcsys.tracks.tables import in_seasons, to_csv
 
+    if not tracks and (basin or agency):
+        raise UserError("--basin and --agency choose among best tracks, so they need --tracks")
     _load_plugins(plugin)
     model = tcsys.TrainedModel.load(folder)
     guidance_table = tcsys.read_forecasts(guidance) if guidance else None

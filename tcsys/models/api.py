@@ -25,6 +25,7 @@ from tcsys.models.trained import Fit, TrainedModel, build_model
 from tcsys.samples.extras import ANALYSES
 from tcsys.samples.features import velocity_km_h
 from tcsys.samples.samples import Samples
+from tcsys.tracks.aids import is_early, is_objective
 from tcsys.tracks.fixes import BEST_TRACK, default_fixes, first_issued
 from tcsys.tracks.identity.matching import match_storms
 from tcsys.tracks.tables import MAX_LEAD, STEP_HOURS, Seasons, in_seasons
@@ -108,6 +109,10 @@ def train(
         raise UserError(f"{model} corrects the track alone; only the forecasters predict wind and pressure")
 
     inputs = check_inputs(spec, tracks, seasons, guidance, cubes, fixes, carq_by_default=True)
+    if isinstance(like, TrainedModel) and "fixes" in like.metadata and fixes is None and inputs.fixes is None:
+        raise UserError(
+            f"that {model} was trained on fixes of the day; give them again, or give {BEST_TRACK!r} as the fixes"
+        )
     if inputs.guidance is not None:
         named_aids = [aid] if isinstance(aid, str) else aid
         inputs = choose_aids(spec, inputs, named_aids)
@@ -273,7 +278,10 @@ def tracks_or_fixes(
     if fixes is None:
         fixes = default_fixes(guidance)
     if not isinstance(fixes, pd.DataFrame):
-        raise UserError("there is nothing to forecast from; give tracks, or fixes of the day")
+        raise UserError(
+            "there is nothing to forecast from; give tracks, or fixes of the day. Without either, only a corrector's "
+            "guidance is searched for CARQ lines"
+        )
     return validate_tracks(first_issued(validate_fixes(fixes)))
 
 
@@ -284,6 +292,11 @@ def input_notes(inputs: ModelInputs) -> Iterator[str]:
     yield from _missing_fixes_notes(inputs)
     if inputs.late_aids:
         yield f"only earlier cycles are taken from the aids that arrive late: {', '.join(inputs.late_aids)}"
+    elif inputs.blends_deck and (
+        not_at_hand := [aid for aid in inputs.aids if not (is_early(aid) and is_objective(aid))]
+    ):
+        names = ", ".join(not_at_hand)
+        yield f"late or official aids were named, so it has more than a forecaster had at the start: {names}"
 
 
 def _missing_fixes_notes(inputs: ModelInputs) -> Iterator[str]:

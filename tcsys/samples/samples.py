@@ -110,7 +110,9 @@ def build_samples(
     Given the `fixes` of the day, the starts and the histories are theirs, and `tracks` is not read.
     `from_first_fix` also takes the starts with less history, and makes up the rest from the guidance's motion.
     """
-    storm, init, history = _starts_and_histories(tracks, fixes, guidance, latest)
+    # A cycle whose forecast reaches none of the leads cannot be a storm's last start.
+    guidance_at_leads = None if guidance is None else guidance[guidance["lead"].isin(leads)]
+    storm, init, history = _starts_and_histories(tracks, fixes, guidance_at_leads, latest)
     aid = np.full((len(storm), 1 + len(leads), len(_GUIDANCE_COLUMNS)), np.nan)
     if guidance is not None:
         for column, lead in enumerate((0, *leads)):

@@ -94,7 +94,8 @@ def _split_notes(settings: StudySettings, tracks: pd.DataFrame) -> list[str]:
     else:
         method = f"Tested on {test_seasons}, and trained on {train_seasons}."
     return [
-        f"{method} The latest {split.validation_share:.0%} of the training storms chose the settings and the epoch.",
+        f"{method} Unless a note says otherwise, the latest {split.validation_share:.0%} of the training storms "
+        "chose the settings and the epoch.",
     ]
 
 

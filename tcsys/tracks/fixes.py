@@ -8,6 +8,7 @@ from typing import Final
 
 import pandas as pd
 
+from tcsys.core.errors import UserError
 from tcsys.tracks.tables import CARQ, INTENSITY_COLUMNS
 
 # What a user gives in the place of fixes, to have the histories come from the best track though there is CARQ.
@@ -28,7 +29,15 @@ def default_fixes(guidance: pd.DataFrame | None) -> pd.DataFrame | None:
 
 
 def as_issued(tracks: pd.DataFrame) -> pd.DataFrame:
-    """A table of fixes that have a `time`, as fixes of the day that were each issued at that time."""
+    """A table of fixes that have a `time`, as fixes of the day that were each issued at that time.
+
+    Stages are refused, since of the formats that tcsys reads only best tracks give them.
+    """
+    if "stage" in tracks and tracks["stage"].notna().any():
+        raise UserError(
+            "these fixes have stages, as a revised best track has, so they are not taken for fixes of the day. "
+            "If they were issued on the day, remove the column of stages"
+        )
     return tracks.rename(columns={"time": "init"}).assign(lead=0, model=CARQ)
 
 

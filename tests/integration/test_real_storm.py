@@ -46,9 +46,10 @@ def test_the_shipped_study_takes_nicole_from_a_gfs_cycle(project, site):
     reference = pd.read_csv(REAL / "nicole_tracks.csv").query("model == 'one-domain-45km' and lead <= 12")
     assert list(ours["lead"]) == [0, 6, 12]
     apart_km = distance_km(*ours[["lat", "lon"]].to_numpy().T, *reference[["lat", "lon"]].to_numpy().T)
-    assert apart_km.max() < 30
     (case,) = project.out.glob("campaign/cases/*")
     with netCDF4.Dataset(min(case.glob("output/*"))) as file:
+        # The reference was made by WRF 4.6.1, and another version's storm may be up to a cell away.
+        assert apart_km.max() < (30 if "V4.6" in file.TITLE else 45)
         # Hispaniola's mountains.
         assert file["HGT"][:].max() > 500
     for name in ("namelist.wps", "namelist.input"):

@@ -179,3 +179,20 @@ def test_a_study_takes_the_fixes_as_predict_does(project, has_fixes_key):
         forecasts.get("basis", pd.Series(index=forecasts.index)) == hindsight.BEST_TRACK
     ]
     assert set(labelled) == (set() if has_fixes_key else {"persistence"})
+
+
+def test_a_live_forecast_passes_over_a_cycle_that_ends_before_its_leads(models):
+    start = TRACKS.loc[TRACKS["storm"] == STORM, "time"].iloc[8]
+    deck = DECK[(DECK["storm"] == STORM) & (DECK["init"] <= start)]
+    deck = deck[(deck["init"] < start) | (deck["lead"] <= 0)]
+    forecasts = predict(models["correct-kalman"], None, guidance=deck, latest=True)
+    assert set(forecasts["init"]) == {start - pd.Timedelta(hours=6)}
+
+
+def test_hindsight_does_not_come_in_unsaid(models, capsys):
+    with pytest.raises(UserError, match="not taken for fixes of the day"):
+        predict(models["cliper"], TRACKS, "2019", fixes=TRACKS.assign(stage="tropical"))
+    with pytest.raises(UserError, match="was trained on fixes of the day"):
+        train("cliper", TRACKS, TRAINING, like=models["cliper"])
+    train("correct-blend", TRACKS, "2017", DECK, ["AVNI", "AVNO", "OFCL", "TVCN"])
+    assert "more than a forecaster had at the start: AVNO, OFCL." in capsys.readouterr().err
