@@ -113,7 +113,7 @@ def test_two_distant_fixes_for_one_time_are_both_left_out(capsys):
     ("content", "message"),
     [
         ("", "the file is empty"),
-        (gzip.compress(b"\n"), "the file is empty"),
+        (gzip.compress(b"\n", mtime=0), "the file is empty"),
         ("storm,time,lat,lon\n", "no rows under the header"),
         (BDECK.replace("S, 17", " 17", 3), "line 1: .* most of the lines .3 of 4"),
         (CMA.replace("1351", "x").replace("1815", "x"), "line 2: .* most of the lines .2 of 3"),
