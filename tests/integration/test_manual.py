@@ -212,7 +212,7 @@ def check_verification(examples):
 
     page = (DOCS / "verification.md").read_text()
     promised = set(re.findall(r"`(\w+\.(?:html|md|csv|parquet))`", page))
-    only_from_a_study = {"forecasts.csv", "models.csv", "trials.csv", "cases.csv"}
+    only_from_a_study = {"forecasts.csv", "models.csv", "trials.csv", "cases.csv", "importance.csv"}
     assert {file.name for file in Path("out").glob("[!.]*.*")} == promised - only_from_a_study
     assert {file.suffix for file in Path("out/tables").glob("errors.*")} == {".md", ".tex", ".csv"}
     assert {file.suffix for file in Path("out/figures").glob("error-by-lead.*")} == {".png", ".pdf"}
