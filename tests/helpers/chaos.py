@@ -97,8 +97,15 @@ class _WatchedRehearsal:
     def _choose_running_case(self):
         """Return the holder of a running case's lease, or None."""
         self._assert_still_running()
-        keys = [case.key for case, state in self.states().items() if state.state == "running"]
-        if not keys:
+        states = self.states()
+        keys = [case.key for case, state in states.items() if state.state == "running"]
+        # A case that is killed four times in a row with no progress rightly fails, so none is struck a fourth time.
+        is_last_chance = any(
+            state.stalls >= (3 if state.state == "running" else 2)
+            for state in states.values()
+            if not state.finished
+        )
+        if not keys or is_last_chance:
             return None
         return lease.holder(self.paths.case(self.random.choice(keys)).lease)
 
