@@ -114,3 +114,13 @@ def tracks():
 @pytest.fixture
 def project(tmp_path, tracks):
     return support.Project(tmp_path / "it's a project", tracks)
+
+
+@pytest.fixture(scope="module")
+def browser():
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(
+            executable_path=shutil.which("chromium"), args=["--disable-background-networking"]
+        )

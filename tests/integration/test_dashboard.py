@@ -2,7 +2,6 @@
 
 import io
 import re
-import shutil
 import signal
 import socket
 import stat
@@ -32,16 +31,6 @@ from tcsys.wrf.tracking.tracker import Fix, Track
 
 TITLE = "<i>Storms</i> of $$2019$$"
 NAMES = {"S201707": "Noru", "S201800": "<b>Jebi</b>"}
-
-
-@pytest.fixture(scope="module")
-def browser():
-    from playwright.sync_api import sync_playwright
-
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(
-            executable_path=shutil.which("chromium"), args=["--disable-background-networking"]
-        )
 
 
 @pytest.fixture

@@ -23,16 +23,6 @@ VISIBLE_CELLS = """() => [...document.querySelectorAll("section[id]")].map(secti
         .map(cell => cell.innerText.replaceAll("\\n", " ")))"""
 
 
-@pytest.fixture(scope="module")
-def browser():
-    from playwright.sync_api import sync_playwright
-
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(
-            executable_path=shutil.which("chromium"), args=["--disable-background-networking"]
-        )
-
-
 @pytest.fixture
 def open_alone(browser):
     """Opens a copy of a page with no file beside it. The page must ask for nothing, and meet no error."""
