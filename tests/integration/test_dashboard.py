@@ -52,6 +52,8 @@ def see(tab, text):
     element.wait_for(timeout=60_000)
     is_on_top = """element => {
         const box = element.getClientRects()[0]
+        // The page replaces its elements as it updates, and one that has just been replaced has no box.
+        if (!box) return false
         const top = element.getRootNode().elementFromPoint(box.left + 3, box.top + box.height / 2)
         return element.contains(top)
     }"""
