@@ -115,9 +115,7 @@ def main() -> None:
             print(f"{name} {label}: {describe(case)}, {case.time_step()} s", flush=True)
             return pool.submit(measure, ROOT, case, label, partial(run_with_tcsys, case, site_for(name)))
 
-        nested = {
-            (name, grids): with_tcsys(name, plan_case(name, grids), grids) for name, grids in NESTED_RUNS
-        }
+        fine = with_tcsys(SHORT_STORM, shortened(plan_case(SHORT_STORM, "9")), "9")
         short_case = shortened(plan_case(SHORT_STORM, "27-9"))
         short_runs = []
         for repeat in range(SHORT_REPEATS):
@@ -127,7 +125,9 @@ def main() -> None:
         single = {
             name: with_tcsys(name, plan_case(name, "27"), "27") for name in ("nicole", *IDEALISED_STORMS)
         }
-        fine = with_tcsys(SHORT_STORM, shortened(plan_case(SHORT_STORM, "9")), "9")
+        nested = {
+            (name, grids): with_tcsys(name, plan_case(name, grids), grids) for name, grids in NESTED_RUNS
+        }
         # Frozen boundaries make Nicole's track depend on where they are, and the nested case's are further out.
         same_edges = with_tcsys("nicole", over_parents_extent(plan_case("nicole", "81-27")), "27-wide")
 

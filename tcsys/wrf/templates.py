@@ -60,7 +60,7 @@ def load_templates(
         default_physics = {"physics": schemes}
     if not physics.suite_name(wrf):
         wrf = merge_namelists(default_physics, wrf)
-    wrf = merge_namelists(stepping_defaults(choices.stepping, _radiation_dx_km(choices)), wrf)
+    wrf = merge_namelists(stepping_defaults(choices.stepping, choices.dx_km), wrf)
     wrf = merge_namelists(wrf, _study_settings(choices, seed))
     wrf["domains"]["e_vert"] = _levels_of_every_grid(wrf_path, wrf, choices.grid_count)
     wps = merge_namelists(_shipped_namelist("namelist.wps", _WPS_ESSENTIALS), users_wps)
@@ -92,7 +92,7 @@ def stepping_defaults(stepping: Stepping, dx_km: float) -> Namelist:
     if stepping == "fixed":
         return {
             "domains": {"use_adaptive_time_step": False},
-            # WRF's advice is a minute for each km.
+            # WRF's advice is a minute for each km of the outer grid, and the same on its nests.
             "physics": {"radt": min(round(dx_km), _MAX_RADIATION_MINUTES)},
         }
     return {
@@ -153,11 +153,6 @@ def _apply_physics_set(template: Namelist, physics_set: Namelist) -> Namelist:
             *(0 if option == 0 else None for option in nest_options),
         ]
     return namelist
-
-
-def _radiation_dx_km(choices: StudyChoices) -> float:
-    """The spacing that sets the default interval of radiation, which WRF advises to keep the same on all grids."""
-    return choices.dx_km / choices.nests[0].ratio if choices.nests else choices.dx_km
 
 
 def _study_settings(choices: StudyChoices, seed: int | None) -> Namelist:
