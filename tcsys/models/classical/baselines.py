@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 import numpy as np
+import pandas as pd
 
 from tcsys.core.sphere import Floats, displace, wrap_180
 from tcsys.models.base import Compute, Epoch, Model, State, fit_scaler, get_array, get_scaler, validate
@@ -14,6 +15,8 @@ from tcsys.samples.splits import Split
 from tcsys.tracks.tables import STEP_HOURS
 
 _RIDGE_PENALTIES = (1e1, 1e2, 1e3, 1e4)
+# The terms of this many samples stay in a processor's cache.
+_SAMPLES_AT_ONCE = 2048
 
 
 class Persistence(Model):
@@ -40,40 +43,50 @@ class Cliper(Model):
     def fit(self, data: Split, seed: int, compute: Compute) -> Iterator[Epoch]:
         targets, state = fit_targets(self, data.train)
         state |= fit_scaler("features", cliper_features(data.train.samples))
-        equations = _normal_equations(_quadratic_terms(state, data.train.samples), targets)
+        grams, moments = _normal_equations(_scaled_features(state, data.train.samples), targets)
+        identity = np.eye(grams.shape[-1])
         candidates = []
         for penalty in _RIDGE_PENALTIES:
-            solutions = [
-                np.linalg.solve(gram + penalty * np.eye(len(gram)), moments) for gram, moments in equations
-            ]
+            solutions = np.linalg.solve(grams + penalty * identity, moments[..., None])[..., 0]
             # (terms, leads, quantities)
-            weights = np.stack(solutions, axis=1).reshape(-1, *targets.shape[1:])
+            weights = np.ascontiguousarray(solutions.T).reshape(-1, *targets.shape[1:])
             candidates.append(validate(self, state | {"weights": weights}, data.validation))
         yield min(candidates, key=lambda candidate: candidate.validation_km_per_day)
 
     def predict(self, state: State, samples: Samples) -> Floats:
-        outputs = np.tensordot(_quadratic_terms(state, samples), get_array(state, "weights"), axes=1)
+        terms = _quadratic_terms(_scaled_features(state, samples))
+        outputs = np.tensordot(terms, get_array(state, "weights"), axes=1)
         return TargetTransform(samples, corrects=False, state=state).to_forecast(outputs)
 
 
-def _quadratic_terms(state: State, samples: Samples) -> Floats:
-    """(n, terms): a constant, each scaled feature, and the product of each pair of features."""
-    features = get_scaler(state, "features")(cliper_features(samples))
-    linear_terms = np.column_stack([np.ones(len(samples)), features])
+def _scaled_features(state: State, samples: Samples) -> Floats:
+    return get_scaler(state, "features")(cliper_features(samples))
+
+
+def _quadratic_terms(features: Floats) -> Floats:
+    """(n, terms): a constant, each feature, and the product of each pair of features."""
+    linear_terms = np.column_stack([np.ones(len(features)), features])
     first, second = np.triu_indices(linear_terms.shape[1])
-    return np.asarray(linear_terms[:, first] * linear_terms[:, second])
+    terms: Floats = linear_terms[:, first]
+    terms *= linear_terms[:, second]
+    return terms
 
 
-def _normal_equations(terms: Floats, targets: Floats) -> list[tuple[Floats, Floats]]:
-    """X'X and X'y for each lead and quantity, over the samples that have its target."""
-    equations: list[tuple[Floats, Floats]] = []
-    # X'X is the costly part, and targets that are missing for the same samples share it.
-    gram_by_pattern: dict[bytes, Floats] = {}
-    for target in targets.reshape(len(targets), -1).T:
-        has_target = ~np.isnan(target)
-        pattern = has_target.tobytes()
-        if pattern not in gram_by_pattern:
-            rows = terms[has_target]
-            gram_by_pattern[pattern] = rows.T @ rows
-        equations.append((gram_by_pattern[pattern], np.nan_to_num(target) @ terms))
-    return equations
+def _normal_equations(features: Floats, targets: Floats) -> tuple[Floats, Floats]:
+    """X'X, (outputs, terms, terms), and X'y, (outputs, terms), each over the samples that have that output's target.
+
+    An output is one quantity at one lead, and X is the quadratic terms.
+    """
+    outputs = pd.DataFrame(targets.reshape(len(targets), -1))
+    values = outputs.fillna(0).to_numpy()
+    term_count = _quadratic_terms(features[:1]).shape[1]
+    grams = np.zeros((outputs.shape[1], term_count, term_count))
+    moments = np.zeros((outputs.shape[1], term_count))
+    # X'X is the costly part. Samples that have the same targets add the same to it for each of them.
+    for has_target, rows in outputs.notna().groupby(list(outputs)).indices.items():
+        for start in range(0, len(rows), _SAMPLES_AT_ONCE):
+            block = rows[start : start + _SAMPLES_AT_ONCE]
+            terms = _quadratic_terms(features[block])
+            grams[np.array(has_target)] += terms.T @ terms
+            moments += values[block].T @ terms
+    return grams, moments
