@@ -23,7 +23,7 @@ def choose_aids(spec: ModelSpec, inputs: ModelInputs, named: Sequence[str]) -> M
     all_aids = sorted(inputs.guidance["model"].unique())
     for aid in named:
         if aid not in all_aids:
-            raise UserError(describe_unknown("aid", aid, all_aids))
+            raise UserError(describe_unknown("aid", aid, forecast_aids(all_aids)))
     if spec.needs != "aids":
         aids = list(named) or forecast_aids(all_aids)
         if len(aids) > 1:

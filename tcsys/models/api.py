@@ -27,7 +27,7 @@ from tcsys.samples.features import velocity_km_h
 from tcsys.samples.samples import Samples
 from tcsys.tracks.aids import is_early, is_objective
 from tcsys.tracks.fixes import BEST_TRACK, default_fixes, first_issued
-from tcsys.tracks.identity.matching import match_storms
+from tcsys.tracks.identity.matching import match_fixes, match_storms
 from tcsys.tracks.tables import MAX_LEAD, STEP_HOURS, Seasons, in_seasons
 from tcsys.tracks.validation import refuse_doubled_storms, validate_fixes, validate_forecasts, validate_tracks
 
@@ -324,7 +324,7 @@ def check_inputs(
     if tracks is not None:
         refuse_doubled_storms(in_seasons(all_tracks, seasons))
         if given_fixes is not None:
-            given_fixes = match_storms(given_fixes, all_tracks)
+            given_fixes = match_fixes(given_fixes, all_tracks)
     if guidance is not None:
         guidance = match_storms(guidance, all_tracks)
     if isinstance(cubes, Cubes):

@@ -15,11 +15,7 @@ from tcsys.models.wind_blend import WindWeights, fit_wind_weights
 from tcsys.samples import extras
 from tcsys.samples.samples import Samples, build_samples, label
 from tcsys.samples.splits import MIN_STORMS, VALIDATION_SHARE, Split, hold_out
-from tcsys.tracks.aids import (
-    as_received,
-    best_at_hand,
-    kind_of,
-)
+from tcsys.tracks.aids import as_received, best_at_hand, kind_of
 from tcsys.tracks.ensemble import mean_forecast
 from tcsys.tracks.fixes import BEST_TRACK, first_issued
 from tcsys.tracks.tables import join_basis, seasons_of
@@ -71,7 +67,7 @@ class ModelInputs(NamedTuple):
     @property
     def blends_deck(self) -> bool:
         """Whether the aids are several of a centre's a-decks, whose kinds are known."""
-        return len(self.aids) > 1 and bool(self.consensus or self.late_aids)
+        return _is_deck(self.aids, self.late_aids, self.consensus)
 
     def in_wind_period(self, minutes: float | None) -> "ModelInputs":
         """The same inputs with every wind of a known period averaged over `minutes`."""
@@ -271,8 +267,12 @@ def make_training_set(
 
 def fitted_spec(spec: ModelSpec, metadata: TrainingMetadata) -> ModelSpec:
     """The model that is fitted under a name. On a centre's a-decks, the blend is a regression and not a network."""
-    blends_deck = len(metadata["aids"]) > 1 and ("consensus" in metadata or "late_aids" in metadata)
+    blends_deck = _is_deck(metadata["aids"], metadata.get("late_aids", ()), metadata.get("consensus"))
     return DECK_BLEND if blends_deck else spec
+
+
+def _is_deck(aids: Sequence[str], late_aids: Sequence[str], consensus: str | None) -> bool:
+    return len(aids) > 1 and bool(consensus or late_aids)
 
 
 def region_cells(samples: Samples) -> list[int]:

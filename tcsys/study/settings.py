@@ -12,7 +12,7 @@ from tcsys.core.settings import KeyMistake, LocalPath, OneOrMany, Settings, reso
 from tcsys.cubes.settings import CubeSettings
 from tcsys.models.plugins import load_plugin
 from tcsys.models.registry import MODELS
-from tcsys.models.spec import CORRECTOR_LEADS
+from tcsys.models.spec import CORRECTOR_LEADS, ModelSpec
 from tcsys.samples.splits import VALIDATION_SHARE
 from tcsys.tracks.fixes import BEST_TRACK
 from tcsys.tracks.tables import Seasons
@@ -172,8 +172,12 @@ class StudySettings(Settings):
         return "wrf-idealised" if self.wrf.analyses == "idealised" else "wrf"
 
     @property
+    def model_specs(self) -> list[ModelSpec]:
+        return [MODELS[name] for name in self.models]
+
+    @property
     def needs_cubes(self) -> bool:
-        return any(MODELS[name].needs == "cubes" for name in self.models)
+        return any(spec.needs == "cubes" for spec in self.model_specs)
 
     @model_validator(mode="after")
     def _check_sections_agree(self) -> Self:

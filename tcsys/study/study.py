@@ -1,6 +1,6 @@
 """A study on a site: its inputs, and its stages in order."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable
 from functools import cached_property, partial
 from pathlib import Path
 
@@ -12,29 +12,25 @@ from tcsys.campaign.guidance import guidance_table
 from tcsys.campaign.settings import ENSEMBLE_MEAN, Selection
 from tcsys.campaign.status import status_table, summary
 from tcsys.core.console import say
-from tcsys.core.errors import UserError, describe_unknown
+from tcsys.core.errors import UserError
 from tcsys.core.settings import load_settings
 from tcsys.core.storage import fingerprint, write_text
 from tcsys.cubes.cubes import Cubes
-from tcsys.models.aid_choice import forecast_aids
-from tcsys.models.registry import MODELS
-from tcsys.models.spec import ModelSpec
 from tcsys.models.trained import TrainedModel
-from tcsys.samples.splits import MIN_STORMS
 from tcsys.site.settings import find_site, load_site
-from tcsys.study import forecasting, labels, learning, results
-from tcsys.study.inputs import Fold, LazyCubes, StudyInputs
+from tcsys.study import checks, forecasting, labels, learning, results
+from tcsys.study.inputs import LazyCubes, StudyInputs
 from tcsys.study.learning import StudyModel
 from tcsys.study.paths import StudyPaths
 from tcsys.study.settings import SITE_DATA_PREFIX, StudySettings
 from tcsys.study.wrf_configuration import configuration_table
 from tcsys.sweep.spaces import load_space
 from tcsys.tracks.fixes import BEST_TRACK
-from tcsys.tracks.identity.matching import match_storms
+from tcsys.tracks.identity.matching import match_fixes, match_storms
 from tcsys.tracks.read import read_fixes, read_forecasts, read_tracks
-from tcsys.tracks.tables import in_seasons, seasons_of, to_csv
+from tcsys.tracks.tables import in_seasons, to_csv
 from tcsys.tracks.validation import refuse_doubled_storms
-from tcsys.verify.inputs import VerificationInput, describe_truth, refuse_without_stages
+from tcsys.verify.inputs import VerificationInput, describe_truth
 from tcsys.wrf.case import Case
 
 # The keys of the study file that decide which cases its campaign has.
@@ -70,7 +66,7 @@ class Study:
         # The search space of each model that is swept. The other models are baselines.
         self.spaces = {
             spec.name: load_space(spec, self.settings.sweep.spaces)
-            for spec in self._model_specs
+            for spec in self.settings.model_specs
             if spec.space
         }
 
@@ -132,11 +128,8 @@ class Study:
         folds = inputs.folds()
         guided_storms, aids = self._expected_guidance()
         for fold in folds:
-            self._check_fold(fold, guided_storms)
-            self._check_fixes(fold, guided_storms)
-            if settings.tropical:
-                refuse_without_stages(fold.test)
-        self._check_aids(inputs, aids)
+            checks.check_fold(self.path, inputs, fold, guided_storms)
+        checks.check_aids(self.path, inputs, aids)
         if settings.needs_cubes:
             self._check_cubes(analysis_paths)
 
@@ -211,47 +204,6 @@ class Study:
             return set(guidance["storm"].unique()), sorted(guidance["model"].unique())
         return set(self.tracks["storm"].unique()), ["cliper"]
 
-    def _check_fold(self, fold: Fold, guided_storms: set[str]) -> None:
-        """There must be guidance for a test storm, and for enough training storms if a corrector is trained."""
-        source = "cases" if self.settings.runs_wrf else "guidance"
-        where = f"fold {fold.number}" if fold.number else f"the test seasons, {seasons_of(fold.test)}"
-        if guided_storms.isdisjoint(fold.test["storm"]):
-            raise UserError(f"{self.path}: the study has no {source} for any storm in {where}")
-        has_corrector = any(spec.corrects for spec in self._model_specs)
-        if has_corrector and len(guided_storms.intersection(fold.train["storm"])) < MIN_STORMS:
-            raise UserError(
-                f"{self.path}: a corrector needs {source} for at least {MIN_STORMS} storms in "
-                f"{self.settings.split.train}"
-            )
-
-    def _check_fixes(self, fold: Fold, guided_storms: set[str]) -> None:
-        """Any fixes of the day that the study names must serve for training and for the test."""
-        if self._fixes is None or not self.settings.models:
-            return
-        storms = set(self._fixes["storm"].unique())
-        if any(spec.corrects for spec in self._model_specs):
-            storms &= guided_storms
-        train_count = len(storms.intersection(fold.train["storm"]))
-        test_count = len(storms.intersection(fold.test["storm"]))
-        if train_count < MIN_STORMS or test_count == 0:
-            raise UserError(
-                f"{self.path}: fixes: they hold {train_count} of the storms that the models could be trained on, and "
-                f"{test_count} of those to test; at least {MIN_STORMS} and 1 are needed"
-            )
-
-    def _check_aids(self, inputs: StudyInputs, aids: Collection[str]) -> None:
-        """The aids that the study names must be among `aids`, and it must be clear which one is corrected."""
-        for key, named_aids in (("aid", inputs.aid), ("blend", inputs.blend)):
-            for aid in named_aids:
-                if aid not in aids:
-                    raise UserError(f"{self.path}: guidance.{key}: {describe_unknown('aid', aid, aids)}")
-        corrects_one_aid = any(spec.corrects and spec.needs != "aids" for spec in self._model_specs)
-        aids = forecast_aids(aids)
-        if corrects_one_aid and len(aids) > 1 and not inputs.aid:
-            raise UserError(
-                f"{self.path}: guidance.aid must name the aid to correct: one of {', '.join(aids)}"
-            )
-
     def _check_cubes(self, analysis_paths: list[str]) -> None:
         if self.settings.cubes.wrf:
             from tcsys.study.cubes import check_wrf_cubes
@@ -305,10 +257,6 @@ class Study:
 
     # What the models take in.
 
-    @property
-    def _model_specs(self) -> list[ModelSpec]:
-        return [MODELS[name] for name in self.settings.models]
-
     def _inputs(
         self, guidance: pd.DataFrame | None, may_extract: bool = True, guidance_pending: str = ""
     ) -> StudyInputs:
@@ -351,7 +299,7 @@ class Study:
     def _fixes(self) -> pd.DataFrame | None:
         if not self._fix_paths:
             return None
-        return match_storms(read_fixes(self._fix_paths), self.tracks)
+        return match_fixes(read_fixes(self._fix_paths), self.tracks)
 
     def _find_cubes(self, guidance: pd.DataFrame | None, may_extract: bool) -> dict[str, Cubes]:
         from tcsys.study.cubes import study_cubes

@@ -193,9 +193,17 @@ class VerificationResult:
         # A campaign takes its storms from the tracks, so their names agree, and its report says how its cases ended.
         if still_running or self.inputs.cases is not None:
             return
-        if self.inputs.tropical and self.test_forecasts["storm"].isin(self.inputs.tracks["storm"]).any():
+        tracked = self.test_forecasts[self.test_forecasts["storm"].isin(self.inputs.tracks["storm"])]
+        if len(tracked) and self.inputs.tropical:
             raise UserError(
                 "no forecast's storm is tropical or subtropical at both its start and its valid time"
+            )
+        if len(tracked):
+            storm = tracked["storm"].iloc[-1]
+            times = self.inputs.tracks.loc[self.inputs.tracks["storm"] == storm, "time"]
+            raise UserError(
+                f"no forecast has a best-track fix at its valid time: the track of {storm} runs from {times.min()} "
+                f"to {times.max()}, and it is forecast from {tracked['init'].iloc[-1]}"
             )
         forecast_storm = self.test_forecasts["storm"].iloc[-1]
         track_storm = self.inputs.tracks["storm"].iloc[-1]

@@ -45,6 +45,14 @@ def test_each_cycle_has_the_history_that_it_was_issued_with():
     )
 
 
+def test_fixes_under_other_identifiers_are_matched_without_a_word_on_other_storms(models, capsys):
+    renamed = CARQ.assign(storm="vitals-" + CARQ["storm"])
+    southern = renamed.assign(storm="south-" + CARQ["storm"], lat=-CARQ["lat"])
+    forecasts = predict(models["cliper"], TRACKS, "2019", fixes=pd.concat([renamed, southern]))
+    assert "south-" not in capsys.readouterr().err
+    pd.testing.assert_frame_equal(forecasts, predict(models["cliper"], TRACKS, "2019", fixes=CARQ))
+
+
 @pytest.mark.parametrize("name", ["correct-blend", "correct-kalman", "cliper"])
 def test_rewriting_a_test_storms_best_track_changes_no_forecast(models, name):
     rewritten = TRACKS.copy()

@@ -46,5 +46,7 @@ def test_an_empty_comparison_is_not_silent(capsys):
     assert "no start has a forecast from them all. b has the fewest" in capsys.readouterr().err
     with pytest.raises(UserError, match="name storms alike"):
         score(forecast_rows(("a", 0, 24, 100)).assign(storm="B"), STATIONARY_TRACK)
+    with pytest.raises(UserError, match="the track of A runs from"):
+        score(forecast_rows(("a", 3, 24, 0)), STATIONARY_TRACK)
     with pytest.raises(UserError, match="no forecast has a lead of 12 h"):
         score(apart, STATIONARY_TRACK, leads=[12])

@@ -108,6 +108,11 @@ def test_each_blow_up_makes_the_step_more_careful(plan, stepping, radt, tries):
     assert runs[1]["dynamics"]["w_damping"] == 1
 
 
+def test_nests_call_radiation_as_often_as_their_outer_grid(plan):
+    (case,) = plan(nests=[{"size_km": 900}])
+    assert written_namelist(case)["physics"]["radt"] == [27, 27]
+
+
 @pytest.mark.parametrize(
     ("text", "run", "message"),
     [

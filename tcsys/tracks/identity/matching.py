@@ -10,6 +10,8 @@ The words used here:
 - A cycle's *misfit* to a track is the distance between them at the start over the tolerance, so 1 or less fits.
 """
 
+from collections.abc import Callable
+
 import numpy as np
 import pandas as pd
 
@@ -41,14 +43,31 @@ def match_storms(forecasts: pd.DataFrame, tracks: pd.DataFrame) -> pd.DataFrame:
     identifier, with " (unmatched)" added if the tracks use it for another storm. Unless the identifiers agree
     already, a message names the unmatched.
     """
+    return _match(forecasts, tracks, report=say)
+
+
+def match_fixes(fixes: pd.DataFrame, tracks: pd.DataFrame) -> pd.DataFrame:
+    """`match_storms` for fixes of the day, with no message. Their archives hold every basin's storms and invests."""
+    return _match(fixes, tracks, report=lambda message: None)
+
+
+def _match(forecasts: pd.DataFrame, tracks: pd.DataFrame, report: Callable[[str], None]) -> pd.DataFrame:
     if forecasts.empty or tracks.empty:
         return forecasts
     cycle_of_row = np.asarray(forecasts.groupby(["storm", "init"], dropna=False).ngroup(), dtype=np.int64)
     cycles = _summarise_cycles(forecasts, cycle_of_row)
     cycles = _match_cycles(cycles, tracks)
     is_duplicate = _duplicate_claims(cycles, forecasts, cycle_of_row)
-    cycles = _unmatch_duplicates(cycles, is_duplicate, cycle_of_row)
-    return _relabel(forecasts, cycles, is_duplicate, cycle_of_row)
+    if is_duplicate.any():
+        storms = ", ".join(sorted(forecasts["storm"][is_duplicate].astype("str").unique()))
+        report(
+            f"Left unmatched the forecasts of {storms} that repeat a model's start under another identifier."
+        )
+        cycles = _unmatch_duplicates(cycles, is_duplicate, cycle_of_row)
+    relabelled = _relabel(forecasts, cycles, is_duplicate, cycle_of_row)
+    if relabelled is not forecasts or cycles["track"].isna().all():
+        report(_describe_matches(cycles))
+    return relabelled
 
 
 def _summarise_cycles(forecasts: pd.DataFrame, cycle_of_row: Ints) -> pd.DataFrame:
@@ -269,11 +288,7 @@ def _duplicate_claims(cycles: pd.DataFrame, forecasts: pd.DataFrame, cycle_of_ro
 
 
 def _unmatch_duplicates(cycles: pd.DataFrame, is_duplicate: Bools, cycle_of_row: Ints) -> pd.DataFrame:
-    """Name the storms that have duplicate rows, and clear the `track` of each cycle that has no other rows."""
-    if not is_duplicate.any():
-        return cycles
-    storms = ", ".join(sorted(cycles["storm"].take(cycle_of_row[is_duplicate]).unique()))
-    say(f"Left unmatched the forecasts of {storms} that repeat a model's start under another identifier.")
+    """Clear the `track` of each cycle that has only duplicate rows."""
     rows_left = np.bincount(cycle_of_row[~is_duplicate], minlength=len(cycles))
     return cycles.assign(track=cycles["track"].where(rows_left > 0))
 
@@ -284,10 +299,7 @@ def _relabel(
     """The forecasts with each row's new identifier, or the very same table if no cycle's identifier changes."""
     unmatched_ids = cycles["storm"].mask(cycles["id_collision"], cycles["storm"] + UNMATCHED)
     new_ids = cycles["track"].fillna(unmatched_ids)
-    any_id_changes = (new_ids != cycles["storm"]).any()
-    if any_id_changes or cycles["track"].isna().all():
-        _report_matches(cycles)
-    if not any_id_changes:
+    if (new_ids == cycles["storm"]).all():
         return forecasts
     storm = pd.Series(new_ids.array.take(cycle_of_row), index=forecasts.index)
     if is_duplicate.any():
@@ -295,12 +307,12 @@ def _relabel(
     return forecasts.assign(storm=storm.array)
 
 
-def _report_matches(cycles: pd.DataFrame) -> None:
+def _describe_matches(cycles: pd.DataFrame) -> str:
     cycle_is_matched = cycles["track"].notna()
     storm_is_matched = cycle_is_matched.groupby(cycles["storm"]).any()
     unmatched = storm_is_matched.index[~storm_is_matched]
     names = f" ({', '.join(unmatched)})" if len(unmatched) else ""
-    say(
+    return (
         f"Matched {storm_is_matched.sum()} of the forecasts' {len(storm_is_matched)} storms to the tracks "
         f"by time and position. Unmatched: {len(unmatched)} storms{names}, "
         f"and {(~cycle_is_matched).sum()} of {len(cycles)} start times."

@@ -59,7 +59,7 @@ def read_csv_tracks(source: SourceFile) -> pd.DataFrame:
     """Read fixes. Without a `storm` column, the file is of one storm, and its name is the identifier."""
     header, columns = read_header(source)
     if "init" in columns and "lead" in columns:
-        raise source.error(header.line, "this is a table of forecasts, not of best tracks")
+        raise source.error(header.line, "this is a table of forecasts, not of best tracks or fixes")
     if not ("time" in columns or "date" in columns or _CALENDAR_COLUMNS.issubset(columns)):
         raise source.error(header.line, "no column 'time'; a track needs time, lat and lon")
     from_huracanpy = is_huracanpy(source)
