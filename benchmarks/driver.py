@@ -20,7 +20,8 @@ from tcsys import Study
 from tcsys.campaign import driver
 from tcsys.campaign.state import Attempt, CaseState, save_state
 from tcsys.campaign.task import CaseTask, TaskExit
-from tcsys.wrf.tracking.tracker import Fix, Track
+from tcsys.wrf.tracking.lows import Fix
+from tcsys.wrf.tracking.tracker import Track
 
 
 class Usage(NamedTuple):

@@ -19,9 +19,10 @@ from tcsys.guidance.grid_runs import MAX_GAP, GridRun
 from tcsys.guidance.runs import open_runs
 from tcsys.tracks.tables import STEP_HOURS, join_basis
 from tcsys.tracks.validation import validate_tracks
+from tcsys.wrf.tracking.lows import Fix
 from tcsys.wrf.tracking.runs import WrfoutRun
 from tcsys.wrf.tracking.tables import TrackedForecast, tabulate_forecasts
-from tcsys.wrf.tracking.tracker import Fix, Follower, Track, advance_all, follow
+from tcsys.wrf.tracking.tracker import Follower, Track, advance_all, follow
 from tcsys.wrf.tracking.wrfout import open_frames
 
 _HOUR = timedelta(hours=1)

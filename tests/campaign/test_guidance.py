@@ -8,7 +8,8 @@ import pytest
 from tcsys.campaign.guidance import guidance_table
 from tcsys.campaign.state import CaseState
 from tcsys.campaign.status import PlannedCase
-from tcsys.wrf.tracking.tracker import Fix, Track
+from tcsys.wrf.tracking.lows import Fix
+from tcsys.wrf.tracking.tracker import Track
 
 
 def test_the_ensemble_mean_and_spread_across_the_prime_meridian():

@@ -27,7 +27,8 @@ from tcsys.campaign.status import PlannedCase
 from tcsys.core.storage import write_text
 from tcsys.site.pools import open_pool
 from tcsys.site.settings import Site
-from tcsys.wrf.tracking.tracker import Fix, Track
+from tcsys.wrf.tracking.lows import Fix
+from tcsys.wrf.tracking.tracker import Track
 
 TITLE = "<i>Storms</i> of $$2019$$"
 NAMES = {"S201707": "Noru", "S201800": "<b>Jebi</b>"}

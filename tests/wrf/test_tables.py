@@ -6,8 +6,8 @@ from datetime import datetime, timedelta
 
 import pytest
 
+from tcsys.wrf.tracking.lows import Fix
 from tcsys.wrf.tracking.tables import TrackedForecast, tabulate_forecasts
-from tcsys.wrf.tracking.tracker import Fix
 
 START = datetime(2018, 8, 1)
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from tcsys.wrf.case import Case
 from tcsys.wrf.filenames import wrfout_name
 from tcsys.wrf.nest_settings import corral_cells
-from tcsys.wrf.tracking.tracker import Fix
+from tcsys.wrf.tracking.lows import Fix
 from tcsys.wrf.tracking.wrfout import read_frames
 
 

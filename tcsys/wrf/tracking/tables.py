@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from tcsys.tracks.tables import FORECAST_COLUMNS, KNOTS_PER_M_S, TIME_TYPE
-from tcsys.wrf.tracking.tracker import Fix
+from tcsys.wrf.tracking.lows import Fix
 
 
 class TrackedForecast(NamedTuple):
