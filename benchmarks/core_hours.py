@@ -34,12 +34,17 @@ IDEALISED_STORMS = ("strong", "steep")
 GRIDS = {
     "27": {"dx_km": 27},
     "81-27": {"dx_km": 81, "nests": [{"ratio": 3, "size_km": 1300, "follow": True}]},
+    "81-27-small": {"dx_km": 81, "nests": [{"ratio": 3, "size_km": 900, "follow": True}]},
     "54-27": {"dx_km": 54, "nests": [{"ratio": 2, "size_km": 1300, "follow": True}]},
     "9": {"dx_km": 9},
     "27-9": {"dx_km": 27, "nests": [{"ratio": 3, "size_km": 900, "follow": True}]},
 }
 # The finer parent is tried only for the storm that crosses the ridge.
-NESTED_RUNS = (("nicole", "81-27"), ("strong", "81-27"), ("steep", "81-27"), ("steep", "54-27"))
+NESTED_GRIDS = {
+    "nicole": ("81-27", "81-27-small"),
+    "strong": ("81-27", "81-27-small"),
+    "steep": ("81-27", "81-27-small", "54-27"),
+}
 # The fine grids have the default extent for 72 h, and run for only this long.
 SHORT_HOURS = 2
 SHORT_STORM = "strong"
@@ -115,6 +120,14 @@ def main() -> None:
             print(f"{name} {label}: {describe(case)}, {case.time_step()} s", flush=True)
             return pool.submit(measure, ROOT, case, label, partial(run_with_tcsys, case, site_for(name)))
 
+        single = {}
+        nested = {}
+        for name, nested_grids in NESTED_GRIDS.items():
+            single[name] = with_tcsys(name, plan_case(name, "27"), "27")
+            for grids in nested_grids:
+                nested[name, grids] = with_tcsys(name, plan_case(name, grids), grids)
+        # Frozen boundaries make Nicole's track depend on where they are, and the nested case's are further out.
+        same_edges = with_tcsys("nicole", over_parents_extent(plan_case("nicole", "81-27")), "27-wide")
         fine = with_tcsys(SHORT_STORM, shortened(plan_case(SHORT_STORM, "9")), "9")
         short_case = shortened(plan_case(SHORT_STORM, "27-9"))
         short_runs = []
@@ -122,14 +135,6 @@ def main() -> None:
             by_hand = partial(run_by_hand, short_case, site_for(SHORT_STORM), short_case.time_step())
             ours = with_tcsys(SHORT_STORM, short_case, f"27-9-{repeat}")
             short_runs.append((ours, pool.submit(measure, ROOT, short_case, f"by-hand-{repeat}", by_hand)))
-        single = {
-            name: with_tcsys(name, plan_case(name, "27"), "27") for name in ("nicole", *IDEALISED_STORMS)
-        }
-        nested = {
-            (name, grids): with_tcsys(name, plan_case(name, grids), grids) for name, grids in NESTED_RUNS
-        }
-        # Frozen boundaries make Nicole's track depend on where they are, and the nested case's are further out.
-        same_edges = with_tcsys("nicole", over_parents_extent(plan_case("nicole", "81-27")), "27-wide")
 
     for (name, grids), future in nested.items():
         one, nest = single[name].result(), future.result()
