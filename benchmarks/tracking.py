@@ -2,17 +2,20 @@
 
     python benchmarks/tracking.py
 
-It needs wrf-python beside tcsys, as in the Python image. The fields are synthetic, in one file a time.
+TCSYS_WRF_PYTHON must name a Python that has wrf-python. The fields are synthetic, in one file a time.
 """
 
+import json
+import os
+import subprocess
 import tempfile
 import timeit
 from datetime import datetime, timedelta
+from functools import partial
 from pathlib import Path
 
 import netCDF4
 import numpy as np
-import wrf
 
 from tcsys import locate
 from tcsys.core.sphere import distance_km
@@ -22,6 +25,7 @@ from tcsys.wrf.nests import outer_mass_points
 
 LEVELS = 32
 TIMES = 13
+REPEATS = 5
 START_LAT = 17
 START_LON = 140
 AT_SURFACE = ("Time", "south_north", "west_east")
@@ -69,22 +73,10 @@ def write_run(folder, columns, rows):
 
 
 def track_with_wrf_python(folder):
-    """Each time's latitude, longitude and pressure in hPa at the lowest sea-level pressure."""
-    minima = []
-    for path in sorted(folder.iterdir()):
-        with netCDF4.Dataset(path) as file:
-            slp = wrf.getvar(file, "slp", meta=False)
-            j, i = np.unravel_index(slp.argmin(), slp.shape)
-            minima.append((file["XLAT"][0, j, i], file["XLONG"][0, j, i], slp[j, i]))
-    return np.array(minima)
-
-
-def track_with_tcsys(folder):
-    return locate(folder, START_LAT, START_LON)
-
-
-def best_seconds(track, folder):
-    return min(timeit.repeat(lambda: track(folder), number=1, repeat=5))
+    """The least seconds that wrf-python took, without its start, and each time's lowest pressure in hPa."""
+    script = Path(__file__).with_name("wrf_python_minima.py")
+    command = [os.environ["TCSYS_WRF_PYTHON"], script, folder, str(REPEATS)]
+    return json.loads(subprocess.check_output(command))
 
 
 def main():
@@ -93,9 +85,10 @@ def main():
         with tempfile.TemporaryDirectory() as temporary:
             folder = Path(temporary)
             write_run(folder, columns, rows)
-            wrf_python_s = best_seconds(track_with_wrf_python, folder)
-            tcsys_s = best_seconds(track_with_tcsys, folder)
-            differences_hpa = track_with_wrf_python(folder)[:, 2] - track_with_tcsys(folder)["pressure_hpa"]
+            wrf_python_s, wrf_python_hpa = track_with_wrf_python(folder)
+            track = partial(locate, folder, START_LAT, START_LON)
+            tcsys_s = min(timeit.repeat(track, number=1, repeat=REPEATS))
+            differences_hpa = wrf_python_hpa - track()["pressure_hpa"]
         ratio = wrf_python_s / tcsys_s
         largest_hpa = np.abs(differences_hpa).max()
         print(f"{columns} x {rows},{wrf_python_s:.3f},{tcsys_s:.3f},{ratio:.1f},{largest_hpa:.4f}")

@@ -54,7 +54,7 @@ class _RunningTask(NamedTuple):
 
     task: CaseTask
     worker: str
-    future: "Future[TaskExit]"
+    future: Future[TaskExit]
 
 
 class _FinishedCase(NamedTuple):
@@ -276,7 +276,7 @@ class _Dispatcher:
         return False
 
 
-def _release_future(future: "Future[TaskExit]") -> TaskExit:
+def _release_future(future: Future[TaskExit]) -> TaskExit:
     """Make Dask forget the task, and return how it ended. A task that was lost with its worker counts as killed."""
     task_exit = TaskExit(code=-signal.SIGKILL, stderr="")
     with suppress(Exception):

@@ -46,7 +46,7 @@ def load_access(paths: CampaignPaths) -> DashboardAccess | None:
     try:
         port, token = paths.dashboard_access.read_text().split()
         return DashboardAccess(int(port), token)
-    except (OSError, ValueError):
+    except OSError, ValueError:
         return None
 
 

@@ -68,7 +68,7 @@ class CampaignPaths(Settings):
         """The namelists that a dry run writes."""
         return self.folder / "dry-run"
 
-    def case(self, key: str) -> "CasePaths":
+    def case(self, key: str) -> CasePaths:
         return CasePaths(self, key)
 
     def conversion(self, name: str) -> Path:

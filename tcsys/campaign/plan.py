@@ -62,7 +62,7 @@ def released_counterparts(
         released_cases = [case.with_templates(released[case.member]) for case in cases]
     else:
         released_cases = _plan(tracks, selection, run, released)
-    pairs = map(KeptCase, released_cases, cases)
+    pairs = map(KeptCase, released_cases, cases, strict=True)
     return [pair for pair in pairs if pair.released.key != pair.planned.key]
 
 

@@ -21,7 +21,7 @@ _HUNG_S = 3600
 @contextmanager
 def start_program(
     task: CaseTask, program: str, folders: Sequence[Path]
-) -> Iterator[list["subprocess.Popen[bytes]"]]:
+) -> Iterator[list[subprocess.Popen[bytes]]]:
     """Start a copy of `program` in each folder, and end them all with the block.
 
     The output of all of them goes to PROGRAM.stdout in the case's working folder.

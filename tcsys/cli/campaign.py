@@ -126,7 +126,7 @@ def cancel(
         say(f"Nothing was running in {study.paths.out}.")
 
 
-def _other_campaign_is_running(study: "tcsys.Study", rehearse: bool) -> bool:
+def _other_campaign_is_running(study: tcsys.Study, rehearse: bool) -> bool:
     """Whether the real campaign is running when the user asked about the rehearsal, or the reverse."""
     return study.settings.runs_wrf and study.campaign(not rehearse).has_driver
 

@@ -42,13 +42,13 @@ def group(help: str) -> typer.Typer:
     )
 
 
-def print_csv(table: "pd.DataFrame") -> None:
+def print_csv(table: pd.DataFrame) -> None:
     from tcsys.tracks.tables import to_csv
 
     sys.stdout.write(to_csv(table))
 
 
-def print_table(table: "pd.DataFrame") -> None:
+def print_table(table: pd.DataFrame) -> None:
     """Aligned on a terminal, and CSV when piped."""
     if sys.stdout.isatty():
         print(table.to_string(index=False, na_rep="", float_format="{:.1f}".format))

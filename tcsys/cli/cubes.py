@@ -47,7 +47,7 @@ def cubes(
 
 def _parse_settings(
     variables: str | None, levels: str | None, size: int | None, step: float | None
-) -> "CubeSettings":
+) -> CubeSettings:
     """The options as settings. A mistake raises a UserError that names the option."""
     from pydantic import ValidationError
 

@@ -191,7 +191,7 @@ def _parse_setting(text: str) -> tuple[str, str]:
     return name.strip(), value.strip()
 
 
-def _read_fixes(paths: list[str] | None) -> "FixesArgument":
+def _read_fixes(paths: list[str] | None) -> FixesArgument:
     from tcsys.tracks.fixes import BEST_TRACK
 
     if paths == [BEST_TRACK]:
@@ -225,8 +225,8 @@ def _check_out_folder(out: Path, model: str) -> None:
 
 @contextmanager
 def _temporary_cubes(
-    paths: list[str] | None, tracks: "pd.DataFrame", layout: "CubeLayout | None"
-) -> Iterator["Cubes | None"]:
+    paths: list[str] | None, tracks: pd.DataFrame, layout: CubeLayout | None
+) -> Iterator[Cubes | None]:
     """Extract cubes at the synoptic fixes into a temporary folder, or yield None if there are no `paths`.
 
     They have a trained model's `layout`, or else the default one.

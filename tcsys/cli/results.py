@@ -148,11 +148,11 @@ def report(
     _print_results(results_folder, scores)
 
 
-def print_scores(study: "tcsys.Study", scores: "pd.DataFrame") -> None:
+def print_scores(study: tcsys.Study, scores: pd.DataFrame) -> None:
     _print_results(study.paths.result("scores.md").parent, scores)
 
 
-def _print_results(folder: Path, scores: "pd.DataFrame") -> None:
+def _print_results(folder: Path, scores: pd.DataFrame) -> None:
     """Show a report's summary and the path of its page. A pipe also gets the score table."""
     say("\n" + (folder / "scores.md").read_text(encoding="utf-8"))
     if not sys.stdout.isatty():
@@ -160,7 +160,7 @@ def _print_results(folder: Path, scores: "pd.DataFrame") -> None:
     _print_page_path(folder)
 
 
-def _print_score_table(scores: "pd.DataFrame") -> None:
+def _print_score_table(scores: pd.DataFrame) -> None:
     if not sys.stdout.isatty():
         print_table(scores)
         return

@@ -3,7 +3,7 @@
 import os
 import re
 from pathlib import Path
-from typing import Annotated, Any, Literal, TypeVar, get_args, get_origin
+from typing import Annotated, Any, Literal, get_args, get_origin
 
 import yaml
 from pydantic import (
@@ -38,7 +38,6 @@ _SYNTAX_HINTS = {
 # The keys and list indices that lead to a value, such as ("wrf", "members", 0, "name").
 _KeyPath = tuple[str | int, ...]
 _LineNumbers = dict[_KeyPath, int]
-_Schema = TypeVar("_Schema", bound=BaseModel)
 
 
 class KeyMistake(ValueError):
@@ -102,7 +101,7 @@ LocalPath = Annotated[Path, AfterValidator(resolve_path)]
 OneOrMany = BeforeValidator(_as_list)
 
 
-def load_settings(path: Path, schema: type[_Schema]) -> _Schema:
+def load_settings[Schema: BaseModel](path: Path, schema: type[Schema]) -> Schema:
     """Read a YAML file as an instance of `schema`. Raises UserError, with a line for each mistake.
 
     Every scalar reaches `schema` as text, so YAML never turns 12:00:00, 0123 or `no` into something else.

@@ -37,9 +37,9 @@ def unwrap_longitudes(lon: ArrayLike) -> Floats:
 
 def offset_km(lat: ArrayLike, lon: ArrayLike, to_lat: ArrayLike, to_lon: ArrayLike) -> tuple[Floats, Floats]:
     """East and north parts of the great-circle path to a point: the azimuthal equidistant projection."""
-    start_lat = np.radians(lat)
-    end_lat = np.radians(to_lat)
-    lon_change = np.radians(np.subtract(to_lon, lon))
+    start_lat = np.radians(np.asanyarray(lat))
+    end_lat = np.radians(np.asanyarray(to_lat))
+    lon_change = np.radians(np.asanyarray(to_lon) - np.asanyarray(lon))
     # The end as a unit vector from the Earth's centre, along the east, north and up of the start.
     east = np.cos(end_lat) * np.sin(lon_change)
     north = np.cos(start_lat) * np.sin(end_lat) - np.sin(start_lat) * np.cos(end_lat) * np.cos(lon_change)
@@ -59,7 +59,9 @@ def displace(
     lat: ArrayLike, lon: ArrayLike, east_km: ArrayLike, north_km: ArrayLike
 ) -> tuple[Floats, Floats]:
     """The latitude and the longitude, in [0, 360), at an offset from a point: the inverse of `offset_km`."""
-    start_lat = np.radians(lat)
+    start_lat = np.radians(np.asanyarray(lat))
+    east_km = np.asanyarray(east_km)
+    north_km = np.asanyarray(north_km)
     arc = np.hypot(east_km, north_km) / EARTH_RADIUS_KM
     bearing = np.arctan2(east_km, north_km)
     # The end as a unit vector from the Earth's centre, along the east and north of the start.
@@ -70,4 +72,4 @@ def displace(
     from_axis = np.cos(start_lat) * np.cos(arc) - np.sin(start_lat) * north
     end_lat = np.degrees(np.arctan2(along_axis, np.hypot(from_axis, east)))
     lon_change = np.degrees(np.arctan2(east, from_axis))
-    return end_lat, wrap_360(np.add(lon, lon_change))
+    return end_lat, wrap_360(np.asanyarray(lon) + lon_change)

@@ -5,7 +5,7 @@ xarray decodes the packing, missing values and times.
 
 import re
 import warnings
-from typing import Any, TypeAlias
+from typing import Any
 
 import netCDF4
 import numpy as np
@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from tcsys.core.sphere import Floats
 from tcsys.cubes.variables import unit_conversion, variable_called
 
-NetcdfVariable: TypeAlias = "netCDF4.Variable[Any]"
+type NetcdfVariable = netCDF4.Variable[Any]
 # Stands for a missing time among seconds since 1970.
 NO_TIME = np.iinfo(np.int64).min
 
@@ -38,11 +38,11 @@ class UnusableVariable(Exception):
     """A variable cannot be read as an analysis. The text says why, and follows the variable's name."""
 
 
-def text_attribute(owner: "netCDF4.Dataset | NetcdfVariable", name: str, default: str = "") -> str:
+def text_attribute(owner: netCDF4.Dataset | NetcdfVariable, name: str, default: str = "") -> str:
     return str(owner.getncattr(name)).strip() if name in owner.ncattrs() else default
 
 
-def _description(owner: "netCDF4.Dataset | NetcdfVariable") -> str:
+def _description(owner: netCDF4.Dataset | NetcdfVariable) -> str:
     return " ".join(text_attribute(owner, name) for name in owner.ncattrs() if name.lower() in _DESCRIPTIONS)
 
 
@@ -88,7 +88,7 @@ def find_time(coordinates: list[NetcdfVariable]) -> NetcdfVariable:
     return max(times, key=lambda time: (time.name == "valid_time", time.ndim, time.name == "time"))
 
 
-def find_pressure(coordinates: list[NetcdfVariable]) -> "NetcdfVariable | None":
+def find_pressure(coordinates: list[NetcdfVariable]) -> NetcdfVariable | None:
     return next(filter(_is_pressure, coordinates), None)
 
 

@@ -45,7 +45,7 @@ class WrfoutCentre(NamedTuple):
 
 def getvar_cubes(
     centres: Sequence[WrfoutCentre], fields: Sequence[WrfField], size: int, step: float, python: PythonCommand
-) -> Generator[CubeValues, None, None]:
+) -> Generator[CubeValues]:
     """Yield each centre's cube (channels + 1, size, size) as it is ready. The last channel is 1 within the domain.
 
     Raises NoCubes if wrf-python is absent or cannot give a field.

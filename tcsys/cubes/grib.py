@@ -131,11 +131,11 @@ class GribReader:
         except CaseFailure as failure:
             raise UserError(f"{failure.detail}; download it again or remove it") from None
 
-    def open_field(self, address: PlaneAddress) -> "_GribField":
+    def open_field(self, address: PlaneAddress) -> _GribField:
         field_start, start, end, row = address
         return self.decode_field(field_start, start, end, PARAMETERS[row].scale)
 
-    def decode_field(self, field_start: int, start: int, end: int, scale: float) -> "_GribField":
+    def decode_field(self, field_start: int, start: int, end: int, scale: float) -> _GribField:
         """The field whose header is at `field_start` in the message from `start` to `end`, times `scale`."""
         import eccodes
 
@@ -187,4 +187,4 @@ class _GribField:
             yield self._values[window.top : window.bottom, window.left : window.right]
 
     def decode(self, stored: NDArray[Any]) -> Floats:
-        return np.where(stored == _MISSING_VALUE, np.nan, stored * self._scale)
+        return np.asarray(np.where(stored == _MISSING_VALUE, np.nan, stored * self._scale))

@@ -78,7 +78,7 @@ class NetcdfReader:
                 inventory.reach, inventory.cube = field.reach_and_cube_grid()
         return inventory
 
-    def open_field(self, address: PlaneAddress) -> "_NetcdfField":
+    def open_field(self, address: PlaneAddress) -> _NetcdfField:
         variable = self._variables[address[0]]
         # Each variable has a separate cache, and only one variable is read at a time.
         if self._cached_variable is not None:
@@ -241,8 +241,8 @@ class _NetcdfField:
             wanted_order = [time_dimension, *wanted_order]
         values = self._variable[tuple(selection[name] for name in self._dimensions)]
         stored_order = [name for name in self._dimensions if name in wanted_order]
-        values = np.transpose(values, [stored_order.index(name) for name in wanted_order])
-        return values if self._address_dimensions else values[np.newaxis]
+        ordered: NDArray[Any] = np.transpose(values, [stored_order.index(name) for name in wanted_order])
+        return ordered if self._address_dimensions else ordered[np.newaxis]
 
     def decode(self, stored: NDArray[Any]) -> Floats:
         return cf.decode_values(self._variable, stored) * self._conversion.scale + self._conversion.offset

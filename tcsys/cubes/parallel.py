@@ -14,8 +14,7 @@ from tcsys.core.errors import UserError
 # More would only queue at the file system, and crowd a login node.
 MAX_WORKERS = 16
 
-# A worker inherits the jobs, and is sent only their numbers. Were the jobs themselves waiting in the pool's pipe when
-# a worker was killed, Python 3.11.2 would hang.
+# A worker inherits the jobs, and is sent only their numbers, so that no job need be pickled.
 _jobs_in_worker: list[Callable[[], None]] = []
 
 

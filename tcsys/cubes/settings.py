@@ -1,7 +1,7 @@
 """What cubes are to hold: a study's `cubes:` section, and the options of `tcsys cubes`."""
 
 from collections.abc import Sequence
-from typing import Annotated, Any, Self, TypeVar
+from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
@@ -20,10 +20,8 @@ _WRF_PREFIX = "wrf:"
 # The last channel of a cube of WRF's fields: 1 within the domain, and 0 beyond it.
 INSIDE_CHANNEL = f"{_WRF_PREFIX}inside"
 
-_Item = TypeVar("_Item")
 
-
-def _drop_repeats(items: tuple[_Item, ...]) -> tuple[_Item, ...]:
+def _drop_repeats[Item](items: tuple[Item, ...]) -> tuple[Item, ...]:
     return tuple(dict.fromkeys(items))
 
 
@@ -93,7 +91,7 @@ class CubeSettings(Settings):
         return self
 
     @staticmethod
-    def like(channels: Sequence[str], size: int, step_degrees: float) -> "CubeSettings":
+    def like(channels: Sequence[str], size: int, step_degrees: float) -> CubeSettings:
         """The settings that give these channels in this order on this grid, whatever else the files offer."""
         variables = []
         levels = []

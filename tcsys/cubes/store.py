@@ -65,7 +65,7 @@ def _is_intact_without_digest(content: bytes) -> bool:
     stream = io.BytesIO(content)
     try:
         np.load(stream)
-    except (ValueError, EOFError, TokenError):
+    except ValueError, EOFError, TokenError:
         return False
     return not stream.read() and _BLOCK_OF_ZEROS not in content
 

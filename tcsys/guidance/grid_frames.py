@@ -43,7 +43,7 @@ def open_surface_reader(path: Path) -> SurfaceReader:
 
 def open_grid_frames(
     planes_by_time: Mapping[datetime, FramePlanes], terrain: SurfacePlane | None
-) -> Iterator["GridFrame"]:
+) -> Iterator[GridFrame]:
     """Yield a frame for each time, in order. It can be read only until the next is asked for."""
     files: dict[Path, _OpenFile] = {}
 
@@ -81,7 +81,7 @@ class GridFrame:
     planes: FramePlanes
     open_field: Callable[[SurfacePlane], AnalysisField]
 
-    def around(self, lat: float, lon: float, reach_km: float) -> "_CutOut":
+    def around(self, lat: float, lon: float, reach_km: float) -> _CutOut:
         pressure = self.planes["pressure"]
         with reporting_damage(pressure.path):
             rows, columns = self.open_field(pressure).grid

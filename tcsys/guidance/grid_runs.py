@@ -11,7 +11,6 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from itertools import pairwise
 from pathlib import Path
-from typing import TypeVar
 
 from tcsys.core.console import say
 from tcsys.guidance.grid_frames import GridFrame, open_grid_frames
@@ -28,8 +27,6 @@ _VARIABLE_IN_PATH = re.compile(rf"(?<![a-z0-9])({'|'.join(_VARIABLE_NAMES)})(?![
 _STEP_WORD = r"(?:f|fh|step|lead)?0*{hours}h?"
 # GEFS names each file after its member.
 _GEFS_FILE = re.compile(r"ge[cp]\d\d")
-
-_Key = TypeVar("_Key", bound=Hashable)
 
 
 @dataclass
@@ -96,9 +93,9 @@ def sort_into_runs(planes: list[SurfacePlane]) -> list[GridRun]:
     return [run for run in runs if run]
 
 
-def _group(
-    planes: Iterable[SurfacePlane], key: Callable[[SurfacePlane], _Key]
-) -> dict[_Key, list[SurfacePlane]]:
+def _group[Key: Hashable](
+    planes: Iterable[SurfacePlane], key: Callable[[SurfacePlane], Key]
+) -> dict[Key, list[SurfacePlane]]:
     groups = defaultdict(list)
     for plane in planes:
         groups[key(plane)].append(plane)

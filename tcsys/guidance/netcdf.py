@@ -114,7 +114,7 @@ class NetcdfSurfaceReader:
         heights_m = field.decode(next(field.read([whole_plane])))
         return [plane] if (heights_m < _MAX_LOWEST_GROUND_M).any() else []
 
-    def open_field(self, field: tuple[int, ...]) -> "_SurfaceField":
+    def open_field(self, field: tuple[int, ...]) -> _SurfaceField:
         variable = self._variables[field[0]]
         enlarge_chunk_cache(variable)
         return _SurfaceField(self._file, variable)

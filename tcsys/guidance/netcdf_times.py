@@ -43,8 +43,8 @@ _WGRIB2_FORECASTS = "3"
 class PlaneLabels(NamedTuple):
     """Arrays with an axis for each of a variable's dimensions but the grid's. An unknown time is NaT."""
 
-    start: NDArray["np.datetime64[datetime]"]
-    time: NDArray["np.datetime64[datetime]"]
+    start: NDArray[np.datetime64[datetime]]
+    time: NDArray[np.datetime64[datetime]]
     member: NDArray[np.str_]
 
 
@@ -121,8 +121,8 @@ def _read_leads(coordinate: NetcdfVariable) -> NDArray[np.timedelta64]:
 
 
 def _find_dates(
-    coordinates: list[NetcdfVariable], lead: "NetcdfVariable | None"
-) -> "tuple[NetcdfVariable | None, NetcdfVariable | None]":
+    coordinates: list[NetcdfVariable], lead: NetcdfVariable | None
+) -> tuple[NetcdfVariable | None, NetcdfVariable | None]:
     """The coordinates of the start and of the valid time, where there are such."""
     dates = [coordinate for coordinate in coordinates if " since " in cf.text_attribute(coordinate, "units")]
     start = next((date for date in dates if _is_called(date, _START_NAMES)), None)
@@ -142,7 +142,7 @@ def _find_dates(
     return start, time if valid is None else valid
 
 
-def _start_in_attributes(file: netCDF4.Dataset, valid: "NetcdfVariable | None") -> np.datetime64:
+def _start_in_attributes(file: netCDF4.Dataset, valid: NetcdfVariable | None) -> np.datetime64:
     texts = [cf.text_attribute(file, name) for name in _START_NAMES]
     if valid is not None and cf.text_attribute(valid, "reference_time_type") == _WGRIB2_FORECASTS:
         texts.append(cf.text_attribute(valid, "reference_date"))

@@ -134,4 +134,4 @@ def _spread_predictors(samples: Samples, lead_index: int) -> list[Floats]:
     # A few aids agree more easily than many, and a lone one has no spread at all.
     present_cycle = samples.extras[AIDS][:, :, 0]
     aid_count = np.count_nonzero(~np.isnan(present_cycle[:, :, 1 + lead_index, LAT]), axis=1)
-    return [np.where(aid_count > 1, spread_km, np.nan), aid_count]
+    return [np.where(aid_count > 1, spread_km, np.nan), aid_count.astype(float)]

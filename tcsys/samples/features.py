@@ -31,7 +31,7 @@ def velocity_km_h(samples: Samples) -> Floats:
     lat = samples.history[..., LAT]
     lon = samples.history[..., LON]
     # Looking back from the later fix gives east and north as they are at that fix.
-    back_km = np.stack(offset_km(lat[:, 1:], lon[:, 1:], lat[:, :-1], lon[:, :-1]), axis=-1)
+    back_km: Floats = np.stack(offset_km(lat[:, 1:], lon[:, 1:], lat[:, :-1], lon[:, :-1]), axis=-1)
     return back_km / -STEP_HOURS
 
 

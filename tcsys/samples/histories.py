@@ -78,4 +78,4 @@ def _interpolate_fixes(fixes: pd.DataFrame, times: NDArray[np.datetime64]) -> Fl
     # At the time of a fix, `before` and `after` are that fix and the gap is 0.
     fraction = (times - fix_times[before]) / np.maximum(gap, np.timedelta64(1, "s"))
     is_covered = (before >= 0) & (gap <= LONGEST_GAP)
-    return np.where(is_covered[:, None], values[before] + fraction[:, None] * change, np.nan)
+    return np.asarray(np.where(is_covered[:, None], values[before] + fraction[:, None] * change, np.nan))

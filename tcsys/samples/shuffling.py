@@ -38,7 +38,7 @@ def shuffled(samples: Samples, group: NDArray[np.str_], donor: Ints) -> Samples:
     """Each sample with the inputs of its `group` from the sample in row `donor`. Both are (n,). "" is no group."""
 
     def exchange(name: str, values: NDArray[Any]) -> NDArray[Any]:
-        return values[np.where(group == name, donor, np.arange(len(samples)))]
+        return np.asarray(values[np.where(group == name, donor, np.arange(len(samples)))])
 
     start = samples.history[:, -1:, POSITION]
     new_start = exchange("place", start)

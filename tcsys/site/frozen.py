@@ -19,7 +19,7 @@ FROZEN_S = 30
 _POLL_S = 2
 
 
-def kill_when_frozen(pid: int) -> AbstractContextManager["subprocess.Popen[bytes]"]:
+def kill_when_frozen(pid: int) -> AbstractContextManager[subprocess.Popen[bytes]]:
     """During the block, kill that process or any of its descendants once it has been stopped for FROZEN_S."""
     return child_process([*python_module(__name__), str(pid)])
 

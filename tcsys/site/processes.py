@@ -27,7 +27,7 @@ def python_module(name: str) -> list[str]:
 
 
 @contextmanager
-def child_process(command: Sequence[str], **options: Any) -> Iterator["subprocess.Popen[bytes]"]:
+def child_process(command: Sequence[str], **options: Any) -> Iterator[subprocess.Popen[bytes]]:
     """Run `command` for the length of the block, and then end it and all that it started.
 
     If this process is killed first, the kernel sends the child SIGTERM. `options` are those of `subprocess.Popen`.

@@ -181,7 +181,7 @@ class Downloads(Settings):
             try:
                 for address in addresses:
                     address.format(**placeholders)
-            except (LookupError, ValueError, AttributeError, TypeError):
+            except LookupError, ValueError, AttributeError, TypeError:
                 names = ", ".join(placeholders)
                 raise KeyMistake(key, f"the fields that it may hold are {names}") from None
         return self

@@ -62,7 +62,7 @@ def submit(study: Study, rehearse: bool = False) -> dict[str, str]:
             write_text(submission.script_path, submission.script_text)
         try:
             return _submit_chain(submissions)
-        except (UserError, KeyboardInterrupt):
+        except UserError, KeyboardInterrupt:
             # Leave no part of the chain in the queue.
             slurm.cancel(_queued_jobs(study, rehearse))
             raise

@@ -62,7 +62,7 @@ def at_rows(values: NDArray[Any], rows: Ints) -> Floats:
     """`values[rows]` as 64-bit floats, with NaN where a row is ABSENT."""
     if len(values) == 0:
         return np.full((*rows.shape, *values.shape[1:]), np.nan)
-    found = values[rows].astype(float, copy=False)
+    found: Floats = values[rows].astype(float, copy=False)
     found[rows == ABSENT] = np.nan
     return found
 

@@ -17,7 +17,9 @@ _GUST_FACTORS = (1.11, 1.07, 1.06, 1.03)
 
 def convert_wind(wind_kt: ArrayLike, from_minutes: ArrayLike, to_minutes: ArrayLike) -> Floats:
     """The winds as if averaged over `to_minutes`. One is left as it is where either period is NaN."""
-    ratio = np.interp(to_minutes, _MINUTES, _GUST_FACTORS) / np.interp(from_minutes, _MINUTES, _GUST_FACTORS)  # type: ignore[arg-type]
+    to_factor = np.interp(np.asarray(to_minutes, dtype=float), _MINUTES, _GUST_FACTORS)
+    from_factor = np.interp(np.asarray(from_minutes, dtype=float), _MINUTES, _GUST_FACTORS)
+    ratio = np.divide(to_factor, from_factor)
     return np.asarray(np.asarray(wind_kt, float) * np.nan_to_num(ratio, nan=1))
 
 

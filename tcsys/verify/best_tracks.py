@@ -57,7 +57,7 @@ class BestTracks:
         angle = np.abs(wrap_180(np.degrees(np.arctan2(*after) - np.arctan2(*before))))
         shorter_leg_km = np.minimum(np.hypot(*before), np.hypot(*after))
         is_sharp = (angle >= SHARP_TURN_DEGREES) & (shorter_leg_km >= MIN_LEG_KM)
-        return np.where(is_sharp, angle * shorter_leg_km, 0)
+        return np.asarray(np.where(is_sharp, angle * shorter_leg_km, 0))
 
     def turns_sharply(self, keys: Ints, hours: int) -> Bools:
         """Whether each key's storm makes a sharp turn at that time, or less than `hours` after it."""

@@ -29,7 +29,7 @@ class Comparison:
     compared: list[str]
 
     @classmethod
-    def of(cls, errors: LeadErrors, rules: ComparisonRules) -> "Comparison":
+    def of(cls, errors: LeadErrors, rules: ComparisonRules) -> Comparison:
         sample_sizes = dict(zip(errors.models, errors.verified.sum(axis=0), strict=True))
         scored = [model for model in rules.models if sample_sizes[model] > 0]
         never_set_aside = {*rules.always_compared, *rules.guidance.values()}
@@ -63,7 +63,7 @@ def select_models(errors: LeadErrors, available: Bools, required: Bools) -> Bool
     storms_of_median_model = median_low(np.count_nonzero(errors.sum_by_storm(available), axis=0))
     storms_of_required = np.count_nonzero(errors.sum_by_storm(common))
     min_storms = max(1, _MIN_STORM_SHARE * min(storms_of_median_model, storms_of_required))
-    most_complete_first = np.lexsort((errors.models, -available.sum(axis=0)))
+    most_complete_first = np.lexsort((np.array(errors.models), -available.sum(axis=0)))
     for column in most_complete_first:
         narrowed = common & available[:, column]
         if np.count_nonzero(errors.sum_by_storm(narrowed)) >= min_storms:

@@ -181,7 +181,7 @@ def refuse_without_stages(tracks: pd.DataFrame) -> None:
 
 
 def _of_storms(
-    forecasts: pd.DataFrame, ids_as_read: "pd.Series[str]", tracks: pd.DataFrame, wanted: Sequence[str]
+    forecasts: pd.DataFrame, ids_as_read: pd.Series[str], tracks: pd.DataFrame, wanted: Sequence[str]
 ) -> pd.DataFrame:
     """The forecasts of the `wanted` storms, each given in either case by its name or by either table's identifier."""
     aliases = pd.concat(

@@ -88,7 +88,7 @@ class ForecastIndex:
             self._float_columns[name] = self.forecasts[name].to_numpy(float, na_value=np.nan)
         return self._float_columns[name]
 
-    def errors_at(self, lead: int, seed: int = ABSENT) -> "LeadErrors":
+    def errors_at(self, lead: int, seed: int = ABSENT) -> LeadErrors:
         """The errors of every start and model. A model that has this `seed` is represented by that seed alone."""
         forecast_rows = self._rows_at(lead, seed)
         fix_rows = self.best_tracks.index.find(self.keys, lead)
@@ -145,7 +145,7 @@ class LeadErrors:
     def __len__(self) -> int:
         return len(self.start_rows)
 
-    def of_starts(self, chosen: Bools) -> "LeadErrors":
+    def of_starts(self, chosen: Bools) -> LeadErrors:
         return replace(
             self,
             start_rows=self.start_rows[chosen],
@@ -155,7 +155,7 @@ class LeadErrors:
             north_km=self.north_km[chosen],
         )
 
-    def of_models(self, models: Sequence[str]) -> "LeadErrors":
+    def of_models(self, models: Sequence[str]) -> LeadErrors:
         columns = self.columns_of(models)
         return replace(
             self,

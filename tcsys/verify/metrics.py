@@ -5,12 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tcsys.core.sphere import Floats, unwrap_longitudes, wrap_180
+from tcsys.core.sphere import Floats, Ints, unwrap_longitudes, wrap_180
 from tcsys.verify.bootstrap import positive_ratio
 from tcsys.verify.common_sample import select_models
 from tcsys.verify.lead_errors import LeadErrors
 
-ScoreColumns = dict[str, Floats]
+ScoreColumns = dict[str, Floats | Ints]
 MSE_PARTS = ("bias2", "distribution", "sequence")
 
 

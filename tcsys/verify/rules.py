@@ -62,7 +62,7 @@ class ComparisonRules:
         members = chain.from_iterable(self.ensembles.values())
         return list(dict.fromkeys([*self.models, *members, *self.guidance.values()]))
 
-    def renamed(self, new_names: Mapping[str, str]) -> "ComparisonRules":
+    def renamed(self, new_names: Mapping[str, str]) -> ComparisonRules:
         """The same rules for the models in `new_names`, in that order and under their new names."""
         guidance = {}
         ensembles = {}
@@ -79,7 +79,7 @@ class ComparisonRules:
             basis={new: self.basis[old] for old, new in new_names.items() if old in self.basis},
         )
 
-    def merged(self, other: "ComparisonRules") -> "ComparisonRules":
+    def merged(self, other: ComparisonRules) -> ComparisonRules:
         """The rules for the models of both. For a model that both have, `other` decides."""
         return ComparisonRules(
             models=list(dict.fromkeys([*self.models, *other.models])),

@@ -135,7 +135,7 @@ class VerificationResult:
         table = pd.concat(tables, ignore_index=True)
         basis = table["model"].map(self.rules.basis)
         rival_basis = table["rival"].map(self.rules.basis)
-        same_basis = list(map(self.rules.same_basis, table["model"], table["rival"]))
+        same_basis = list(map(self.rules.same_basis, table["model"], table["rival"], strict=True))
         table = table.assign(basis=basis, rival_basis=rival_basis, same_basis=same_basis)
         # Columns that a script may take by position stay ahead of the later ones.
         pair_columns = list(table.filter(like="pair_"))
@@ -216,5 +216,5 @@ class VerificationResult:
 def _whole_and_folds(whole: Comparison) -> Iterator[tuple[int | None, Comparison]]:
     yield None, whole
     folds = whole.errors.folds
-    for fold in np.unique(folds[folds != ABSENT]):
+    for fold in np.unique(folds[folds != ABSENT]).tolist():
         yield fold, replace(whole, errors=whole.errors.of_starts(folds == fold))

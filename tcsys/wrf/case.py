@@ -185,7 +185,7 @@ class Case(Settings):
         e_sn = min(grid.rows for grid in self.grids) + 1
         return choose_mesh(e_we, e_sn, max_ranks)
 
-    def with_templates(self, templates: Templates) -> "Case":
+    def with_templates(self, templates: Templates) -> Case:
         """A copy with other templates. `model_copy` would keep the key that this case has cached."""
         fields = {name: getattr(self, name) for name in Case.model_fields}
         return Case(**fields | {"templates": templates})

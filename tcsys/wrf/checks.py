@@ -133,6 +133,6 @@ def _open_output(path: Path, cause: str) -> Iterator[netCDF4.Dataset]:
     try:
         with open_netcdf(path) as file:
             yield file
-    except (OSError, IndexError, KeyError, AttributeError, ValueError, RuntimeError):
+    except OSError, IndexError, KeyError, AttributeError, ValueError, RuntimeError:
         problem = "damaged" if path.exists() else "missing"
         raise CaseFailure(cause, f"{path.name} is {problem}") from None

@@ -71,7 +71,7 @@ class Domain(Settings):
         """The latitudes and longitudes at x and y: the inverse of `to_km`."""
         proj = self._proj()
         centre_x_m, centre_y_m = proj(self.lon, self.lat)
-        lon, lat = proj(np.multiply(x, 1000) + centre_x_m, np.multiply(y, 1000) + centre_y_m, inverse=True)
+        lon, lat = proj(np.asarray(x) * 1000 + centre_x_m, np.asarray(y) * 1000 + centre_y_m, inverse=True)
         return np.asarray(lat), np.asarray(lon)
 
     @property
@@ -82,12 +82,12 @@ class Domain(Settings):
         map_factor = float(np.max(self._proj().get_factors(lon, lat).parallel_scale))
         return self.dx_km * min(STEP_S_PER_KM, _STEP_S_PER_TRUE_KM / map_factor)
 
-    def _proj(self) -> "pyproj.Proj":
+    def _proj(self) -> pyproj.Proj:
         return _make_proj(self.projection, self.lat, self.lon)
 
 
 @lru_cache(maxsize=16)
-def _make_proj(projection: str, lat: float, lon: float) -> "pyproj.Proj":
+def _make_proj(projection: str, lat: float, lon: float) -> pyproj.Proj:
     # Imported here, since most commands that read a case never project a point.
     import pyproj
 

@@ -10,7 +10,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
-from typing import TypedDict, TypeVar, cast
+from typing import TypedDict, cast
 
 from tcsys.core.errors import CaseFailure
 from tcsys.core.storage import read_scratch_record, write_record
@@ -25,7 +25,6 @@ from tcsys.wrf.tracking.wrfout import is_whole
 # Runs the named program in each of some folders at once, and returns the worst exit code. The output of all of them
 # goes to PROGRAM.stdout in the case's working folder.
 ProgramRunner = Callable[[str, Sequence[Path]], int]
-_CheckResult = TypeVar("_CheckResult")
 
 # The last file of these programs may be incomplete unless their log ends with this.
 _SUCCESS_MESSAGES = {"real": "SUCCESS COMPLETE REAL", "wrf": "SUCCESS COMPLETE WRF"}
@@ -253,9 +252,9 @@ class ProgramChain:
         _make_links(subfolder, links)
         return subfolder
 
-    def _run_and_check(
-        self, program: str, check: Callable[[], _CheckResult], subfolders: Sequence[Path] = ()
-    ) -> _CheckResult:
+    def _run_and_check[Checked](
+        self, program: str, check: Callable[[], Checked], subfolders: Sequence[Path] = ()
+    ) -> Checked:
         """Run a program in the subfolders, or else in the working folder, and return the result of `check`.
 
         A failure is raised with the cause that the logs give.

@@ -168,7 +168,7 @@ class TrackMap:
 
     def _unwrap(self, lons: ArrayLike) -> list[float]:
         """Bring longitudes within 180 degrees of the map's centre, so that no track jumps across the map."""
-        unwrapped = self._central_lon + wrap_180(np.subtract(lons, self._central_lon))
+        unwrapped = self._central_lon + wrap_180(np.asarray(lons) - self._central_lon)
         return [float(lon) for lon in unwrapped]
 
 

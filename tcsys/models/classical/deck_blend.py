@@ -16,7 +16,7 @@ import torch
 from threadpoolctl import threadpool_limits
 from torch import Tensor
 
-from tcsys.core.sphere import Floats, Ints
+from tcsys.core.sphere import Bools, Floats, Ints
 from tcsys.models.base import (
     Compute,
     Epoch,
@@ -242,5 +242,5 @@ def _situation_terms(state: State, samples: Samples, transform: TargetTransform)
         yield (change / _MOTION_CHANGE_SIZE).clip(-_MAX_TYPICAL_ERRORS, _MAX_TYPICAL_ERRORS) / days
 
 
-def _tensor(values: Floats) -> Tensor:
+def _tensor(values: Floats | Bools) -> Tensor:
     return torch.tensor(np.nan_to_num(values), dtype=torch.float32)

@@ -145,7 +145,7 @@ class _DeckFields:
         """Degrees from tenths such as "150N". `negative` is the letter of the south or the west."""
         values, value_of_line = self._distinct_values(field)
         degrees = parse_integers(pc.ascii_rtrim(values, "NSEW")) / 10
-        return np.where(pc.ends_with(values, negative), -degrees, degrees).take(value_of_line)
+        return np.asarray(np.where(pc.ends_with(values, negative), -degrees, degrees).take(value_of_line))
 
     def _distinct_values(self, field: int) -> tuple[pa.Array, Ints]:
         """The field's values, trimmed and in capitals, and each line's index into them. A bad value becomes "0"."""

@@ -68,7 +68,7 @@ class Lines:
 
     def report_bad(self, is_bad: Bools) -> None:
         """Call `report_bad_lines` for each file that has any."""
-        for file in np.unique(self.file[is_bad]):
+        for file in np.unique(self.file[is_bad]).tolist():
             in_file = self.file == file
             bad_lines = self.number[in_file & is_bad].tolist()
             report_bad_lines(self.sources[file], bad_lines, total=int(in_file.sum()))
@@ -99,7 +99,8 @@ def warn(source: SourceFile, line: int, problem: str) -> None:
 
 def is_impossible(times: ArrayLike, lat: ArrayLike, lon: ArrayLike) -> Bools:
     """Which fixes have no such date or place."""
-    return np.asarray(np.isnat(times) | (np.abs(lat) > 90) | (np.abs(lon) > 360))
+    no_such_place = (np.abs(np.asarray(lat)) > 90) | (np.abs(np.asarray(lon)) > 360)
+    return np.asarray(np.isnat(np.asarray(times)) | no_such_place)
 
 
 def parse_integers(cells: pa.Array) -> Ints:
@@ -121,11 +122,12 @@ def parse_times(yyyymmddhh: Ints, minutes: Ints | int = 0) -> Times:
     hour = yyyymmddhh % 100
     months = ((year - 1970) * 12 + month - 1).astype("datetime64[M]")
     hours_into_month = 24 * (day - 1) + hour
-    times: Times = months.astype(TIME_TYPE) + 3600 * hours_into_month + 60 * minutes
+    seconds_into_month = 3600 * hours_into_month + 60 * minutes
+    times: Times = months.astype(TIME_TYPE) + seconds_into_month.astype("timedelta64[s]")
 
     is_invalid = (year < 1) | (month < 1) | (month > 12) | (hour > 23) | (minutes < 0) | (minutes > 59)
     # A day that its month lacks, such as 30 February, has run into another month. Few days can have.
     may_overflow = (day < 1) | (day > _SHORTEST_MONTH_DAYS)
     is_invalid[may_overflow] |= times[may_overflow].astype("datetime64[M]") != months[may_overflow]
-    times[is_invalid] = np.datetime64("NaT")
+    times[is_invalid] = np.datetime64("NaT", "s")
     return times

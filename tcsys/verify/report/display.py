@@ -49,7 +49,7 @@ class Cell:
         """A number's text, with its interval and its count each on a line of its own."""
         return _BEFORE_DETAIL.split(self.text)
 
-    def with_detail(self, name: str, value: float | str, text: str) -> "Cell":
+    def with_detail(self, name: str, value: float | str, text: str) -> Cell:
         """The cell with one more detail, and with the `text` that shows it."""
         return replace(self, text=text, details={**self.details, name: value})
 
@@ -140,15 +140,15 @@ class DisplayTable:
             widths.append(max(body, min(len(heading.name), _MAX_HEADING_LETTERS)) + GAP_LETTERS)
         return widths
 
-    def narrowed(self, letters: int) -> "DisplayTable":
+    def narrowed(self, letters: int) -> DisplayTable:
         """The table, stacked if it is wider than this."""
         return replace(self, stacked=True) if sum(self.widths) > letters else self
 
-    def split(self, letters: int) -> list["DisplayTable"]:
+    def split(self, letters: int) -> list[DisplayTable]:
         """The table in parts that are each no wider than this. It is stacked if that makes them fewer."""
         return min(self._split_columns(letters), self.narrowed(letters)._split_columns(letters), key=len)
 
-    def _split_columns(self, letters: int) -> list["DisplayTable"]:
+    def _split_columns(self, letters: int) -> list[DisplayTable]:
         """A group's columns stay together if they can."""
         labels = list(range(self.label_columns))
         room = letters - sum(self.widths[: self.label_columns])
@@ -172,7 +172,7 @@ class DisplayTable:
     def _width(self, columns: list[int]) -> int:
         return sum(self.widths[column] for column in columns)
 
-    def _of_columns(self, columns: list[int]) -> "DisplayTable":
+    def _of_columns(self, columns: list[int]) -> DisplayTable:
         rows = [[row[column] for column in columns] for row in self.cells]
         return replace(self, headings=[self.headings[column] for column in columns], rows=rows)
 

@@ -108,7 +108,7 @@ def _head(table: DisplayTable) -> list[str]:
     lines = [r"\toprule"]
     if spans := table.group_spans:
         lines.append(_row([rf"\multicolumn{{{width}}}{{c}}{{{_escape(group)}}}" for group, width in spans]))
-    lines.append(_row(list(map(_heading, table.headings, table.widths, _alignment(table)))))
+    lines.append(_row(list(map(_heading, table.headings, table.widths, _alignment(table), strict=True))))
     lines.append(r"\midrule")
     return lines
 
@@ -118,7 +118,7 @@ def _row(cells: list[str]) -> str:
 
 
 def _body(table: DisplayTable) -> list[str]:
-    rows = [_row(list(map(_cell, cells, _cell_lines(table, cells)))) for cells in table.cells]
+    rows = [_row(list(map(_cell, cells, _cell_lines(table, cells), strict=True))) for cells in table.cells]
     return [*rows, r"\bottomrule"]
 
 

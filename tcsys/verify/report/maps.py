@@ -58,7 +58,7 @@ class MapFrame(NamedTuple):
     @classmethod
     def around(
         cls, lon: Floats, lat: Floats, height_to_width: float, margin: float = _MARGIN_FACTOR
-    ) -> "MapFrame":
+    ) -> MapFrame:
         """The frame of this shape that is `margin` times as large as these points need."""
         middle_lon = _middle(lon)
         middle_lat = _middle(lat)
@@ -208,7 +208,7 @@ def _from_start(forecast: pd.DataFrame, fixes: pd.DataFrame) -> pd.DataFrame:
     return pd.concat([start.assign(lead=0), forecast], ignore_index=True)
 
 
-def _draw_best_track(axes: Axes, track: pd.DataFrame, inits: "pd.Series[pd.Timestamp]") -> None:
+def _draw_best_track(axes: Axes, track: pd.DataFrame, inits: pd.Series[pd.Timestamp]) -> None:
     """Draw a solid line up to the last start, a dot at each start, and a dashed line after the last."""
     last_init = inits.max()
     before = track[track["time"] <= last_init]

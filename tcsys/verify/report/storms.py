@@ -135,7 +135,7 @@ def _from_best_track(forecasts: pd.DataFrame, fixes: pd.DataFrame) -> pd.DataFra
     return rows.sort_values("lead", ignore_index=True)
 
 
-def _with_points(table: pd.DataFrame, first_lon: "pd.Series[float]") -> pd.DataFrame:
+def _with_points(table: pd.DataFrame, first_lon: pd.Series[float]) -> pd.DataFrame:
     """Take each `lon` about its storm's first, and add the position as SVG's `point`."""
     reference = table["storm"].map(first_lon).to_numpy(float)
     lon = reference + wrap_180(table["lon"] - reference)

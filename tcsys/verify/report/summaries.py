@@ -285,7 +285,7 @@ def _errors_by_lead(
     return cells.set_axis(_lead_headings(leads, group), axis="columns")
 
 
-def _lead_headings(leads: list[int], group: str = "") -> "pd.Index[Any]":
+def _lead_headings(leads: list[int], group: str = "") -> pd.Index[Any]:
     return pd.Index([Heading(f"{lead} h", group) for lead in leads], tupleize_cols=False)
 
 

@@ -140,8 +140,8 @@ def _covering_axes(domain: Domain) -> tuple[Floats, Floats]:
     lats, lons = outer_mass_points(domain)
     # Keep the longitudes continuous across the date line.
     lons = domain.lon + wrap_180(lons - domain.lon)
-    north = min(np.ceil(lats.max()) + _MARGIN_DEGREES, 90)
-    south = max(np.floor(lats.min()) - _MARGIN_DEGREES, -90)
+    north = min(float(np.ceil(lats.max())) + _MARGIN_DEGREES, 90.0)
+    south = max(float(np.floor(lats.min())) - _MARGIN_DEGREES, -90.0)
     west = np.floor(lons.min()) - _MARGIN_DEGREES
     east = np.ceil(lons.max()) + _MARGIN_DEGREES
     return np.arange(north, south - 1, -1), np.arange(west, east + 1)

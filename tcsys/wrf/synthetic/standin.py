@@ -162,7 +162,7 @@ def _is_chosen_to_blow_up(case: _CaseRecord, share: float) -> bool:
     return zlib.crc32(name.encode()) % 1000 < 1000 * share
 
 
-def _write_output(case: "Case", time: datetime) -> None:
+def _write_output(case: Case, time: datetime) -> None:
     """Write each grid's wrfout file, with a low that has kept the storm's starting motion."""
     from tcsys.wrf.nests import moved_grids
     from tcsys.wrf.synthetic.vortex import steered_position
@@ -172,7 +172,7 @@ def _write_output(case: "Case", time: datetime) -> None:
         _write_wrfout(case, grid, time, centre)
 
 
-def _write_wrfout(case: "Case", grid: "Grid", time: datetime, centre: tuple[float, float]) -> None:
+def _write_wrfout(case: Case, grid: Grid, time: datetime, centre: tuple[float, float]) -> None:
     import numpy as np
 
     from tcsys.core.sphere import distance_km
@@ -237,7 +237,7 @@ def _touch_netcdf(name: str, times: list[datetime]) -> None:
 
 
 @contextmanager
-def _create_netcdf(name: str, times: list[datetime], **sizes: int) -> Iterator["netCDF4.Dataset"]:
+def _create_netcdf(name: str, times: list[datetime], **sizes: int) -> Iterator[netCDF4.Dataset]:
     """Create a file with WRF's `Times` variable, and with dimensions of the given sizes."""
     import netCDF4
     import numpy as np

@@ -158,7 +158,7 @@ def _vortex_strength(hpa: float) -> float:
     return float(depth**2 * (3 - 2 * depth))
 
 
-def _interpolate_sounding(log_hpa: Floats, weather: Weather) -> tuple[Floats, Floats]:
+def _interpolate_sounding(log_hpa: float | Floats, weather: Weather) -> tuple[Floats, Floats]:
     """The temperature in K and the relative humidity in % away from the storm."""
     temperature = np.interp(log_hpa, np.log(_SOUNDING_HPA), _SOUNDING_K)
     humidity = np.interp(log_hpa, np.log(_SOUNDING_HPA), _SOUNDING_HUMIDITY)

@@ -182,7 +182,7 @@ class SearchArea:
         is_deep = slp <= np.fmax.reduce(slp, axis=None) - _MEAN_RISE_HPA
         is_eligible = is_deep & (self._surface.terrain_m < _HIGH_TERRAIN_M)
         is_minimum = (slp[1:-1, 1:-1] == lowest_of_9) & is_eligible[1:-1, 1:-1]
-        cells = [(j + 1, i + 1) for j, i in np.argwhere(is_minimum)]
+        cells = [(j + 1, i + 1) for j, i in np.argwhere(is_minimum).tolist()]
         return sorted(cells, key=lambda cell: slp[cell])
 
     def _is_cyclone(self, j: int, i: int) -> bool:

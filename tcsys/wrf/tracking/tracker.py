@@ -75,7 +75,7 @@ def follow(
     return follower.track(is_running)
 
 
-def advance_all(followers: Sequence["Follower"], frames: Iterable[TrackerFrame]) -> None:
+def advance_all(followers: Sequence[Follower], frames: Iterable[TrackerFrame]) -> None:
     """Show each frame to all the followers, so that it is read once, until all their tracks have ended."""
     for frame in frames:
         for follower in followers:
