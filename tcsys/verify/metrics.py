@@ -101,7 +101,7 @@ def mse_split(forecast: Floats, observed: Floats) -> ScoreColumns:
 
 def radius_coverage(sample: LeadErrors) -> ScoreColumns:
     """Each radius's mean size, and the per cent of fixes within it; and the RMS of the forecasts' `spread_km`."""
-    columns = {"stated_spread_km": np.sqrt(nan_mean(sample.forecast("spread_km") ** 2))}
+    columns: ScoreColumns = {"stated_spread_km": np.sqrt(nan_mean(sample.forecast("spread_km") ** 2))}
     for percent in (67, 90):
         radius = sample.forecast(f"radius{percent}_km")
         covered = np.where(np.isnan(radius), np.nan, sample.km <= radius)

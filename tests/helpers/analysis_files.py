@@ -73,9 +73,11 @@ def write_grib(path, field, edition=2, by_column=False, **keys):
     grid = {"Ni": len(lon), "Nj": len(lat), "jScansPositively": int(lat[1] > lat[0])}
     grid |= {f"{key}GridPointInDegrees": float(at) for key, at in corners.items()}
     grid |= {"iDirectionIncrementInDegrees": 3.0, "jDirectionIncrementInDegrees": 3.0}
-    grid |= {"jPointsAreConsecutive": int(by_column), "bitsPerValue": 20}
+    grid |= {"jPointsAreConsecutive": int(by_column)}
     for key, value in (grid | (keys or {"shortName": "gh"})).items():
         eccodes.codes_set(message, key, value)
+    # A change of packing sets this to 0 for the sample's constant field.
+    eccodes.codes_set(message, "bitsPerValue", 20)
     with Path(path).open("ab") as file:
         for time in pd.to_datetime(field["time"].values):
             for level in field["level"].values:

@@ -6,6 +6,7 @@ For a longer search:
 """
 
 import os
+import shutil
 from contextlib import suppress
 from pathlib import Path
 
@@ -13,7 +14,7 @@ import pandas as pd
 import pytest
 from accidents import UnluckyCommand
 from installs import stand_in_install
-from released import copy_study, forget_plugins, open_study  # noqa: F401
+from released import copy_study, forget_plugins, open_study, shifted_sweep_folder  # noqa: F401
 from serial_sweeps import sweeps_without_ray
 from support import TCSYS, processes_in, tcsys, wait_for
 
@@ -117,6 +118,8 @@ def test_an_accident_is_tried_again_and_teaches_the_search_nothing(monkeypatch, 
     }
     Path("site.yaml").write_text("sweep: {cores: 1}")
     clean_study = copy_study(**settings)
+    # The released sweep was made with other libraries, whose last digits differ.
+    shutil.rmtree(shifted_sweep_folder())
     with sweeps_without_ray():
         clean_study.sweep()
     expected = clean_study.outcome()

@@ -282,14 +282,16 @@ def test_the_page_follows_a_driver_that_is_stopped_and_started_again(project, ta
         assert "dry synthetic" in tasks
 
         driver.send_signal(signal.SIGINT)
-        assert "Traceback" not in driver.communicate()[1]
+        _, messages = driver.communicate()
+        assert "Traceback" not in messages, messages
         see(tab, "Stopped. The driver was interrupted")
         see(tab, "Cases: 2 pending.")
 
         project.site(rehearsal={"seconds_per_day": 8}, wrf={"ranks": 1}, workers={"cores": 2})
         driver = project.start("campaign", "run", "--rehearse")
         see(tab, "Running.")
-        assert "Traceback" not in driver.communicate()[1]
+        _, messages = driver.communicate()
+        assert "Traceback" not in messages, messages
         see(tab, "Finished.")
         see(tab, "Cases: 2 done.")
         assert not tab.get_by_text("Connection lost").is_visible()

@@ -6,8 +6,11 @@ The printed address holds the secret as `token`. It is exchanged for a cookie, w
 from secrets import compare_digest
 from typing import Any
 from urllib.parse import urlencode
+from weakref import WeakSet
 
+from tornado.http1connection import HTTP1Connection
 from tornado.httputil import HTTPMessageDelegate, HTTPServerRequest
+from tornado.iostream import IOStream
 from tornado.routing import Router
 from tornado.web import Application, RequestHandler
 
@@ -23,12 +26,20 @@ class Gate(Router):
         self._entrance = Application(
             [(".*", _Entrance, {"access": access})], log_function=lambda handler: None
         )
+        self._admitted: WeakSet[IOStream] = WeakSet()
 
     def find_handler(self, request: HTTPServerRequest, **kwargs: Any) -> HTTPMessageDelegate:
         cookie = request.cookies.get(_cookie_name(self._access))
         if cookie and _is_secret(cookie.value, self._access) and "token" not in request.query_arguments:
+            assert isinstance(request.connection, HTTP1Connection)
+            self._admitted.add(request.connection.stream)
             return self._application.find_handler(request, **kwargs)
         return self._entrance.find_handler(request, **kwargs)
+
+    def close_admitted(self) -> None:
+        """Close each connection that was let in. Those that became websockets are no longer the HTTP server's."""
+        for stream in list(self._admitted):
+            stream.close()
 
 
 class _Entrance(RequestHandler):

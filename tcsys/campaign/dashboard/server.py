@@ -76,7 +76,8 @@ class _Server:
                 listener.setblocking(False)
                 http_server.add_socket(listener)
                 access = earlier_access
-        http_server.request_callback = Gate(application, access)
+        self._gate = Gate(application, access)
+        http_server.request_callback = self._gate
 
         variables = template_variables(self._scheduler)
         # Dask's pages share this list, so each of them gains the link.
@@ -100,6 +101,8 @@ class _Server:
         # Dask leaves connections open, and a browser that used one again would wait for ever for the next driver.
         self._scheduler.http_server.stop()
         await self._scheduler.http_server.close_all_connections()
+        # Bokeh logs an error for each websocket that is still open when Dask stops it.
+        self._gate.close_admitted()
 
     def _open_page(self, scheduler: Scheduler, variables: Mapping[str, object], document: Document) -> None:
         page = CampaignPage(self._board, document, variables)

@@ -138,14 +138,16 @@ def _run_wrf(record: _CaseRecord, seconds_per_day: float, blow_up_share: float) 
     is_repaired = _read_setting("namelist.input", "w_damping") == "1"
     blows_up = _is_chosen_to_blow_up(record, blow_up_share) and not is_repaired
     times = case.output_times
+    half_interval_s = seconds_per_day * case.output_hours / 48
     with _LOG.open("w", buffering=1) as log:
         # After a restart, WRF does not write the time that it starts from.
         if start == case.init:
             _write_output(case, start)
         for time in times[times.index(start) + 1 :]:
+            sleep(half_interval_s)
             midway = time - timedelta(hours=case.output_hours / 2)
             log.write(f"Timing for main: time {format_time(midway)} on domain   1: 0.1 elapsed seconds\n")
-            sleep(seconds_per_day * case.output_hours / 24)
+            sleep(half_interval_s)
             if blows_up:
                 log.write(f"d01 {format_time(time)} 8 points exceeded cfl=2 in domain d01\n")
                 sys.exit(_SEGFAULT_EXIT_CODE)

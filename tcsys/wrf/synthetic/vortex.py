@@ -128,7 +128,7 @@ class IdealisedAtmosphere:
         self._height_per_v = _TWO_OMEGA * np.sin(np.radians(lat)) * x_m / GRAVITY
 
     def fields_at(self, hpa: float) -> IsobaricFields:
-        temperature, humidity = _interpolate_sounding(np.log(hpa), self._weather)
+        temperature, humidity = _interpolate_sounding(np.asarray(np.log(hpa)), self._weather)
         thickness_m = self._height_anomaly_m(hpa / _LAYER_RATIO) - self._height_anomaly_m(hpa * _LAYER_RATIO)
         warming_k = GRAVITY / GAS_CONSTANT * thickness_m / np.log(_LAYER_RATIO**2)
         dry_warming_k = np.maximum(warming_k - _MAX_MOIST_WARMING_K, 0)
@@ -158,7 +158,7 @@ def _vortex_strength(hpa: float) -> float:
     return float(depth**2 * (3 - 2 * depth))
 
 
-def _interpolate_sounding(log_hpa: float | Floats, weather: Weather) -> tuple[Floats, Floats]:
+def _interpolate_sounding(log_hpa: Floats, weather: Weather) -> tuple[Floats, Floats]:
     """The temperature in K and the relative humidity in % away from the storm."""
     temperature = np.interp(log_hpa, np.log(_SOUNDING_HPA), _SOUNDING_K)
     humidity = np.interp(log_hpa, np.log(_SOUNDING_HPA), _SOUNDING_HUMIDITY)
