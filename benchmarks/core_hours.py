@@ -2,7 +2,7 @@
 
     PYTHONPATH=tests/helpers python benchmarks/core_hours.py FOLDER WRF_DIR WPS_DIR REAL_CASE_FOLDER CORES
 
-REAL_CASE_FOLDER holds geog.tar.xz and the GFS file of Nicole. It takes about 2.5 core-hours, and each run has one
+REAL_CASE_FOLDER holds geog.tar.xz and the GFS file of Nicole. It takes about 3.5 core-hours, and each run has one
 core. A run that FOLDER already holds is not made again. Nicole's boundaries are frozen and the other cases are
 idealised, so the tracks show only what the grids change, and no skill.
 """
