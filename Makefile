@@ -1,5 +1,7 @@
 PYTHON ?= python$(file < .python-version)
 BIN := .venv/bin
+# The tests start hundreds of processes, and without stored bytecode each would compile tcsys again.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo quick test lint install
 
